@@ -1,0 +1,63 @@
+"""A message as it travels and as it is stored.
+
+The field order is the stored format: add fields at the end, with a default, and never reorder.
+"""
+
+import enum
+from typing import Any
+
+import msgspec
+
+from waypost.destinations import Destination
+from waypost.values import pack_extension, unpack_extension
+
+
+class BodyType(enum.IntEnum):
+    """What `Envelope.body` holds."""
+
+    NONE = 0
+    TEXT = 1  # UTF-8, with the "surrogatepass" handler because Java strings may be ill-formed
+    BYTES = 2
+    MAP = 3  # a MessagePack map of typed values
+    STREAM = 4  # a MessagePack array of typed values
+    OBJECT = 5  # opaque; `content_type` says what it is
+
+
+JSON = "application/json"
+JAVA_OBJECT = "application/x-java-serialized-object"
+
+GROUP_ID = "JMSXGroupID"
+GROUP_SEQUENCE = "JMSXGroupSeq"
+DUPLICATE_ID = "_AMQ_DUPL_ID"
+
+# The broker sets these on a dead or expired message, and strips them from what clients send.
+BROKER_PREFIX = "JMS_Waypost"
+DEAD_ORIGIN = "JMS_WaypostOrigin"  # where it was sent, as "queue://orders"
+DEAD_SUBSCRIPTION = "JMS_WaypostSubscription"  # the id of the subscription where it failed
+DEAD_REASON = "JMS_WaypostReason"
+DEAD_DELIVERIES = "JMS_WaypostDeliveries"
+
+
+class Envelope(msgspec.Struct, array_like=True, gc=False):
+    """Headers, properties and an encoded body. Times are epoch milliseconds; 0 means unset."""
+
+    id: str
+    destination: Destination
+    timestamp_ms: int
+    body_type: BodyType = BodyType.NONE
+    body: bytes | None = None
+    properties: dict[str, Any] = {}
+    persistent: bool = True
+    priority: int = 4
+    expires_ms: int = 0
+    deliver_ms: int = 0
+    correlation_id: str | None = None
+    reply_to: Destination | None = None
+    type: str | None = None
+    content_type: str | None = None
+    user: str | None = None  # JMSXUserID; the broker overwrites it
+    foreign: bytes | None = None  # what a gateway keeps to give its own clients the message intact
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=pack_extension).encode
+decode = msgspec.msgpack.Decoder(Envelope, ext_hook=unpack_extension).decode

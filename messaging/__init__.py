@@ -1,0 +1,1 @@
+"""Messages: the store, the engine and the gateways."""

@@ -1,0 +1,1 @@
+"""Administered objects, their names, and who may use them."""

@@ -1,0 +1,65 @@
+"""Frozen views of the registry's rows, for code that must not touch SQL."""
+
+import enum
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["queue", "topic"]
+
+
+class Right(enum.StrEnum):
+    """What a grant allows. LOOKUP matches bound names; the others match physical names."""
+
+    LOOKUP = "lookup"
+    SEND = "send"
+    CONSUME = "consume"
+    BROWSE = "browse"
+    REPAIR = "repair"
+    CREATE = "create"
+    CONFIGURE = "configure"
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    """Who is calling, and by which credential, so that revoking it reaches open connections."""
+
+    name: str
+    user_id: int | None = None
+    credential: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """The other end of a standing copy: a composite's target, or the topics that feed a queue."""
+
+    kind: Kind
+    name: str
+    selector: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """A queue or topic. A topic's delivery settings and limits bind each of its subscriptions."""
+
+    uid: str  # random hex; names the destination's Redis keys, and survives a rename
+    kind: Kind
+    name: str
+    paused: bool = False
+    exclusive: bool = False
+    last_value_property: str = ""
+    max_depth: int = 0  # 0 is no limit, here and in max_bytes
+    max_bytes: int = 0
+    when_full: Literal["wait", "fail", "drop_oldest"] = "wait"
+    full_wait_ms: int = 30_000
+    max_deliveries: int = 7  # 0 never dead-letters
+    redelivery_delay_ms: int = 1000
+    redelivery_max_delay_ms: int = 30_000
+    dead_letter_queue: str = ""  # empty means DLQ.<name>
+    expiry_queue: str = ""  # empty means EXPIRED.<name>
+    drop_expired: bool = False
+    retain_count: int = 0  # a topic keeps history if either limit is set
+    retain_ms: int = 0
+    forward_to: tuple[Route, ...] = ()  # EXT-14: if set, sends go to these instead
+    subscribes_to: tuple[Route, ...] = ()  # EXT-18: topic patterns, on a queue
+    alert_depth: int = 0
+    alert_age_ms: int = 0
