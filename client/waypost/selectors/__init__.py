@@ -1,0 +1,36 @@
+"""Message selectors: the SQL-like conditions of JMS (the SEL rules).
+
+`parser` reads the text, `expressions` checks types and builds closures, and `operators` holds
+what those closures do to values. Nothing is ever evaluated as Python.
+"""
+
+import functools
+from collections.abc import Callable
+
+from waypost.envelope import Envelope
+from waypost.errors import InvalidSelector
+from waypost.selectors.parser import parse
+
+__all__ = ["MAX_SELECTOR_BYTES", "Selector", "compile_selector"]
+
+MAX_SELECTOR_BYTES = 16 * 1024
+
+Selector = Callable[[Envelope], bool]
+
+
+@functools.lru_cache(maxsize=256)
+def compile_selector(text: str | None, *, coerce: bool = False) -> Selector | None:
+    """Turn a selector into a test of messages, which never raises. Blank text gives None.
+
+    With `coerce`, a string that meets a number or a boolean is converted first (SEL-22).
+    Raises InvalidSelector, naming the column.
+    """
+    if text is None:
+        return None
+    size = len(text.encode(errors="surrogatepass"))
+    if size > MAX_SELECTOR_BYTES:
+        raise InvalidSelector(f"The selector has {size} bytes; the limit is {MAX_SELECTOR_BYTES}.")
+    if not text.strip(" \t\f\r\n"):
+        return None
+    condition = parse(text, coerce=coerce)
+    return lambda envelope: condition(envelope) is True
