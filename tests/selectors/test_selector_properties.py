@@ -56,7 +56,7 @@ small = st.none() | st.integers(-9, 9)
 def test_agrees_with_sqlite(text, x, y, s):
     """SEL-2, SEL-11, SEL-12, SEL-13, SEL-15, SEL-16, SEL-17"""
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        query = f"SELECT {text} FROM (SELECT ? AS x, ? AS y, ? AS s)"  # noqa: S608
+        query = f"SELECT {text} FROM (SELECT ? AS x, ? AS y, ? AS s)"
         (expected,) = database.execute(query, (x, y, s)).fetchone()
     message = Envelope("ID:1", Queue("q"), 0, properties={"x": x, "y": y, "s": s})
     assert compile_selector(text)(message) is (expected == 1)
@@ -93,6 +93,6 @@ def test_any_text_compiles_or_names_a_column(text):
     try:
         selects = compile_selector(f"x {text}")
     except InvalidSelector as error:
-        assert "column " in str(error)  # noqa: PT017
+        assert "column " in str(error)
     else:
         assert selects(Envelope("ID:1", Queue("q"), 0)) in (True, False)

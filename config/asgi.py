@@ -1,0 +1,20 @@
+"""HTTP goes to Django, and WebSockets to the gateways and the console."""
+
+import os
+
+from channels.routing import ProtocolTypeRouter, URLRouter
+from django.core.asgi import get_asgi_application
+from django.urls import re_path
+
+from config.edge import ProxyHeaders, SameOrigin, refuse
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+_http = get_asgi_application()  # sets Django up, so it comes before any import of a model
+
+_websockets = [
+    re_path("", refuse),  # type: ignore[arg-type]
+]
+
+application = ProxyHeaders(
+    ProtocolTypeRouter({"http": _http, "websocket": SameOrigin(URLRouter(_websockets))})
+)

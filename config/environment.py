@@ -1,0 +1,167 @@
+"""The server's WAYPOST_* variables, read and checked once. Imports no Django."""
+
+import hashlib
+import ipaddress
+import os
+import secrets
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "yes", "on"), True),
+    **dict.fromkeys(("", "0", "false", "no", "off"), False),
+}
+
+
+class StartError(Exception):
+    """The server cannot start. The text is one line that says what to change."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    data_dir: Path
+    host: str
+    http_port: int
+    openwire_port: int
+    stomp_port: int
+    external_redis_url: str
+    database_url: str
+    public_url: str
+    tls_cert: str
+    tls_key: str
+    proxies: tuple[Network, ...]
+    allow_plaintext: bool
+    allow_weak_durability: bool
+
+    @classmethod
+    def read(cls, env: Mapping[str, str] = os.environ) -> "Environment":
+        home = Path(env.get("XDG_DATA_HOME") or "~/.local/share")
+        return cls(
+            data_dir=Path(env.get("WAYPOST_DATA_DIR") or home / "waypost").expanduser().resolve(),
+            host=(env.get("WAYPOST_HOST") or "127.0.0.1").strip("[]"),
+            http_port=_port(env, "WAYPOST_HTTP_PORT", 8161),
+            openwire_port=_port(env, "WAYPOST_OPENWIRE_PORT", 61616),
+            stomp_port=_port(env, "WAYPOST_STOMP_PORT", 61613),
+            external_redis_url=_url(
+                env, "WAYPOST_REDIS_URL", "redis", "rediss", "unix", "sentinel", "sentinels"
+            ),
+            database_url=_url(env, "WAYPOST_DATABASE_URL", "postgresql", "postgres"),
+            public_url=_url(env, "WAYPOST_PUBLIC_URL", "https", "http").rstrip("/"),
+            tls_cert=env.get("WAYPOST_TLS_CERT", ""),
+            tls_key=env.get("WAYPOST_TLS_KEY", ""),
+            proxies=_networks(env, "WAYPOST_PROXY"),
+            allow_plaintext=flag(env, "WAYPOST_ALLOW_PLAINTEXT"),
+            allow_weak_durability=flag(env, "WAYPOST_ALLOW_WEAK_DURABILITY"),
+        )
+
+    @property
+    def embedded(self) -> bool:
+        """Whether Redis is private to this data folder."""
+        return not self.external_redis_url
+
+    @property
+    def redis_dir(self) -> Path:
+        return self.data_dir / "redis"
+
+    @property
+    def redis_socket(self) -> Path:
+        path = self.data_dir / "redis.sock"
+        if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
+            return path
+        digest = hashlib.sha256(os.fsencode(self.data_dir)).hexdigest()[:16]
+        return Path("/tmp", f"waypost-{digest}", "redis.sock")
+
+    @property
+    def redis_url(self) -> str:
+        return self.external_redis_url or f"unix://{quote(str(self.redis_socket))}"
+
+    @property
+    def sqlite_file(self) -> Path:
+        return self.data_dir / "registry.sqlite3"
+
+    @property
+    def secret_key_file(self) -> Path:
+        return self.data_dir / "secret-key"
+
+    @property
+    def ports(self) -> dict[str, int]:
+        return {
+            "WAYPOST_HTTP_PORT": self.http_port,
+            "WAYPOST_OPENWIRE_PORT": self.openwire_port,
+            "WAYPOST_STOMP_PORT": self.stomp_port,
+        }
+
+    @property
+    def local_host(self) -> str:
+        """The listeners' address as a program on this machine writes it in a URL."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"[{host}]" if ":" in host else host
+
+    @property
+    def local_url(self) -> str:
+        return f"{'https' if self.tls_cert else 'http'}://{self.local_host}:{self.http_port}"
+
+    def secret_key(self) -> str:
+        """The data folder's random key, made on first use."""
+        if not self.secret_key_file.exists():
+            private_folder(self.data_dir)
+            self.store_secret_key(secrets.token_urlsafe(50))
+        return self.secret_key_file.read_text()
+
+    def store_secret_key(self, key: str) -> None:
+        with tempfile.NamedTemporaryFile("w", dir=self.data_dir, delete=False) as file:
+            file.write(key)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(file.name, self.secret_key_file)
+
+
+def private_folder(path: Path) -> None:
+    """Make `path` a folder that only this user can enter."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if path.lstat().st_uid != os.geteuid():
+            raise StartError(f"{path} belongs to another user. Run as its owner, or chown it.")
+        path.chmod(0o700)
+    except OSError as error:
+        raise StartError(
+            f"Cannot use the folder {path}: {error.strerror}. Check WAYPOST_DATA_DIR."
+        ) from error
+
+
+def flag(env: Mapping[str, str], name: str) -> bool:
+    try:
+        return _FLAGS[env.get(name, "").strip().lower()]
+    except KeyError:
+        raise StartError(f"{name} must be 1 or 0, not {env[name]!r}.") from None
+
+
+def _port(env: Mapping[str, str], name: str, default: int) -> int:
+    text = env.get(name, "").strip() or str(default)
+    if not text.isdecimal() or not 0 < int(text) < 65536:
+        raise StartError(f"{name} must be a port from 1 to 65535, not {text!r}.")
+    return int(text)
+
+
+def _url(env: Mapping[str, str], name: str, *schemes: str) -> str:
+    url = env.get(name, "").strip()
+    try:
+        if not url or urlsplit(url).scheme in schemes:
+            return url
+    except ValueError:
+        pass
+    # The value may hold a password, so it is not repeated.
+    raise StartError(f"{name} must be a URL that starts with {':// or '.join(schemes)}://.")
+
+
+def _networks(env: Mapping[str, str], name: str) -> tuple[Network, ...]:
+    try:
+        return tuple(map(ipaddress.ip_network, env.get(name, "").replace(",", " ").split()))
+    except ValueError as error:
+        raise StartError(f"{name} takes IP addresses or networks: {error}.") from None

@@ -1,0 +1,196 @@
+"""Django settings. Operators change them through WAYPOST_* variables: see docs/configuration.md."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+
+from config import redis_urls
+from config.environment import Environment, flag
+
+django_stubs_ext.monkeypatch()  # lets ModelForm[...] and ModelAdmin[...] be written at run time
+
+_env = Environment.read()
+
+WAYPOST_DATA_DIR = _env.data_dir
+WAYPOST_HOST = _env.host
+WAYPOST_HTTP_PORT = _env.http_port
+WAYPOST_OPENWIRE_PORT = _env.openwire_port
+WAYPOST_STOMP_PORT = _env.stomp_port
+WAYPOST_REDIS_URL = _env.redis_url
+WAYPOST_EMBEDDED = _env.embedded
+WAYPOST_ALLOW_WEAK_DURABILITY = _env.allow_weak_durability
+WAYPOST_ANONYMOUS_ROLE = os.environ.get("WAYPOST_ANONYMOUS_ROLE", "").strip()
+WAYPOST_PUBLIC_URL = _env.public_url
+WAYPOST_PROXIES = _env.proxies
+WAYPOST_TLS = bool(_env.tls_cert)
+
+# A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
+_package = Path(__file__).resolve().parent
+BASE_DIR = _package if (_package / "templates").is_dir() else _package.parent
+
+DEBUG = flag(os.environ, "WAYPOST_DEBUG")
+SECRET_KEY = os.environ.get("WAYPOST_SECRET_KEY") or _env.secret_key()
+# Any Host is accepted unless the operator lists some: every page needs a login, and an address
+# built from the header goes only to the caller who sent it.
+ALLOWED_HOSTS = os.environ.get("WAYPOST_ALLOWED_HOSTS", "").replace(",", " ").split() or ["*"]
+
+INSTALLED_APPS = [
+    "config",
+    "registry",
+    "messaging",
+    "console",
+    "config.admin_app.OperatorAdmin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "rest_framework",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+ROOT_URLCONF = "config.urls"
+ASGI_APPLICATION = "config.asgi.application"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    },
+]
+
+_database: dict[str, Any]
+if _env.database_url:
+    _database = environ.Env.db_url_config(_env.database_url)
+    _database["CONN_HEALTH_CHECKS"] = True
+    _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
+else:
+    _database = {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": _env.sqlite_file,
+        "OPTIONS": {
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            # A deferred transaction that turns into a writer fails at once instead of waiting.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+        },
+    }
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+AUTHENTICATION_BACKENDS = ["registry.auth.Backend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+]
+LOGIN_URL = "/login/"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = LOGIN_URL
+SESSION_COOKIE_NAME = "waypost_session"  # browsers share cookies between the ports of one host
+
+if _env.public_url:
+    _public = urlsplit(_env.public_url)
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+if WAYPOST_TLS or _env.public_url.startswith("https:"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
+    SECURE_HSTS_SECONDS = 30 * 24 * 3600
+# HSTS for subdomains, and preloading, would bind hosts that are not the broker's.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [BASE_DIR / "static"]
+WHITENOISE_USE_FINDERS = True  # so that there is no collectstatic step
+# WhiteNoise hands Django plain files, which it reads whole. They are all small.
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "registry.api.authentication.Basic",
+        "registry.api.authentication.Bearer",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "registry.api.errors.handle",
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Waypost",
+    "VERSION": "1",
+    "DESCRIPTION": 'Every error is a JSON object: `{"code": "NameNotFound", "message": "..."}`.',
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+}
+
+CHANNEL_LAYERS = {
+    "default": {
+        "BACKEND": "channels_redis.core.RedisChannelLayer",
+        "CONFIG": {
+            "hosts": [redis_urls.channel_layer_host(WAYPOST_REDIS_URL)],
+            "prefix": "waypost-console",
+        },
+    }
+}
+
+CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = redis_urls.celery_broker(WAYPOST_REDIS_URL)
+CELERY_ACCEPT_CONTENT = ["json"]
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+# Each schedule is a number of seconds. One node runs each turn: see config/worker.py.
+CELERY_BEAT_SCHEDULE = {
+    "registry-tidy": {"task": "registry.tasks.tidy", "schedule": 3600},
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "config.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": os.environ.get("WAYPOST_LOG_LEVEL", "INFO").upper()},
+    "loggers": {
+        # At lower levels these log task arguments, URLs, frames or SQL.
+        name: {"level": "WARNING", "handlers": []}
+        for name in ("celery", "daphne", "django", "httpcore", "httpx", "kombu", "websockets")
+    }
+    | {"django.request": {"level": "ERROR"}},
+}

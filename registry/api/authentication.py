@@ -1,0 +1,48 @@
+"""Basic and Bearer logins. Either leaves the principal in `request.auth`."""
+
+from typing import Any
+
+from django.contrib.auth.models import User
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework import authentication, exceptions
+from rest_framework.request import Request
+
+from registry import auth
+from registry.definitions import Principal
+from registry.throttle import TooManyFailures
+from waypost.errors import JMSSecurity
+
+
+def _log_in(request: Any, user: str, password: str, token: str) -> tuple[User, Principal]:
+    try:
+        principal = auth.authenticate(user, password, token, peer=auth.peer_of(request))
+    except TooManyFailures:
+        raise
+    except JMSSecurity as error:
+        raise exceptions.AuthenticationFailed(str(error)) from error
+    return User(pk=principal.user_id, username=principal.name), principal
+
+
+class Basic(authentication.BasicAuthentication):
+    www_authenticate_realm = "Waypost"
+
+    def authenticate_credentials(
+        self, userid: str, password: str, request: Any = None
+    ) -> tuple[User, Any]:
+        return _log_in(request, userid, password, "")
+
+
+class Bearer(authentication.BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, Principal] | None:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() not in ("bearer", "token"):
+            return None
+        return _log_in(request, "", "", token.strip())
+
+
+class BearerScheme(OpenApiAuthenticationExtension):
+    target_class = Bearer
+    name = "tokenAuth"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

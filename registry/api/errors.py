@@ -1,0 +1,88 @@
+"""The one mapping from errors to HTTP: `{"code": ..., "message": ...}` and a status."""
+
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, RequestDataTooBig, ValidationError
+from django.db import OperationalError
+from rest_framework import exceptions, views
+from rest_framework.response import Response
+
+from registry.throttle import TooManyFailures
+from waypost import errors
+
+_STATUS: dict[type, int] = {
+    errors.WaypostError: 400,
+    errors.JMSSecurity: 403,
+    errors.NameNotFound: 404,
+    errors.InvalidDestination: 404,
+    errors.RequestTimeout: 408,
+    errors.NameAlreadyBound: 409,
+    errors.NotContext: 409,
+    errors.ContextNotEmpty: 409,
+    errors.LinkLoop: 409,
+    errors.IllegalState: 409,
+    errors.InvalidClientID: 409,
+    errors.TransactionRolledBack: 409,
+    errors.MessageTooLarge: 413,
+    TooManyFailures: 429,
+    errors.ConnectionLost: 503,
+    errors.ResourceAllocation: 507,
+}
+_CODE_OF_STATUS: dict[int, type[errors.WaypostError]] = {
+    401: errors.JMSSecurity,
+    403: errors.JMSSecurity,
+    404: errors.NameNotFound,
+    405: errors.UnsupportedOperation,
+}
+
+
+def status_of(error: errors.WaypostError) -> int:
+    return next(_STATUS[cls] for cls in type(error).__mro__ if cls in _STATUS)
+
+
+def describe(error: ValidationError | exceptions.ValidationError) -> str:
+    """One line that names each bad field."""
+    return " ".join(_sentences(_details(error)))
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response | None:
+    """Django REST framework's exception handler."""
+    if isinstance(error, OperationalError):
+        error = errors.ConnectionLost("The registry's database does not answer.")
+    elif isinstance(error, RequestDataTooBig):
+        error = errors.MessageTooLarge("The request is larger than the server accepts.")
+    elif isinstance(error, RecursionError):
+        error = errors.IllegalArgument("The request is nested too deeply.")
+    if isinstance(error, errors.WaypostError):
+        headers = {"Retry-After": str(error.wait_s)} if isinstance(error, TooManyFailures) else {}
+        body = {"code": error.code, "message": str(error)}
+        return Response(body, status_of(error), headers=headers)
+    if isinstance(error, ValidationError | exceptions.ValidationError):
+        code = errors.IllegalArgument.code
+        return Response({"code": code, "message": describe(error), "fields": _details(error)}, 400)
+    response = views.exception_handler(error, context)
+    if response is not None:
+        code = _CODE_OF_STATUS.get(response.status_code, errors.IllegalArgument).code
+        response.data = {"code": code, "message": " ".join(_sentences(response.data))}
+    return response
+
+
+def _details(error: ValidationError | exceptions.ValidationError) -> Any:
+    if isinstance(error, exceptions.ValidationError):
+        return error.detail
+    return (
+        error.message_dict if hasattr(error, "error_dict") else {NON_FIELD_ERRORS: error.messages}
+    )
+
+
+def _sentences(details: Any) -> list[str]:
+    if isinstance(details, list):
+        return [sentence for item in details for sentence in _sentences(item)]
+    if not isinstance(details, dict):
+        return [str(details)]
+    general = (NON_FIELD_ERRORS, "non_field_errors", "detail")
+    return [
+        sentence if field in general else f"{field}: {sentence}"
+        for field, problems in details.items()
+        for sentence in _sentences(problems)
+    ]

@@ -1,0 +1,238 @@
+"""An immutable copy of the registry, so that no message waits for SQL."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from django.contrib.auth.models import Group, User
+from django.db import connection
+
+from registry import names, rights
+from registry.definitions import Definition, Principal, Right
+from registry.models import (
+    Binding,
+    CatalogChange,
+    ConnectionFactory,
+    Destination,
+    Grant,
+    Registry,
+    Token,
+)
+from registry.models.destinations import DEFINITION_FIELDS, definition_from
+from waypost.errors import InvalidDestination, JMSSecurity
+
+_MOST_INCREMENTAL_CHANGES = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """Whom a credential stands for, and what they may do."""
+
+    principal: Principal
+    allowance: rights.Allowance
+
+
+@dataclass(frozen=True)
+class Catalog:
+    registry_id: str = ""
+    revision: int = 0
+    by_uid: Mapping[str, Definition] = field(default_factory=dict)
+    queues: Mapping[str, Definition] = field(default_factory=dict)
+    topics: Mapping[str, Definition] = field(default_factory=dict)
+    bindings: Mapping[str, names.Entry] = field(default_factory=dict)
+    factories: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # rows, by id
+    accounts: Mapping[str, Account] = field(default_factory=dict)  # by credential
+    passwords: Mapping[str, str] = field(default_factory=dict, repr=False)  # hashes, by user name
+
+    def resolve(self, bound_name: str) -> Definition:
+        """The destination that a name leads to. Raises the naming errors, or InvalidDestination."""
+        entry = names.walk(self.bindings.get, names.split(bound_name))
+        if entry.type not in ("queue", "topic"):
+            raise InvalidDestination(
+                f"{bound_name!r} is a {entry.type.replace('_', ' ')}, not a queue or topic."
+            )
+        return self.by_uid[entry.target]
+
+    @cached_property
+    def children(self) -> Mapping[str, list[names.Entry]]:
+        """Each context's entries, sorted, by its path."""
+        children = defaultdict(list)
+        for path in sorted(self.bindings):
+            children[self.bindings[path].parent].append(self.bindings[path])
+        return dict(children)
+
+    @cached_property
+    def bound_names(self) -> Mapping[str, list[str]]:
+        """The names that hold each destination or factory directly, by its uid or id."""
+        paths = defaultdict(list)
+        for path, entry in sorted(self.bindings.items()):
+            if entry.type not in ("context", "link"):
+                paths[entry.target].append(path)
+        return dict(paths)
+
+    def allowance(self, principal: Principal) -> rights.Allowance:
+        account = self.accounts.get(principal.credential)
+        return account.allowance if account else rights.NOTHING
+
+    def is_valid(self, principal: Principal) -> bool:
+        """False once the user is inactive, the password has changed or the token is revoked."""
+        return principal.credential in self.accounts
+
+    def permits(self, principal: Principal, right: Right, name: str) -> bool:
+        """LOOKUP takes a bound name. The others take a physical name, or a wildcard to cover."""
+        if right == Right.LOOKUP:
+            return self.allowance(principal).on_bound_name(right, names.canonical(name))
+        return self.allowance(principal).on_destination(right, name)
+
+    def require(self, principal: Principal, right: Right, name: str) -> None:
+        if not self.permits(principal, right, name):
+            raise refusal(principal, right, name)
+
+    def is_operator(self, principal: Principal) -> bool:
+        """Every right on every name: what it takes to manage users, or to use Django admin."""
+        return all(map(self.allowance(principal).everywhere, Right))
+
+    def require_operator(self, principal: Principal) -> None:
+        if not self.is_operator(principal):
+            raise JMSSecurity(f"Only an operator may do this, and {principal.name!r} is not one.")
+
+    def sees(self, principal: Principal, definition: Definition) -> bool:
+        """Whether a destination's name, settings and figures may be shown.
+
+        It takes any right on the physical name, or the lookup right on a name bound to it.
+        """
+        return self._sees(principal, definition.name, definition.uid)
+
+    def sees_factory(self, principal: Principal, factory: ConnectionFactory) -> bool:
+        return self._sees(principal, factory.name, str(factory.pk))
+
+    def _sees(self, principal: Principal, name: str, key: str) -> bool:
+        allowance = self.allowance(principal)
+        return any(allowance.on_destination(right, name) for right in Right) or any(
+            allowance.on_bound_name(Right.LOOKUP, path) for path in self.bound_names.get(key, ())
+        )
+
+
+def refusal(principal: Principal, right: Right, name: str) -> JMSSecurity:
+    return JMSSecurity(f"User {principal.name!r} lacks the {right} right on {name!r}.")
+
+
+_latest: Catalog | None = None
+
+
+def current() -> Catalog:
+    """The catalog as of now, for a view or a task. It costs one query if nothing has changed."""
+    global _latest
+    catalog = load(_latest)
+    if not connection.in_atomic_block:  # or it may hold changes that are yet rolled back
+        _latest = catalog
+    return catalog
+
+
+def load(previous: Catalog | None = None) -> Catalog:
+    """Read the registry, or only what has changed since `previous` (returned if nothing has)."""
+    catalog = previous or Catalog()
+    # The reads share no snapshot, so they are repeated until no commit has come between them.
+    while True:
+        head = Registry.objects.values_list("uid", "revision").first()
+        if head is None:
+            Registry.get()
+        elif head == (catalog.registry_id, catalog.revision):
+            return catalog
+        else:
+            catalog = _advance(catalog, *head)
+
+
+def _advance(catalog: Catalog, registry_id: str, revision: int) -> Catalog:
+    behind = revision - catalog.revision
+    if registry_id == catalog.registry_id and 0 < behind <= _MOST_INCREMENTAL_CHANGES:
+        changes = CatalogChange.objects.filter(revision__range=(catalog.revision + 1, revision))
+        touched = defaultdict(set)
+        for part, key in (rows := changes.values_list("part", "key")):
+            touched[part].add(key)
+        if len(rows) == behind:  # otherwise some have been tidied away
+            parts: dict[str, Any] = {}
+            for part, keys in touched.items():
+                parts |= _READERS[part](catalog, keys)
+            return replace(catalog, revision=revision, **parts)
+    parts = {}
+    for read in _READERS.values():
+        parts |= read(Catalog(), None)
+    return Catalog(registry_id, revision, **parts)
+
+
+def _read_destinations(catalog: Catalog, uids: set[str] | None) -> dict[str, Any]:
+    by_uid = dict(catalog.by_uid)
+    by_name = {"queue": dict(catalog.queues), "topic": dict(catalog.topics)}
+    rows = Destination.objects.order_by()
+    if uids is not None:
+        rows = rows.filter(uid__in=uids)
+        for old in filter(None, (by_uid.pop(uid, None) for uid in uids)):
+            if by_name[old.kind].get(old.name) is old:
+                del by_name[old.kind][old.name]
+    for row in rows.values(*DEFINITION_FIELDS):
+        definition = definition_from(dict(row))
+        by_uid[definition.uid] = by_name[definition.kind][definition.name] = definition
+    return {"by_uid": by_uid, "queues": by_name["queue"], "topics": by_name["topic"]}
+
+
+def _read_bindings(catalog: Catalog, paths: set[str] | None) -> dict[str, Any]:
+    bindings = dict(catalog.bindings)
+    rows = Binding.objects.select_related("destination").order_by()
+    if paths is not None:
+        rows = rows.filter(path__in=paths)
+        for path in paths:
+            bindings.pop(path, None)
+    needed = rows.only(
+        "path", "parent", "link", "factory_id", "destination__kind", "destination__uid"
+    )
+    return {"bindings": bindings | {binding.path: binding.entry() for binding in needed}}
+
+
+def _read_factories(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
+    return {"factories": {str(row["id"]): row for row in ConnectionFactory.objects.values()}}
+
+
+def _read_access(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
+    of_user: dict[int | None, list[Grant]] = defaultdict(list)
+    of_group: dict[int | None, list[Grant]] = defaultdict(list)
+    for grant in Grant.objects.all():
+        (of_user[grant.user_id] if grant.user_id else of_group[grant.group_id]).append(grant)
+    for user_id, group_id in User.objects.values_list("pk", "groups"):
+        of_user[user_id] += of_group[group_id]
+    credentials = defaultdict(list)
+    for user_id, digest in Token.objects.values_list("user_id", "digest"):
+        credentials[user_id].append(rights.token_credential(digest))
+
+    accounts = [Account(rights.SYSTEM, rights.ALL)]
+    for group in Group.objects.all():
+        principal = Principal("anonymous", None, rights.role_credential(group.name))
+        accounts.append(Account(principal, _allowance(of_group[group.pk])))
+    users = User.objects.filter(is_active=True)
+    for user in users:
+        allowance = rights.ALL if user.is_superuser else _allowance(of_user[user.pk])
+        password = rights.password_credential(user.username, user.password)
+        for credential in (password, *credentials[user.pk]):
+            accounts.append(Account(Principal(user.username, user.pk, credential), allowance))
+    return {
+        "accounts": {account.principal.credential: account for account in accounts},
+        "passwords": {user.username: user.password for user in users},
+    }
+
+
+def _allowance(grants: Iterable[Grant]) -> rights.Allowance:
+    granted: dict[Right, tuple[str, ...]] = {}
+    for grant in grants:
+        for right in map(Right, grant.rights):
+            granted[right] = (*granted.get(right, ()), grant.pattern)
+    return rights.Allowance(granted)
+
+
+_READERS = {
+    "destination": _read_destinations,
+    "binding": _read_bindings,
+    "factory": _read_factories,
+    "access": _read_access,
+}

@@ -1,0 +1,22 @@
+"""The administered objects. Every save is validated, audited and announced, whoever makes it."""
+
+from registry.models.access import Grant, Token
+from registry.models.bindings import Binding, BindingChange, Lookup
+from registry.models.destinations import Destination, Queue, Topic
+from registry.models.factories import ConnectionFactory
+from registry.models.records import AuditEntry, CatalogChange, Registry
+
+__all__ = [
+    "AuditEntry",
+    "Binding",
+    "BindingChange",
+    "CatalogChange",
+    "ConnectionFactory",
+    "Destination",
+    "Grant",
+    "Lookup",
+    "Queue",
+    "Registry",
+    "Token",
+    "Topic",
+]

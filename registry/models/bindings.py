@@ -1,0 +1,104 @@
+"""The name tree, its history, and who has been reading it."""
+
+from typing import cast
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from registry import names
+from registry.models.base import Administered, as_validation_error
+from registry.models.destinations import Destination
+from registry.models.factories import ConnectionFactory
+
+
+class Binding(Administered):
+    """A name. It holds a destination, a factory or a link, or, with none of them, is a context."""
+
+    path = models.CharField("name", max_length=names.MAX_LENGTH, unique=True)
+    parent = models.CharField(
+        max_length=names.MAX_LENGTH, blank=True, db_index=True, editable=False
+    )
+    destination = models.ForeignKey(
+        Destination, models.CASCADE, to_field="uid", null=True, blank=True, related_name="bindings"
+    )
+    factory = models.ForeignKey(
+        ConnectionFactory, models.CASCADE, null=True, blank=True, related_name="bindings"
+    )
+    link = models.CharField(
+        max_length=names.MAX_LENGTH,
+        blank=True,
+        help_text="Another name: from the root, or from this context if it starts with ./",
+    )
+
+    class Meta:
+        ordering = ["path"]
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def type(self) -> names.Type:
+        if self.destination:
+            return cast(names.Type, self.destination.kind)
+        return "connection_factory" if self.factory_id else "link" if self.link else "context"
+
+    @property
+    def target_name(self) -> str:
+        """The name of what is bound, as people know it. A context has none."""
+        bound = self.destination or self.factory
+        return bound.name if bound else self.link
+
+    def entry(self) -> names.Entry:
+        target = self.destination_id or str(self.factory_id or "") or self.link
+        return names.Entry(self.path, self.type, target, self.parent)
+
+    def clean(self) -> None:
+        if sum(map(bool, (self.destination_id, self.factory_id, self.link))) > 1:
+            raise ValidationError("A name holds one thing: a destination, a factory or a link.")
+        with as_validation_error():
+            parts = names.split_for_writing(self.path)
+            self.path, self.parent = names.join(parts), names.join(parts[:-1])
+            names.link_path(self.link, self.parent)
+        parent = read_entry(self.parent) if self.parent else names.ROOT
+        if parent is None or parent.type != "context":
+            raise ValidationError({"path": f"{self.parent!r} is not a context."})
+        if self.type != "context" and Binding.objects.filter(parent=self.path).exists():
+            raise ValidationError(f"The context {self.path!r} still holds names.")
+
+
+def read_entry(path: str) -> names.Entry | None:
+    binding = Binding.objects.select_related("destination").filter(path=path).first()
+    return binding.entry() if binding else None
+
+
+class BindingChange(models.Model):
+    """What a name held before and after one change. An empty type means unbound."""
+
+    path = models.CharField(max_length=names.MAX_LENGTH, db_index=True)
+    at = models.DateTimeField(auto_now_add=True)
+    actor = models.CharField(max_length=150)
+    old_type = models.CharField(max_length=20, blank=True)
+    old_target = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+    old_key = models.CharField(max_length=names.MAX_LENGTH, blank=True)  # survives a rename
+    new_type = models.CharField(max_length=20, blank=True)
+    new_target = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        old, new = self.old_target or self.old_type, self.new_target or self.new_type
+        return f"{self.path}: {old or 'unbound'} to {new or 'unbound'}"
+
+
+class Lookup(models.Model):
+    """When a user last looked a name up from one address, to the minute."""
+
+    path = models.CharField(max_length=names.MAX_LENGTH)
+    user = models.CharField(max_length=150)
+    peer = models.CharField(max_length=64)
+    at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["-at"]
+        constraints = [models.UniqueConstraint("path", "user", "peer", name="one_row_per_reader")]

@@ -1,0 +1,229 @@
+"""Queues and topics."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, ProhibitNullCharactersValidator
+from django.db import models
+
+from registry import patterns
+from registry.definitions import Definition, Kind, Route
+from registry.models.base import (
+    Administered,
+    as_validation_error,
+    new_uid,
+    validate_physical_name,
+)
+from waypost.selectors import compile_selector
+
+MAX_ROUTES = 100
+_LARGEST_AMOUNT = 10**14 - 1  # Redis's Lua prints 14 digits
+_DEFAULTS = Definition("", "queue", "")
+
+_SHARED_SETTINGS = (
+    "paused",
+    "max_depth",
+    "max_bytes",
+    "when_full",
+    "full_wait_ms",
+    "max_deliveries",
+    "redelivery_delay_ms",
+    "redelivery_max_delay_ms",
+    "dead_letter_queue",
+    "expiry_queue",
+    "drop_expired",
+    "forward_to",
+    "alert_depth",
+    "alert_age_ms",
+)
+SETTINGS: dict[str, tuple[str, ...]] = {
+    "queue": (*_SHARED_SETTINGS, "exclusive", "last_value_property", "subscribes_to"),
+    "topic": (*_SHARED_SETTINGS, "retain_count", "retain_ms"),
+}
+
+
+def _amount(default: int, label: str, help_text: str) -> "models.PositiveBigIntegerField[int, int]":
+    return models.PositiveBigIntegerField(
+        label, default=default, help_text=help_text, validators=[MaxValueValidator(_LARGEST_AMOUNT)]
+    )
+
+
+def _queue_name(label: str, help_text: str) -> "models.CharField[str, str]":
+    return models.CharField(
+        label,
+        max_length=patterns.MAX_DERIVED_LENGTH,
+        blank=True,
+        validators=[validate_physical_name],
+        help_text=help_text,
+    )
+
+
+class Destination(Administered):
+    KIND: ClassVar[Kind]
+
+    uid = models.CharField(max_length=32, unique=True, default=new_uid, editable=False)
+    kind = models.CharField(
+        max_length=5, choices=[("queue", "queue"), ("topic", "topic")], editable=False
+    )
+    name = models.CharField(
+        max_length=patterns.MAX_DERIVED_LENGTH,
+        validators=[validate_physical_name],
+        help_text="The physical name. Dots separate the words that wildcards and rights match.",
+    )
+    description = models.CharField(
+        max_length=500, blank=True, validators=[ProhibitNullCharactersValidator()]
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    paused = models.BooleanField(default=False, help_text="Accept sends, and deliver nothing.")
+    exclusive = models.BooleanField(
+        default=False, help_text="The oldest consumer gets everything; the others stand by."
+    )
+    last_value_property = models.CharField(
+        "last-value property",
+        max_length=255,
+        blank=True,
+        validators=[ProhibitNullCharactersValidator()],
+        help_text="A message replaces the waiting one that has the same value of this property.",
+    )
+    max_depth = _amount(0, "most messages", "0 is no limit.")
+    max_bytes = _amount(0, "most bytes", "0 is no limit.")
+    when_full = models.CharField(
+        max_length=11,
+        default=_DEFAULTS.when_full,
+        choices=[
+            ("wait", "The sender waits, then fails"),
+            ("fail", "The send fails at once"),
+            ("drop_oldest", "The oldest message is dropped"),
+        ],
+    )
+    full_wait_ms = _amount(
+        _DEFAULTS.full_wait_ms, "wait when full (ms)", "How long a sender waits for room."
+    )
+    max_deliveries = _amount(
+        _DEFAULTS.max_deliveries,
+        "most deliveries",
+        "After this many failures a message is dead-lettered. 0 means never.",
+    )
+    redelivery_delay_ms = _amount(
+        _DEFAULTS.redelivery_delay_ms,
+        "redelivery delay (ms)",
+        "The wait before the second redelivery. It doubles with each further one.",
+    )
+    redelivery_max_delay_ms = _amount(
+        _DEFAULTS.redelivery_max_delay_ms, "longest redelivery delay (ms)", "Where doubling stops."
+    )
+    dead_letter_queue = _queue_name("dead-letter queue", "Empty means DLQ. and this name.")
+    expiry_queue = _queue_name("expiry queue", "Empty means EXPIRED. and this name.")
+    drop_expired = models.BooleanField(
+        default=False, help_text="Drop expired messages instead of moving them."
+    )
+    retain_count = _amount(0, "retained messages", "History kept for replay. 0 sets no count.")
+    retain_ms = _amount(0, "retention (ms)", "History kept for replay. 0 sets no age.")
+    forward_to = models.JSONField(
+        default=list, blank=True, help_text="Sends go to all of these instead, or to none."
+    )
+    subscribes_to = models.JSONField(
+        default=list, blank=True, help_text="The queue stores what these topics carry."
+    )
+    alert_depth = _amount(0, "alert at depth", "Flag the destination from this depth. 0 is off.")
+    alert_age_ms = _amount(
+        0, "alert at age (ms)", "Flag it when its oldest message is this old. 0 is off."
+    )
+
+    force_delete = False  # set on an instance to let its messages go with it
+
+    class Meta:
+        ordering = ["name", "kind"]
+        constraints = [models.UniqueConstraint("name", "kind", name="one_destination_per_name")]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if not args and hasattr(self, "KIND"):
+            kwargs.setdefault("kind", self.KIND)
+        super().__init__(*args, **kwargs)
+
+    def __str__(self) -> str:
+        return f"{self.kind}://{self.name}"
+
+    def clean(self) -> None:
+        errors: dict[str, Any] = {}
+        for field in ("forward_to", "subscribes_to"):
+            try:
+                setattr(self, field, _clean_routes(getattr(self, field), field == "subscribes_to"))
+            except ValidationError as error:
+                errors[field] = error
+        if self.kind in SETTINGS:
+            for field in {*SETTINGS["queue"], *SETTINGS["topic"]} - {*SETTINGS[self.kind]}:
+                if getattr(self, field):
+                    errors[field] = f"A {self.kind} has no such setting."
+        for field in ("dead_letter_queue", "expiry_queue"):
+            if self.kind == "queue" and self.name and getattr(self, field) == self.name:
+                errors[field] = "Name another queue than this one."
+        if Destination.objects.filter(kind=self.kind, name=self.name).exclude(pk=self.pk).exists():
+            errors["name"] = ValidationError(f"A {self.kind} has this name already.", code="taken")
+        if errors:
+            raise ValidationError(errors)
+
+    def definition(self) -> Definition:
+        return definition_from({name: getattr(self, name) for name in DEFINITION_FIELDS})
+
+
+DEFINITION_FIELDS = tuple(field.name for field in dataclasses.fields(Definition))
+
+
+def definition_from(row: dict[str, Any]) -> Definition:
+    for field in ("forward_to", "subscribes_to"):
+        row[field] = tuple(Route(**route) for route in row[field])
+    return Definition(**row)
+
+
+def _clean_routes(routes: object, from_topics: bool) -> list[dict[str, str]]:
+    """Each route is `kind://name`, a bare name, or a mapping with kind, name and selector."""
+    routes = routes or []
+    if not isinstance(routes, list) or len(routes) > MAX_ROUTES:
+        raise ValidationError(f"Give a list of at most {MAX_ROUTES} destinations.")
+    kinds = ("topic",) if from_topics else ("queue", "topic")
+    cleaned = []
+    for given in routes:
+        if isinstance(given, str):
+            given = {"name": given}
+        if not (
+            isinstance(given, dict)
+            and given.keys() <= {"kind", "name", "selector"}
+            and all(isinstance(value, str) for value in given.values())
+        ):
+            raise ValidationError(f"{given!r} should have a name, and may have kind and selector.")
+        prefix, _, name = given.get("name", "").rpartition("://")
+        kind, selector = prefix or given.get("kind", kinds[0]), given.get("selector", "")
+        if kind not in kinds:
+            raise ValidationError(f"The kind of {name!r} must be {' or '.join(kinds)}.")
+        with as_validation_error():
+            (patterns.check_pattern if from_topics else patterns.check_physical_name)(name)
+            compile_selector(selector)
+        cleaned.append({"kind": kind, "name": name, "selector": selector})
+    return cleaned
+
+
+class _OfKind(models.Manager[Any]):
+    def get_queryset(self) -> models.QuerySet[Any]:
+        return super().get_queryset().filter(kind=self.model.KIND)
+
+
+class Queue(Destination):
+    KIND = "queue"
+    objects: ClassVar[models.Manager[Self]] = _OfKind()
+
+    class Meta:
+        proxy = True
+
+
+class Topic(Destination):
+    KIND = "topic"
+    objects: ClassVar[models.Manager[Self]] = _OfKind()
+
+    class Meta:
+        proxy = True
+
+
+MODELS: dict[str, type[Destination]] = {"queue": Queue, "topic": Topic}

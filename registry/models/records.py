@@ -1,0 +1,44 @@
+"""The registry's own bookkeeping."""
+
+from django.db import models
+
+from registry.models.base import new_uid
+
+
+class Registry(models.Model):
+    """The one row that identifies this registry. Writers lock it, so they take turns."""
+
+    uid = models.CharField(max_length=32, default=new_uid)
+    revision = models.BigIntegerField(default=0)
+    secret_key = models.CharField(max_length=200, blank=True)  # shared by the nodes
+    furnished = models.BooleanField(default=False)  # the first start has made its objects
+
+    @classmethod
+    def get(cls) -> "Registry":
+        return cls.objects.get_or_create(pk=1)[0]
+
+
+class CatalogChange(models.Model):
+    """What one revision touched, so that a node re-reads only that."""
+
+    revision = models.BigIntegerField(primary_key=True)
+    part = models.CharField(max_length=12)
+    key = models.TextField(blank=True)
+
+
+class AuditEntry(models.Model):
+    at = models.DateTimeField(auto_now_add=True)
+    actor = models.CharField(max_length=150)
+    action = models.CharField(max_length=50)
+    kind = models.CharField(max_length=30, blank=True)
+    name = models.CharField(max_length=600, blank=True)
+    uid = models.CharField(max_length=32, blank=True, db_index=True)  # a destination's
+    detail = models.JSONField(default=dict)
+
+    class Meta:
+        ordering = ["-id"]
+        indexes = [models.Index(fields=["kind", "name"])]
+        verbose_name_plural = "audit entries"
+
+    def __str__(self) -> str:
+        return f"{self.actor}: {self.action} {self.kind} {self.name}"

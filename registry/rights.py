@@ -1,0 +1,53 @@
+"""Roles, and what one account's grants allow."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from registry import patterns
+from registry.definitions import Principal, Right
+
+SYSTEM = Principal("waypost", credential="system")
+
+_APPLICATION = (Right.LOOKUP, Right.SEND, Right.CONSUME)
+# Each is also a group, made at first start, that holds these rights on every name.
+ROLES: Mapping[str, tuple[Right, ...]] = {
+    "viewer": (Right.LOOKUP,),
+    "application": _APPLICATION,
+    "developer": (*_APPLICATION, Right.BROWSE, Right.REPAIR),
+    "operator": tuple(Right),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """The patterns on which each right is held."""
+
+    granted: Mapping[Right, tuple[str, ...]]
+
+    def on_destination(self, right: Right, name: str) -> bool:
+        held = self.granted.get(right, ())
+        return patterns.EVERYTHING in held or any(patterns.matches(p, name) for p in held)
+
+    def on_bound_name(self, right: Right, path: str) -> bool:
+        return any(patterns.matches_bound_name(p, path) for p in self.granted.get(right, ()))
+
+    def everywhere(self, right: Right) -> bool:
+        return patterns.EVERYTHING in self.granted.get(right, ())
+
+
+NOTHING = Allowance({})
+ALL = Allowance(dict.fromkeys(Right, (patterns.EVERYTHING,)))
+
+
+def password_credential(user: str, password_hash: str) -> str:
+    """Names one password without holding it. It changes whenever the password is set."""
+    return f"password:{user}:{hashlib.sha256(password_hash.encode()).hexdigest()[:32]}"
+
+
+def token_credential(digest: str) -> str:
+    return f"token:{digest}"
+
+
+def role_credential(role: str) -> str:
+    return f"role:{role}"

@@ -1,0 +1,132 @@
+"""What follows any write to an administered object, from a service, Django admin or the shell:
+a new catalog revision, an audit entry, a name's history, and the guard on deleting messages.
+"""
+
+from functools import partial
+from typing import Any
+
+from django.contrib.auth.models import Group, User
+from django.db import transaction
+from django.db.models import Model, signals
+
+from registry import audit, changes, hooks
+from registry.models import (
+    Binding,
+    BindingChange,
+    ConnectionFactory,
+    Destination,
+    Grant,
+    Queue,
+    Token,
+    Topic,
+)
+from waypost.errors import ContextNotEmpty
+
+_UNAUDITED = {"id", "uid", "kind", "created_at", "date_joined", "last_login", "digest"}
+
+
+def connect() -> None:
+    for model in (Destination, Queue, Topic, ConnectionFactory, Binding, User, Group, Grant, Token):
+        signals.pre_save.connect(_remember, model)
+        signals.post_save.connect(_saved, model)
+        signals.pre_delete.connect(_deleting, model)
+        signals.post_delete.connect(_deleted, model)
+    signals.m2m_changed.connect(_membership_changed, User.groups.through)
+
+
+def _remember(sender: type[Model], instance: Any, **_: Any) -> None:
+    instance._before = instance.pk and sender._base_manager.filter(pk=instance.pk).first()
+
+
+def _saved(sender: type[Model], instance: Any, **_: Any) -> None:
+    before = instance._before
+    old, new = _values(before or sender()), _values(instance)
+    changed = {name: value for name, value in new.items() if value != old[name]}
+    if before and not changed:
+        return
+    _touch(instance)
+    if isinstance(instance, Binding):
+        if before and before.path != instance.path:
+            _touch(before)
+            _rebound(before, None)
+            before = None
+        _rebound(before, instance)
+        return
+    if "password" in changed:
+        changed["password"] = "(set)"
+    if before and "name" in changed:
+        changed["was"] = before.name
+    _audit("change" if before else "create", instance, changed)
+
+
+def _deleting(instance: Any, **_: Any) -> None:
+    # Related rows are still there to be described; after a cascade they might not be.
+    if isinstance(instance, Binding):
+        if Binding.objects.filter(parent=instance.path).exists():
+            raise ContextNotEmpty(f"The context {instance.path!r} still holds names.")
+        _rebound(instance, None)
+    elif isinstance(instance, Destination):
+        definition = instance.definition()
+        for guard in hooks.delete_guards:
+            guard(definition, instance.force_delete)
+        for listener in hooks.deletion_listeners:
+            transaction.on_commit(partial(listener, definition), robust=True)
+        _audit("delete", instance, {"forced": True} if instance.force_delete else {})
+    else:
+        _audit("delete", instance, {})
+
+
+def _deleted(instance: Model, **_: Any) -> None:
+    _touch(instance)
+
+
+def _membership_changed(instance: Any, action: str, model: Any, pk_set: Any, **_: Any) -> None:
+    if action == "post_clear" or (action.startswith("post_") and pk_set):
+        changes.touch("access")
+        others = sorted(map(str, model.objects.filter(pk__in=pk_set or ())))
+        key = "groups" if isinstance(instance, User) else "members"
+        _audit(f"{action.removeprefix('post_')} {key}", instance, {key: others})
+
+
+def _values(instance: Model) -> dict[str, Any]:
+    names = (field.attname for field in instance._meta.concrete_fields)
+    return {name: getattr(instance, name) for name in names if name not in _UNAUDITED}
+
+
+def _touch(instance: Model) -> None:
+    if isinstance(instance, Destination):
+        changes.touch("destination", instance.uid)
+    elif isinstance(instance, Binding):
+        changes.touch("binding", instance.path)
+    else:
+        changes.touch("factory" if isinstance(instance, ConnectionFactory) else "access")
+
+
+def _audit(action: str, instance: Any, values: dict[str, Any]) -> None:
+    if isinstance(instance, Grant):
+        action = "revoke" if action == "delete" else "grant"
+        values = {"rights": instance.rights, "pattern": instance.pattern}
+        instance = instance.user or instance.group
+    elif isinstance(instance, Token):
+        action, values, instance = f"{action} token", {"label": instance.label}, instance.user
+    detail = {key: value for key, value in values.items() if key not in ("name", "username")}
+    if isinstance(instance, Destination):
+        audit.record(changes.actor(), action, instance.definition(), **detail)
+    else:
+        kind = str(instance._meta.verbose_name).replace(" ", "_")
+        audit.record(changes.actor(), action, kind=kind, name=str(instance), **detail)
+
+
+def _rebound(old: Binding | None, new: Binding | None) -> None:
+    binding = new or old
+    assert binding is not None
+    change = BindingChange(path=binding.path, actor=changes.actor().name)
+    if old:
+        change.old_type, change.old_target = old.type, old.target_name
+        change.old_key = old.entry().target
+    if new:
+        change.new_type, change.new_target = new.type, new.target_name
+    change.save()
+    action = "rebind" if old and new else "bind" if new else "unbind"
+    detail = {"type": binding.type, "target": binding.target_name}
+    audit.record(changes.actor(), action, kind="name", name=binding.path, **detail)

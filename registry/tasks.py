@@ -1,0 +1,20 @@
+"""The registry's periodic chore."""
+
+from datetime import timedelta
+
+from celery import shared_task
+from django.core.management import call_command
+from django.utils import timezone
+
+from registry.models import CatalogChange, Lookup, Registry
+
+LOOKUPS_KEPT = timedelta(days=30)
+_REVISIONS_KEPT = 1000
+
+
+@shared_task  # type: ignore[untyped-decorator]
+def tidy() -> None:
+    """Forget old lookups, expired sessions, and revisions that no node can still need."""
+    Lookup.objects.filter(at__lt=timezone.now() - LOOKUPS_KEPT).delete()
+    CatalogChange.objects.filter(revision__lt=Registry.get().revision - _REVISIONS_KEPT).delete()
+    call_command("clearsessions")
