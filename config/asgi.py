@@ -4,12 +4,13 @@ import os
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
-from django.urls import re_path
+from django.urls import get_resolver, re_path
 
 from config.edge import ProxyHeaders, SameOrigin, refuse
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 _http = get_asgi_application()  # sets Django up, so it comes before any import of a model
+get_resolver().check()  # imports every view now, so that the first request does not wait
 
 _websockets = [
     re_path("", refuse),  # type: ignore[arg-type]

@@ -18,8 +18,10 @@ def alive(request: HttpRequest) -> JsonResponse:
 @require_safe
 def ready(request: HttpRequest) -> JsonResponse:
     """200 once both stores answer and every listener accepts."""
+    from messaging import runtime
+
     try:
-        is_ready = Registry.objects.exists()
+        is_ready = runtime.ready() and Registry.objects.exists()
     except DatabaseError:
         is_ready = False
     if is_ready:

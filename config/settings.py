@@ -126,6 +126,9 @@ if WAYPOST_TLS or _env.public_url.startswith("https:"):
 # HSTS for subdomains, and preloading, would bind hosts that are not the broker's.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
+# Room for the largest message in Base64 or percent-encoding. config/http_server.py enforces it.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 128 * 1024 * 1024
+
 USE_I18N = False
 TIME_ZONE = "UTC"
 

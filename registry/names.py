@@ -33,6 +33,11 @@ class Entry:
     target: str = ""
     parent: str = ""
 
+    @property
+    def leaf(self) -> str:
+        """The last component, unescaped."""
+        return _components(self.path)[-1]
+
 
 ROOT = Entry("", "context")
 Reader = Callable[[str], Entry | None]
@@ -51,6 +56,8 @@ def split_for_writing(name: str) -> list[str]:
     if _components(name)[:1] == ["java:comp"]:
         raise OperationNotSupported(f"{name!r} is read-only, as is all of java:comp.")
     parts = split(name)
+    if parts[:1] in (["java:"], ["java:comp"]):
+        raise InvalidName(f"{name!r} has two java: prefixes.")
     if not parts:
         raise InvalidName("The empty name is the context itself, and cannot be written to.")
     return parts

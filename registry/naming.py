@@ -1,7 +1,7 @@
 """Writing to the name tree (the NAME rules). Reading is in registry.lookups.
 
 A new name takes the create or configure right on it. Changing or removing one takes the
-configure right on it, and on the destination that it holds.
+configure right on it, and on the destination or factory that it holds.
 """
 
 from contextlib import suppress
@@ -193,6 +193,8 @@ def _require_change(known: Catalog, by: Principal, path: str, binding: Binding |
         raise refusal(by, Right.CONFIGURE, path)
     if binding and binding.destination:
         known.require(by, Right.CONFIGURE, binding.destination.name)
+    if binding and binding.factory:
+        known.require(by, Right.CONFIGURE, binding.factory.name)
 
 
 def _require_link(known: Catalog, by: Principal, binding: Binding) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.contrib.auth.models import User
+from drf_spectacular.authentication import BasicScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import authentication, exceptions
 from rest_framework.request import Request
@@ -40,7 +41,11 @@ class Bearer(authentication.BaseAuthentication):
         return _log_in(request, "", "", token.strip())
 
 
-class BearerScheme(OpenApiAuthenticationExtension):
+class _BasicScheme(BasicScheme):
+    target_class: Any = Basic
+
+
+class _BearerScheme(OpenApiAuthenticationExtension):
     target_class = Bearer
     name = "tokenAuth"
 

@@ -17,7 +17,7 @@ class Grant(Administered):
 
     user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="grants")
     group = models.ForeignKey(Group, models.CASCADE, null=True, blank=True, related_name="grants")
-    rights = models.JSONField(default=list)
+    rights = models.JSONField(default=list, blank=True)
     pattern = models.CharField(
         max_length=patterns.MAX_DERIVED_LENGTH,
         default=patterns.EVERYTHING,
@@ -35,7 +35,8 @@ class Grant(Administered):
         if bool(self.user_id) == bool(self.group_id):
             raise ValidationError("Give either a user or a group.")
         known = [right.value for right in Right]
-        if not isinstance(self.rights, list) or any(right not in known for right in self.rights):
+        given = self.rights if isinstance(self.rights, list) else []
+        if not given or any(right not in known for right in given):
             raise ValidationError({"rights": f"Choose from {', '.join(known)}."})
         self.rights = [right for right in known if right in self.rights]
 

@@ -1,0 +1,82 @@
+"""What a node does before it listens: migrate, furnish a new registry, and wait for Redis."""
+
+import os
+import secrets
+import socket
+import time
+from contextlib import suppress
+
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from config.environment import Environment, StartError
+from registry import first_start
+from registry.models import Registry
+
+_ADVISORY_LOCK = int.from_bytes(b"waypost")
+
+
+def prepare_registry(env: Environment) -> None:
+    try:
+        _wait_for_turn()
+        _migrate()
+        _furnish()
+        _share_secret_key(env)
+        role = settings.WAYPOST_ANONYMOUS_ROLE
+        if role and not Group.objects.filter(name=role).exists():
+            known = ", ".join(Group.objects.order_by("name").values_list("name", flat=True))
+            raise StartError(f"WAYPOST_ANONYMOUS_ROLE is {role!r}, which is none of: {known}.")
+    except DatabaseError as error:
+        where = "WAYPOST_DATABASE_URL" if env.database_url else env.sqlite_file
+        raise StartError(f"Cannot use the database ({where}): {error}") from error
+    finally:
+        connection.close()
+
+
+def wait_for_embedded_redis(env: Environment) -> None:
+    """Return once Redis has read its log back. If it dies instead, the supervisor ends us."""
+    while True:
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            probe.connect(str(env.redis_socket))
+            probe.sendall(b"PING\r\n")
+            if probe.recv(64).startswith(b"+PONG"):
+                return
+        time.sleep(0.02)
+
+
+def _wait_for_turn() -> None:
+    """Nodes that start together on one PostgreSQL take turns. Closing the connection unlocks."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+
+
+def _migrate() -> None:
+    executor = MigrationExecutor(connection)
+    loader = executor.loader
+    for app, name in loader.applied_migrations.keys() - loader.graph.nodes.keys():
+        if app in ("registry", "messaging"):
+            raise StartError(f"The database is from a newer Waypost ({app} {name}). Upgrade.")
+    if executor.migration_plan(loader.graph.leaf_nodes()):
+        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+def _furnish() -> None:
+    chosen = os.environ.get("WAYPOST_ADMIN_PASSWORD")
+    password = chosen or secrets.token_hex(12)
+    if first_start.furnish(password) and not chosen:
+        print(f"Log in as admin with this password, shown only now: {password}", flush=True)
+
+
+def _share_secret_key(env: Environment) -> None:
+    """All nodes sign with the first one's key, so that a login is good on each of them."""
+    if os.environ.get("WAYPOST_SECRET_KEY"):
+        return
+    Registry.objects.filter(secret_key="").update(secret_key=settings.SECRET_KEY)
+    shared = Registry.get().secret_key
+    if shared != settings.SECRET_KEY:
+        settings.SECRET_KEY = shared
+        env.store_secret_key(shared)

@@ -1,0 +1,144 @@
+"""REST: users, groups, grants, tokens and the audit log."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from registry import access, audit, catalog, destinations, patterns, rights
+from registry.api import serializers as forms
+from registry.api.objects import Collection
+from registry.api.views import View
+from registry.models import AuditEntry
+from waypost.errors import NameNotFound
+
+
+class _OperatorCollection(Collection):
+    key: ClassVar[str]
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        # Before the body is checked, whose errors would tell which users exist.
+        catalog.current().require_operator(self.principal)
+
+    def query_set(self) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    def rows(self) -> Sequence[Any]:
+        return [*self.query_set()]
+
+    def row(self, name: str) -> Any:
+        rows = self.query_set()
+        if patterns.UNPRINTABLE.search(str(name)) or not (found := rows.filter(**{self.key: name})):
+            raise NameNotFound(f"There is no {rows.model._meta.verbose_name} {name!r}.")
+        return found[0]
+
+    def remove(self, row: Any) -> None:
+        access.delete(row, self.principal)
+
+
+class Users(_OperatorCollection):
+    """Users. Deleting or deactivating one, or setting its password, ends its connections."""
+
+    serializer_class = forms.UserSerializer
+    key = "username"
+    extra_fields = ("password", "groups")
+
+    def query_set(self) -> QuerySet[Any]:
+        return access.users(self.principal)
+
+    def save(self, row: Any, **extras: Any) -> None:
+        access.save_user(row, self.principal, **extras)
+
+
+class Groups(_OperatorCollection):
+    """Groups of users. The four roles are groups."""
+
+    serializer_class = forms.GroupSerializer
+    key = "name"
+
+    def query_set(self) -> QuerySet[Any]:
+        return access.groups(self.principal)
+
+    def save(self, row: Any, **extras: Any) -> None:
+        access.save_group(row, self.principal)
+
+
+class Grants(_OperatorCollection):
+    """Rights for one user or group, on the names that match a pattern."""
+
+    serializer_class = forms.GrantSerializer
+    key = "pk"
+    extra_fields = ("role",)
+
+    def query_set(self) -> QuerySet[Any]:
+        return access.grants(self.principal)
+
+    def save(self, row: Any, **extras: Any) -> None:
+        row.rights = [*row.rights, *rights.ROLES.get(extras.get("role", ""), ())]
+        access.save_grant(row, self.principal)
+
+
+class TokensView(View):
+    @extend_schema(responses=forms.TokenSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """Everyone's tokens for an operator; otherwise the caller's own."""
+        return Response(forms.TokenSerializer(access.tokens(self.principal), many=True).data)
+
+    @extend_schema(request=forms.TokenSerializer, responses={201: forms.TokenSerializer})
+    def post(self, request: Request) -> Response:
+        """Make a token. The answer is the only place where it ever appears."""
+        own = self.principal.name
+        if isinstance(request.data, dict) and request.data.get("user", own) != own:
+            catalog.current().require_operator(self.principal)
+        body = self.body(forms.TokenSerializer)
+        token, secret = access.create_token(body["label"], self.principal, user=body.get("user"))
+        shown = {**forms.TokenSerializer(token).data, "token": secret}
+        return Response(shown, 201, headers={"Cache-Control": "no-store"})
+
+
+class TokenView(View):
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, token: int) -> Response:
+        """Revoke a token, and end the connections that use it."""
+        access.revoke_token(token, self.principal)
+        return Response(status=204)
+
+
+class AuditOptions(forms.Strict):
+    kind = serializers.CharField(required=False, help_text="Such as queue, name or user.")
+    name = serializers.CharField(required=False)
+    actor = serializers.CharField(required=False)
+    before = serializers.IntegerField(required=False, help_text="Entries with a lower id.")
+    limit = serializers.IntegerField(default=100, min_value=1, max_value=1000)
+
+
+class AuditView(View):
+    @extend_schema(parameters=[AuditOptions], responses=forms.AuditSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """Administrative acts, newest first. All but one destination's take an operator."""
+        wanted = self.query(AuditOptions)
+        limit, before = wanted.pop("limit"), wanted.pop("before", None)
+        known = catalog.current()
+        entries = AuditEntry.objects.all()
+        if not known.is_operator(self.principal) and wanted.get("kind") in ("queue", "topic"):
+            row = destinations.get(wanted.pop("kind"), wanted.pop("name", ""), self.principal)
+            entries = audit.of_destination(row.definition())
+        else:
+            known.require_operator(self.principal)
+        if before is not None:
+            entries = entries.filter(pk__lt=before)
+        return Response(forms.AuditSerializer(entries.filter(**wanted)[:limit], many=True).data)
+
+
+class WhoView(View):
+    @extend_schema(responses=forms.WhoSerializer, tags=["users"])
+    def get(self, request: Request) -> Response:
+        """The caller, and the patterns on which each right is held."""
+        known, by = catalog.current(), self.principal
+        held = {str(right): sorted({*on}) for right, on in known.allowance(by).granted.items()}
+        return Response({"user": by.name, "operator": known.is_operator(by), "rights": held})

@@ -1,0 +1,136 @@
+"""REST: look up, list and change names."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any
+
+from django.utils.cache import get_conditional_response
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from registry import auth, catalog, lookups, naming
+from registry.addresses import Origin
+from registry.api import serializers as forms
+from registry.api.views import View
+from registry.models import Binding
+
+_MOST_ROWS = 200
+_tagged = extend_schema(tags=["names"])
+
+
+class LookupOptions(serializers.Serializer[Any]):
+    follow = serializers.BooleanField(default=True, help_text="False gives a final link itself.")
+
+
+class UnbindOptions(forms.Strict):
+    context: Any = serializers.BooleanField(default=False, help_text="Only if it is a context.")
+
+
+def _cacheable(request: Request, data: Any) -> Any:
+    etag = f'"{hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]}"'
+    response = Response(data, headers={"ETag": etag, "Cache-Control": "private, no-cache"})
+    return get_conditional_response(request._request, etag, response=response)
+
+
+@_tagged
+class LookupView(View):
+    @extend_schema(parameters=[LookupOptions], responses=forms.BoundSerializer)
+    def get(self, request: Request, name: str = "") -> Any:
+        """Look a name up. Send the ETag back in If-None-Match to get 304 while it is unchanged."""
+        known = catalog.current()
+        entry = lookups.lookup(known, name, self.principal, **self.query(LookupOptions))
+        found = lookups.describe(known, entry, Origin.of(request))
+        if entry.type == "context":
+            found["name"] = name  # the way to it decides its rights, and whether it is writable
+        else:
+            lookups.note(name, self.principal, auth.peer_of(request))
+        return _cacheable(request, found)
+
+
+@_tagged
+class NameView(View):
+    @extend_schema(responses=forms.ChildSerializer(many=True))
+    def get(self, request: Request, name: str = "") -> Any:
+        """List a context's direct children, sorted."""
+        known, origin = catalog.current(), Origin.of(request)
+        children = [
+            {
+                "name": leaf,
+                "path": entry.path,
+                "type": entry.type,
+                "object": lookups.describe(known, entry, origin),
+            }
+            for leaf, entry in lookups.children(known, name, self.principal)
+        ]
+        return _cacheable(request, children)
+
+    @extend_schema(request=forms.BindSerializer, responses={201: forms.BoundSerializer})
+    def post(self, request: Request, name: str = "") -> Response:
+        """Bind a free name, or create a context."""
+        return Response(self._write(naming.bind, name), 201)
+
+    @extend_schema(request=forms.BindSerializer, responses=forms.BoundSerializer)
+    def put(self, request: Request, name: str = "") -> Response:
+        """Bind a name, in place of whatever it holds."""
+        return Response(self._write(naming.rebind, name))
+
+    @extend_schema(parameters=[UnbindOptions], responses={204: None})
+    def delete(self, request: Request, name: str = "") -> Response:
+        """Unbind a name, or remove an empty context. What it held is left alone."""
+        naming.unbind(name, self.principal, only_context=self.query(UnbindOptions)["context"])
+        return Response(status=204)
+
+    def _write(self, write: Callable[..., Binding], name: str) -> dict[str, Any]:
+        body = self.body(forms.BindSerializer)
+        target = naming.find(body["type"], body["target"])
+        binding = write(name, target, self.principal, parents=body["parents"])
+        return lookups.describe(catalog.current(), binding.entry(), Origin.of(self.request))
+
+
+@extend_schema(exclude=True)
+class RootLookupView(LookupView):
+    """The empty name, which a path parameter cannot spell."""
+
+
+@extend_schema(exclude=True)
+class RootNameView(NameView):
+    """The empty name, which a path parameter cannot spell."""
+
+
+@_tagged
+class RenameView(View):
+    @extend_schema(request=forms.RenameSerializer, responses={204: None})
+    def post(self, request: Request) -> Response:
+        """Move a name, with all that is below it, atomically."""
+        body = self.body(forms.RenameSerializer)
+        naming.rename(body["name"], body["to"], self.principal, parents=body["parents"])
+        return Response(status=204)
+
+
+@_tagged
+class HistoryView(View):
+    @extend_schema(responses=forms.ChangeSerializer(many=True))
+    def get(self, request: Request, name: str) -> Response:
+        """A name's latest changes, newest first."""
+        changes = naming.history(name, self.principal)[:_MOST_ROWS]
+        return Response(forms.ChangeSerializer(changes, many=True).data)
+
+
+@_tagged
+class RevertView(View):
+    @extend_schema(request=None, responses=forms.ChangeSerializer)
+    def post(self, request: Request, change: int) -> Response:
+        """Give a name back what it held before this change. Answers with the change undone."""
+        return Response(forms.ChangeSerializer(naming.revert(change, self.principal)).data)
+
+
+@_tagged
+class ReadersView(View):
+    @extend_schema(responses=forms.LookupSerializer(many=True))
+    def get(self, request: Request, name: str) -> Response:
+        """Who has looked a name up lately."""
+        readers = lookups.recent(name, self.principal)[:_MOST_ROWS]
+        return Response(forms.LookupSerializer(readers, many=True).data)

@@ -1,0 +1,209 @@
+"""The JSON forms of the registry's objects. The models validate; these only check types."""
+
+from typing import Any, get_args
+
+from django.contrib.auth.models import Group, User
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from registry import names
+from registry.definitions import Principal, Right
+from registry.models import (
+    AuditEntry,
+    BindingChange,
+    ConnectionFactory,
+    Grant,
+    Lookup,
+    Queue,
+    Token,
+    Topic,
+)
+from registry.models import factories as factory_models
+from registry.models.destinations import SETTINGS
+from registry.rights import ROLES
+
+_TYPES = get_args(names.Type)
+
+
+class Strict(serializers.Serializer[Any]):
+    """Refuses a field that it does not know, since a misspelt setting must not pass unseen."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := sorted(data.keys() - self.fields.keys())):
+            raise serializers.ValidationError(dict.fromkeys(unknown, "There is no such field."))
+        return super().to_internal_value(data)
+
+
+class _Row(Strict, serializers.ModelSerializer[Any]):
+    pass
+
+
+@extend_schema_field(
+    {
+        "type": "array",
+        "items": {
+            "type": "object",
+            "properties": {key: {"type": "string"} for key in ("kind", "name", "selector")},
+        },
+    }
+)
+class _Routes(serializers.JSONField):
+    pass
+
+
+class _Bindable(_Row):
+    bind: Any = serializers.ListField(
+        child=serializers.CharField(),
+        write_only=True,
+        required=False,
+        help_text="Names to bind it to. If left out, a new one is bound under its own name.",
+    )
+    names = serializers.SerializerMethodField(help_text="The names that hold it.")
+
+    def get_names(self, row: Any) -> list[str]:
+        by: Principal = self.context["principal"]
+        known = self.context["catalog"]
+        paths = known.bound_names.get(getattr(row, "uid", str(row.pk)), ())
+        return [path for path in paths if known.permits(by, Right.LOOKUP, path)]
+
+
+class QueueSerializer(_Bindable):
+    forward_to = _Routes(required=False)
+    subscribes_to = _Routes(required=False)
+
+    class Meta:
+        model = Queue
+        fields = ("name", "uid", "description", "names", "bind", *SETTINGS["queue"])
+
+
+class TopicSerializer(_Bindable):
+    forward_to = _Routes(required=False)
+
+    class Meta:
+        model = Topic
+        fields = ("name", "uid", "description", "names", "bind", *SETTINGS["topic"])
+
+
+class FactorySerializer(_Bindable):
+    endpoints = serializers.ListField(child=serializers.CharField(), required=False)
+
+    class Meta:
+        model = ConnectionFactory
+        fields = ("name", "description", "names", "bind", *factory_models.SETTINGS)
+        extra_kwargs: dict[str, Any] = {"name": {"validators": []}}
+
+
+class BoundSerializer(serializers.ModelSerializer[Any]):
+    """What a name holds. Only a factory has the fields from `domain` on; only a link, `target`."""
+
+    type = serializers.ChoiceField(_TYPES)
+    name = serializers.CharField(help_text="For a queue or topic, its physical name.")
+    target = serializers.CharField(required=False)
+    endpoints = serializers.ListField(child=serializers.CharField(), required=False)
+    transports = serializers.DictField(
+        child=serializers.ListField(child=serializers.CharField()),
+        required=False,
+        help_text="The endpoints of each transport, for a client that overrides the choice.",
+    )
+
+    class Meta:
+        model = ConnectionFactory
+        fields = ("type", "name", "target", *factory_models.SETTINGS, "transports")
+
+
+class ChildSerializer(Strict):
+    name = serializers.CharField(help_text="The last component, unescaped.")
+    path = serializers.CharField(help_text="The whole name, from the root.")
+    type = serializers.ChoiceField(_TYPES)
+    object = BoundSerializer()
+
+
+class BindSerializer(Strict):
+    type = serializers.ChoiceField(_TYPES)
+    target = serializers.CharField(
+        default="",
+        allow_blank=True,
+        trim_whitespace=False,
+        help_text="The object's own name, or where a link leads.",
+    )
+    parents = serializers.BooleanField(default=False, help_text="Create missing contexts.")
+
+
+class RenameSerializer(Strict):
+    name = serializers.CharField(allow_blank=True, trim_whitespace=False)
+    to = serializers.CharField(allow_blank=True, trim_whitespace=False)
+    parents = serializers.BooleanField(default=False, help_text="Create missing contexts.")
+
+
+class ChangeSerializer(_Row):
+    class Meta:
+        model = BindingChange
+        exclude = ("old_key",)
+
+
+class LookupSerializer(_Row):
+    class Meta:
+        model = Lookup
+        fields = ("user", "peer", "at")
+
+
+def _user_name(**options: Any) -> serializers.SlugRelatedField[User]:
+    return serializers.SlugRelatedField("username", queryset=User.objects.all(), **options)
+
+
+def _group_name(**options: Any) -> Any:
+    return serializers.SlugRelatedField(slug_field="name", queryset=Group.objects.all(), **options)
+
+
+class UserSerializer(_Row):
+    password = serializers.CharField(write_only=True, required=False, trim_whitespace=False)
+    groups = _group_name(many=True, required=False, help_text="Roles and other groups.")
+
+    class Meta:
+        model = User
+        fields = ("username", "password", "groups", "is_active", "is_superuser", "last_login")
+        read_only_fields = ("is_superuser", "last_login")
+
+
+class GroupSerializer(_Row):
+    members: Any = serializers.SlugRelatedField(
+        slug_field="username", source="user_set", many=True, read_only=True
+    )
+
+    class Meta:
+        model = Group
+        fields = ("name", "members")
+
+
+class GrantSerializer(_Row):
+    user = _user_name(required=False, allow_null=True)
+    group = _group_name(required=False, allow_null=True)
+    rights = serializers.ListField(child=serializers.ChoiceField([*map(str, Right)]), default=list)
+    role = serializers.ChoiceField(
+        [*ROLES], write_only=True, required=False, help_text="Adds this role's rights."
+    )
+
+    class Meta:
+        model = Grant
+        fields = ("id", "user", "group", "pattern", "rights", "role")
+
+
+class TokenSerializer(_Row):
+    user = _user_name(required=False, help_text="The caller, if left out.")
+    token = serializers.CharField(read_only=True, help_text="Given once, on creation.")
+
+    class Meta:
+        model = Token
+        fields = ("id", "user", "label", "created_at", "token")
+
+
+class AuditSerializer(_Row):
+    class Meta:
+        model = AuditEntry
+        exclude = ("uid",)
+
+
+class WhoSerializer(Strict):
+    user = serializers.CharField()
+    operator = serializers.BooleanField()
+    rights = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))

@@ -1,0 +1,101 @@
+"""Reading the name tree as one caller may see it, and remembering who has."""
+
+import difflib
+import time
+from functools import lru_cache
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from registry import addresses, catalog, names
+from registry.catalog import Catalog, refusal
+from registry.definitions import Principal, Right
+from registry.models import ConnectionFactory, Lookup
+from waypost.errors import NameNotFound
+
+_MOST_COMPARED = 200
+
+
+def lookup(known: Catalog, name: str, by: Principal, *, follow: bool = True) -> names.Entry:
+    """What a name holds. With `follow` off, a final link is given itself (NAME-9).
+
+    Without the lookup right the answer is the same whether the name is bound or not.
+    """
+    parts = names.split(name)
+    path = names.join(parts)
+    if not _may_see(known, by, path):
+        raise refusal(by, Right.LOOKUP, path)
+    try:
+        return names.walk(known.bindings.get, parts, follow_last=follow)
+    except NameNotFound as error:
+        near = " or ".join(map(repr, _near(known, by, path)))
+        raise NameNotFound(f"{error} Did you mean {near}?" if near else str(error)) from None
+
+
+def children(known: Catalog, name: str, by: Principal) -> list[tuple[str, names.Entry]]:
+    """The entries of a context that the caller may see, sorted, each with its last component."""
+    lookup(known, name, by)
+    context = names.walk_to_context(known.bindings.get, names.split(name))
+    asked = names.canonical(name)
+    entries = known.children.get(context.path, ())
+    listed = ((entry.leaf, entry) for entry in entries)
+    return sorted(
+        (pair for pair in listed if _may_see(known, by, names.join([pair[0]], asked))),
+        key=lambda pair: pair[0],
+    )
+
+
+def describe(known: Catalog, entry: names.Entry, origin: addresses.Origin) -> dict[str, Any]:
+    """An entry as a client builds its object from it. It holds no secrets."""
+    if entry.type == "connection_factory":
+        factory = ConnectionFactory(**known.factories[entry.target])
+        return {"type": entry.type, "name": factory.name, **addresses.describe(factory, origin)}
+    if entry.type == "link":
+        return {"type": entry.type, "name": entry.path, "target": entry.target}
+    name = entry.path if entry.type == "context" else known.by_uid[entry.target].name
+    return {"type": entry.type, "name": name}
+
+
+def note(name: str, by: Principal, peer: str) -> None:
+    """Remember a lookup. One reader's lookups of one name cost a write a minute."""
+    _note(names.canonical(name), by.name, peer[:64], int(time.time() // 60))
+
+
+@lru_cache(maxsize=10_000)
+def _note(path: str, user: str, peer: str, minute: int) -> None:
+    Lookup.objects.bulk_create(
+        [Lookup(path=path, user=user, peer=peer, at=timezone.now())],
+        update_conflicts=True,
+        update_fields=["at"],
+        unique_fields=["path", "user", "peer"],
+    )
+
+
+def recent(name: str, by: Principal) -> QuerySet[Lookup]:
+    """Who has looked a name up, and from where, the latest first."""
+    catalog.current().require(by, Right.LOOKUP, name)
+    return Lookup.objects.filter(path=names.canonical(name))
+
+
+def _may_see(known: Catalog, by: Principal, path: str) -> bool:
+    """A context is visible if anything in it is, so that the tree can be walked down to that."""
+    return (
+        not path
+        or known.allowance(by).on_bound_name(Right.LOOKUP, path)
+        or any(_may_see(known, by, child.path) for child in known.children.get(path, ()))
+    )
+
+
+def _near(known: Catalog, by: Principal, path: str) -> list[str]:
+    """Names that the caller may see and might have meant (NAME-2a)."""
+    wanted = path.lower()
+    leaf, letters = wanted.rpartition("/")[2], set(wanted)
+    allowance = known.allowance(by)
+    visible = [p for p in known.bindings if p != path and allowance.on_bound_name(Right.LOOKUP, p)]
+    elsewhere = sorted(p for p in visible if p.lower().rpartition("/")[2] == leaf)
+    # difflib is slow, so it sees only the likeliest.
+    visible.sort(key=lambda p: abs(len(p) - len(path)) + len(letters ^ set(p.lower())))
+    spellings = {p.lower(): p for p in visible[:_MOST_COMPARED]}
+    close = [spellings[p] for p in difflib.get_close_matches(wanted, spellings, cutoff=0.8)]
+    return list(dict.fromkeys(elsewhere + close))[:3]
