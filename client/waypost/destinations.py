@@ -4,6 +4,8 @@ from typing import ClassVar
 
 import msgspec
 
+from waypost.errors import InvalidDestination
+
 
 class _Address(msgspec.Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     name: str
@@ -58,3 +60,12 @@ def parse_destination(text: str, default: type[Destination] = Queue) -> Destinat
     if separator and kind in _BY_KIND:
         return _BY_KIND[kind](name)
     return default(text)
+
+
+def as_destination(value: Destination | str) -> Destination:
+    """What a caller gave as a destination: a `str` is a registry name."""
+    if isinstance(value, _Address) and isinstance(value.name, str):
+        return value
+    if isinstance(value, str):
+        return Name(value)
+    raise InvalidDestination(f"{value!r} is not a queue, a topic or a bound name.")
