@@ -1,1 +1,12 @@
-"""The Waypost client."""
+"""The Waypost client. `waypost.aio` has the same names for asyncio."""
+
+from waypost.common import *  # noqa: F403
+from waypost.sync.client import Browser as Browser
+from waypost.sync.client import Connection as Connection
+from waypost.sync.client import ConnectionFactory as ConnectionFactory
+from waypost.sync.client import Consumer as Consumer
+from waypost.sync.client import Producer as Producer
+from waypost.sync.client import Session as Session
+from waypost.sync.client import XAResource as XAResource
+from waypost.sync.context import Context as Context
+from waypost.sync.context import InitialContext as InitialContext

@@ -67,6 +67,10 @@ class ConnectionLost(JMSError):
     """The server cannot be reached, or the connection to it ended."""
 
 
+class MessagesMissed(JMSError):
+    """A consumer is back after a lost connection, but nothing was kept for it meanwhile."""
+
+
 class IllegalState(JMSError):
     """The call is not allowed in the object's present state."""
 

@@ -200,6 +200,11 @@ class Message:
     def redelivered(self) -> bool:
         return self.delivery_count > 1
 
+    @property
+    def session(self) -> Any:
+        """The session that received the message, for sends that belong to its transaction."""
+        return self._source().session.front
+
     def acknowledge(self) -> Any:
         """Acknowledge all that a "client" session has handed over, or this message alone in an
         "individual" one. Does nothing in other modes. With `waypost.aio`, await it.
@@ -233,7 +238,7 @@ class Message:
 
     def _source(self) -> "Receipts":
         if self._receipts is None:
-            raise IllegalState("Only a message that a consumer received can be settled.")
+            raise IllegalState("No consumer received this message, so it has no session.")
         return self._receipts
 
     def _encode(self, value: Any) -> tuple[BodyType, bytes | None, str | None]:

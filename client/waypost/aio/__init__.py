@@ -1,0 +1,12 @@
+"""The Waypost client for asyncio, with the same names as `waypost`."""
+
+from waypost.aio.client import Browser as Browser
+from waypost.aio.client import Connection as Connection
+from waypost.aio.client import ConnectionFactory as ConnectionFactory
+from waypost.aio.client import Consumer as Consumer
+from waypost.aio.client import Producer as Producer
+from waypost.aio.client import Session as Session
+from waypost.aio.client import XAResource as XAResource
+from waypost.aio.context import Context as Context
+from waypost.aio.context import InitialContext as InitialContext
+from waypost.common import *  # noqa: F403

@@ -1,0 +1,82 @@
+"""The name tree, for the asyncio client."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+
+from waypost.aio.client import Closing, ConnectionFactory
+from waypost.durations import Duration, seconds
+from waypost.errors import ConnectionLost, NameNotFound
+from waypost.naming import ContextFront, Exchange, Names
+from waypost.rest import Access, AsyncRest, Login
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _remote(
+    exchange: Callable[Concatenate[Names, P], Exchange[T]],
+) -> Callable[Concatenate["Context", P], Coroutine[Any, Any, T]]:
+    @functools.wraps(exchange)
+    async def method(self: "Context", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        request, read = exchange(self._names, *arguments, **keywords)
+        return read(await self._rest.call(request))
+
+    return method
+
+
+class Context(ContextFront, Closing):
+    """A context of the name tree. It works until its `InitialContext` is closed."""
+
+    def __init__(self, rest: AsyncRest, names: Names) -> None:
+        self._rest, self._names = rest, names
+
+    lookup = _remote(Names.lookup)
+    lookup_link = _remote(Names.lookup_link)
+    list = _remote(Names.list)
+    list_bindings = _remote(Names.list_bindings)
+    bind = _remote(Names.bind)
+    rebind = _remote(Names.rebind)
+    unbind = _remote(Names.unbind)
+    rename = _remote(Names.rename)
+    create_subcontext = _remote(Names.create_subcontext)
+    destroy_subcontext = _remote(Names.destroy_subcontext)
+
+    async def watch(self, name: str, interval: Duration = 1) -> AsyncIterator[Any]:
+        """Yield what `name` leads to, then each change of that. None says that it is unbound.
+
+        The registry is asked every `interval`, and the watch outlasts a restart of the server.
+        """
+        pause, last = seconds("interval", interval), ...
+        while True:
+            try:
+                found = await self.lookup(name)
+            except NameNotFound:
+                found = None
+            except ConnectionLost:
+                if last is ...:
+                    raise
+                found = last
+            if found != last:
+                last = found
+                yield found
+            await asyncio.sleep(pause)
+
+    async def close(self) -> None:
+        """Only an `InitialContext` holds anything to release."""
+
+
+class InitialContext(Context):
+    """The root of a server's name tree. Factories looked up here log in as it does.
+
+    The defaults are WAYPOST_URL, and WAYPOST_TOKEN or WAYPOST_USER and WAYPOST_PASSWORD.
+    """
+
+    def __init__(self, url: str | None = None, **login: Unpack[Login]) -> None:
+        rest = AsyncRest(Access(url, **login))
+        make_context = functools.partial(Context, rest)
+        super().__init__(rest, Names(rest.access, "", ConnectionFactory, make_context))
+
+    async def close(self) -> None:
+        await self._rest.client.aclose()

@@ -1,0 +1,1 @@
+"""The client's state machine. It does no I/O: `waypost.sync` and `waypost.aio` drive it."""

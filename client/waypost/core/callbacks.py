@@ -1,0 +1,149 @@
+"""The runners of application code: listeners, send completions and the error listener."""
+
+import functools
+import logging
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from waypost.core.plans import Host, Job, Plan, Signal, until
+
+if TYPE_CHECKING:
+    from waypost.core.consumer import Consumer
+    from waypost.core.session import Session
+    from waypost.message import Message
+
+logger = logging.getLogger("waypost")
+
+_LINGER_SECONDS = 1.0
+
+
+def describe(error: BaseException) -> str:
+    """An exception as the reason for a failed delivery."""
+    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return text[:500].encode(errors="backslashreplace").decode()
+
+
+class _Runner:
+    """A thread or task that exists only while it has something to wait for."""
+
+    def __init__(self, host: Host) -> None:
+        self.work = Signal()
+        self.idle = Signal()
+        self.busy = False
+        self._host = host
+        self._identity: object = None
+        self._spawned = False
+
+    def is_calling(self) -> bool:
+        """Whether the present call comes from inside one of this runner's jobs."""
+        return self.busy and self._identity == self._host.caller()
+
+    def wake(self) -> None:
+        if self._spawned:
+            self.work.fire()
+        else:
+            self._spawned = True
+            self._host.spawn(self)
+
+    def next(self, error: BaseException | None) -> Plan[Job | None]:
+        if self.busy:
+            self.busy = False
+            self._finished(error)
+            self.idle.fire()
+        else:
+            self._identity = self._host.caller()
+        job = yield from self._wait_for_job()
+        self._spawned = self.busy = job is not None
+        return job
+
+    def stopped(self) -> None:
+        self._spawned = self.busy = False
+        self.idle.fire()
+
+    def _finished(self, error: BaseException | None) -> None:
+        raise NotImplementedError
+
+    def _wait_for_job(self) -> Plan[Job | None]:
+        raise NotImplementedError
+
+
+class Callbacks(_Runner):
+    """Runs callbacks in the order in which they were put (LIFE-7, LIFE-9)."""
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._expected = 0
+        self._jobs: deque[Job] = deque()
+        self._closed = False
+
+    def expect(self) -> None:
+        """Announce a `put`. The runner starts now, so that someone is reading the socket."""
+        self._expected += 1
+        if not self._spawned:
+            self.wake()
+
+    def put(self, job: Job) -> None:
+        self._jobs.append(job)
+        self.work.fire()
+
+    def until_done(self) -> Plan[None]:
+        while self._expected and self._spawned:
+            yield self.idle, None
+
+    def close(self) -> None:
+        self._closed = True
+        self.work.fire()
+
+    def _finished(self, error: BaseException | None) -> None:
+        self._expected -= 1
+        if error is not None:
+            logger.error("A callback raised an exception.", exc_info=error)
+
+    def _wait_for_job(self) -> Plan[Job | None]:
+        if not self._expected:
+            leave_at = time.monotonic() + _LINGER_SECONDS
+            yield from until(self.work, lambda: self._jobs or self._closed, leave_at)
+        while self._expected and not self._jobs:
+            yield self.work, None
+        return self._jobs.popleft() if self._jobs else None
+
+
+class Listeners(_Runner):
+    """Runs a session's listeners one at a time, its consumers taking turns (LIFE-3)."""
+
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session.channel.host)
+        self.consumers: deque[Consumer] = deque()
+        self._session = session
+        self._current: tuple[Consumer, Message] | None = None
+
+    def until_idle(self, consumer: "Consumer | None" = None) -> Plan[None]:
+        """Wait for the running listener, if it is `consumer`'s or none is given."""
+        while self.busy and self._current and consumer in (None, self._current[0]):
+            yield self.idle, None
+
+    def _finished(self, error: BaseException | None) -> None:
+        if self._current is not None:
+            consumer, message = self._current
+            self._current = None
+            reason = None
+            if error is not None:
+                logger.error("The listener on %s raised.", consumer.destination, exc_info=error)
+                reason = describe(error)
+            self._session.receipts.listener_returned(message, reason)
+
+    def _wait_for_job(self) -> Plan[Job | None]:
+        session, consumers = self._session, self.consumers
+        while consumers and not session.closing and session.channel.failure is None:
+            for _ in range(len(consumers)):
+                consumer = consumers[0]
+                consumers.rotate(-1)
+                if consumer.listener is not None and consumer.has_message():
+                    message = consumer.take(for_listener=True)
+                    self._current = consumer, message
+                    return functools.partial(consumer.listener, message)
+            for consumer in consumers:
+                consumer.pull_on_demand(None)
+            yield self.work, None
+        return None

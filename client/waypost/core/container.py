@@ -1,0 +1,68 @@
+"""What a worker does before and after each call of a handler, on the handler's session."""
+
+from typing import Any
+
+from waypost import frames
+from waypost.core.callbacks import describe, logger
+from waypost.core.channel import NOW
+from waypost.core.plans import Plan
+from waypost.core.session import Session
+from waypost.errors import ConnectionLost, InvalidDestination, TransactionRolledBack, WaypostError
+from waypost.message import Message
+
+
+class Container:
+    def __init__(self, session: Session, name: str, manages_transactions: bool) -> None:
+        self.suspect = False  # the message in hand was in flight when a consumer died
+        self.owns_transaction = False
+        self._session = session
+        self._name = name
+        self._manages = manages_transactions
+        session.container = self
+
+    def begin(self, message: Message) -> Plan[None]:
+        """The handler is about to run: from here on, a crash counts against a suspect (ACK-13)."""
+        if self.suspect and self._session.receipts.holds(message):
+            self._session.channel.emit(frames.Seen(message._tag), NOW)
+        self.owns_transaction = self._manages
+        yield from ()
+
+    def finish(self, message: Message, result: Any, error: BaseException | None) -> Plan[None]:
+        """Answer and commit, or roll back with the reason."""
+        session = self._session
+        self.owns_transaction = False
+        try:
+            if error is not None:
+                logger.error("%s failed on %s.", self._name, message.id, exc_info=error)
+                yield from session.rollback(describe(error))
+            elif session.doomed is not None:
+                yield from session.rollback()
+            elif not self._manages and (session.receipts.held or session.receipts.lost):
+                logger.error("%s returned without committing %s.", self._name, message.id)
+                yield from session.rollback("The handler returned without committing.")
+            else:
+                if not self._manages:
+                    session.take_uncommitted()
+                yield from self._answer_and_commit(message, result)
+        except (TransactionRolledBack, ConnectionLost) as failure:
+            logger.warning("%s could not commit %s: %s", self._name, message.id, failure)
+
+    def answer(self, message: Message, result: Any) -> Plan[None]:
+        """Add the reply to the transaction, if one is wanted and the requester is still there."""
+        if result is None or message.reply_to is None:
+            return
+        try:
+            yield from self._session.check(message.reply_to)
+        except InvalidDestination as error:
+            logger.warning("%s has nowhere to answer %s: %s", self._name, message.id, error)
+        else:
+            yield from self._session.reply(message, result)
+
+    def _answer_and_commit(self, message: Message, result: Any) -> Plan[None]:
+        try:
+            yield from self.answer(message, result)
+        except WaypostError as error:
+            logger.error("%s could not answer %s: %s", self._name, message.id, error)
+            yield from self._session.rollback(describe(error))
+        else:
+            yield from self._session.commit()

@@ -1,0 +1,111 @@
+"""Getting a socket, watching it, and getting another: the plans of a driver's keeper."""
+
+import random
+import time
+from typing import TYPE_CHECKING
+
+from waypost import frames
+from waypost.core.plans import Plan, until
+from waypost.errors import ConnectionLost, InvalidClientID, WaypostError
+
+if TYPE_CHECKING:
+    from waypost.core.connection import Connection
+
+_TICKS_A_BEAT = 2
+_SILENT_BEATS = 3
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+
+
+class Recovery:
+    """The first connect tries each endpoint once. Later ones go round until time runs out."""
+
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
+        self._settings = connection.settings
+        self._turn = -1
+        self._attempts = 0
+        self._causes: dict[str, str] = {}
+        self._ready_at: float | None = None
+        self._give_up_at: float | None = None
+        self.endpoint = ""
+
+    @property
+    def ever_ready(self) -> bool:
+        return self._ready_at is not None
+
+    def next_endpoint(self) -> Plan[str | None]:
+        """Where to dial next, after any pause that is due. None once the connection has ended."""
+        channel, endpoints = self._connection.channel, self._settings.endpoints
+        rounds, within_round = divmod(self._attempts, len(endpoints))
+        if self.ever_ready and rounds and not within_round:
+            pause = min(_FIRST_PAUSE * 2 ** min(rounds, 10), _LONGEST_PAUSE)
+            resume_at = time.monotonic() + pause * random.uniform(0.5, 1)
+            yield from until(channel.changed, lambda: channel.failure, resume_at)
+        if channel.failure is not None:
+            return None
+        self._attempts += 1
+        self._turn += 1
+        self.endpoint = endpoints[self._turn % len(endpoints)]
+        return self.endpoint
+
+    def establish(self) -> Plan[None]:
+        """Log in on the socket just dialled, and restore what the connection owned."""
+        connection, channel = self._connection, self._connection.channel
+        deadline = time.monotonic() + self._settings.connect_timeout
+        channel.greet(connection.hello())
+        yield from until(channel.changed, lambda: channel.greeted or not channel.attached, deadline)
+        calls = [
+            channel.call(frames.CreateTemporary, temporary, then=lambda _: channel.changed.fire())
+            for temporary in connection.temporaries
+        ]
+        answered = yield from until(channel.changed, lambda: all(c.done for c in calls), deadline)
+        if not channel.attached:
+            return
+        if not (channel.greeted and answered):
+            channel.lose(ConnectionLost(f"no answer in {self._settings.connect_timeout:g} s"))
+        elif error := next((call.error for call in calls if call.error), None):
+            channel.lose(error)
+        else:
+            self._ready_at, self._give_up_at = time.monotonic(), None
+            self._causes.clear()
+            connection.resume()
+
+    def tick(self) -> Plan[bool]:
+        """Wait half a heart-beat and do the chores. False once the socket is gone.
+
+        Silence is counted in ticks, not seconds, so a client that was itself held up does not
+        blame the server.
+        """
+        channel = self._connection.channel
+        if channel.silent_ticks > _SILENT_BEATS * _TICKS_A_BEAT and channel.attached:
+            channel.lose(ConnectionLost(f"the server missed {_SILENT_BEATS} heart-beats"))
+        if not channel.attached:
+            return False
+        due = time.monotonic() + channel.welcome.heartbeat_ms / 1000 / _TICKS_A_BEAT
+        if (yield from until(channel.changed, lambda: not channel.attached, due)):
+            return False
+        channel.silent_ticks += 1
+        self._connection.do_chores()
+        return True
+
+    def verdict(self, error: WaypostError, retry: bool) -> WaypostError | None:
+        """Note a lost socket or a failed attempt. Gives the error that ends the connection."""
+        # On a reconnect the holder of the client id is likely our own earlier self.
+        if not retry and not (self.ever_ready and isinstance(error, InvalidClientID)):
+            return error
+        self._causes[self.endpoint] = str(error).rstrip(".")
+        causes = "; ".join(f"{endpoint}: {cause}" for endpoint, cause in self._causes.items())
+        if self._ready_at is None:
+            if self._attempts < len(self._settings.endpoints):
+                return None
+            return ConnectionLost(f"Cannot connect to {causes}.")
+        now, patience = time.monotonic(), self._settings.reconnect_timeout
+        if self._give_up_at is None:
+            self._give_up_at = now + patience
+            if now - self._ready_at > _LONGEST_PAUSE:  # a socket that flaps keeps its pauses
+                self._attempts = 0
+        if now < self._give_up_at:
+            return None
+        return ConnectionLost(
+            f"The connection was lost and not restored in {patience:g} s ({causes})."
+        )

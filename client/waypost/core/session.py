@@ -1,0 +1,470 @@
+"""A session: sending, local transactions, and the consumers that share its receipts."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from msgspec import Raw
+
+from waypost import frames
+from waypost.core.callbacks import Callbacks, Listeners, logger
+from waypost.core.channel import LAZY, SOON
+from waypost.core.composing import Composer, SendOptions
+from waypost.core.consumer import Consumer
+from waypost.core.plans import Plan
+from waypost.core.receipts import AckMode, Receipts
+from waypost.core.sends import SendStream
+from waypost.core.xa import Branches
+from waypost.destinations import (
+    Destination,
+    Temporary,
+    TemporaryQueue,
+    TemporaryTopic,
+    Topic,
+    as_destination,
+)
+from waypost.durations import Duration
+from waypost.errors import (
+    ConnectionLost,
+    IllegalArgument,
+    IllegalState,
+    InvalidDestination,
+    MessageTooLarge,
+    ResourceAllocation,
+    TransactionInProgress,
+    TransactionRolledBack,
+    WaypostError,
+)
+from waypost.message import Message, check_text_header
+from waypost.settings import check_count
+from waypost.typed_messages import message_of
+
+if TYPE_CHECKING:
+    from waypost.core.connection import Connection
+    from waypost.core.container import Container
+
+_FRAME_OVERHEAD = 1024
+_BYTES_A_RECEIPT = 9
+
+OnCompletion = Callable[[Message], Any]
+OnException = Callable[[Message, WaypostError], Any]
+
+
+class ConsumerOptions(TypedDict, total=False):
+    """The keywords of `Session.consumer`."""
+
+    selector: str | None
+    subscription: str | None  # names a topic subscription, durable unless `durable=False`
+    durable: bool | None
+    shared: bool  # several consumers split the subscription's messages
+    no_local: bool  # leave out what this connection sends
+    replay: bool  # a new subscription starts with the topic's retained history
+    direct: bool  # never store for this consumer; what overflows is lost and counted
+    prefetch: int | None  # the defaults are the connection factory's
+    prefetch_bytes: int | None
+
+
+class Session:
+    def __init__(self, connection: "Connection", ack: AckMode) -> None:
+        self.connection = connection
+        self.channel = connection.channel
+        self.ack = ack
+        self.number = next(connection.numbers)
+        self.closing = self.closed = False
+        self.consumers: dict[int, Consumer] = {}
+        self.receipts = Receipts(self)
+        self.listeners = Listeners(self)
+        self.completions = Callbacks(self.channel.host)
+        self.sends = SendStream(self.channel, self.number)
+        self.branches = Branches(self) if ack == "xa" else None
+        self.front: Any = None  # the object that the application holds
+        self.container: Container | None = None  # set if a worker runs the session
+        self.doomed: str | None = None  # why the transaction may only roll back
+        self._buffered = ack in ("transacted", "xa")
+        self._compose = Composer().compose
+        self._uncommitted: list[Raw] = []
+        self._uncommitted_bytes = 0
+        self._checked: set[Destination] = set()
+
+    def send(
+        self, destination: Destination | str, body: Any = None, **options: Unpack[SendOptions]
+    ) -> Plan[Message]:
+        """Send a body or a `Message`, and return the message with its headers set.
+
+        When this returns the broker has it on disk, or the transaction has it.
+        A `str` destination is a registry name, and follows a rebind.
+        """
+        target = self.resolve(destination)
+        message, data = self._compose(target, body, **options)
+        yield from self._deliver(target, [Raw(data)], len(data))
+        return message
+
+    def send_batch(
+        self, destination: Destination | str, bodies: Iterable[Any], **options: Unpack[SendOptions]
+    ) -> Plan[list[Message]]:
+        """Send several messages in one round trip. All are stored, or none."""
+        if isinstance(bodies, str | bytes | dict):
+            raise IllegalArgument("send_batch takes a list of bodies; use send for one.")
+        target = self.resolve(destination)
+        composed = [self._compose(target, body, **options) for body in bodies]
+        if composed:
+            envelopes = [Raw(data) for _, data in composed]
+            yield from self._deliver(target, envelopes, sum(map(len, envelopes)))
+        return [message for message, _ in composed]
+
+    def send_async(
+        self,
+        destination: Destination | str,
+        body: Any = None,
+        *,
+        on_completion: OnCompletion | None = None,
+        on_exception: OnException | None = None,
+        **options: Unpack[SendOptions],
+    ) -> Plan[Any]:
+        """Send without waiting for the confirmation, and return a future of the message.
+
+        The call waits only while too much is unconfirmed. Futures finish and callbacks run in
+        the background, one at a time and in the order of the sends (LIFE-8, LIFE-9).
+        """
+        target = self.resolve(destination)
+        message, data = self._compose(target, body, **options)
+        if self._buffered:
+            yield from self._deliver(target, [Raw(data)], len(data))
+        elif self._must_wait_to_send(len(data)):
+            yield from self._until_room()
+        future = self.channel.host.future()
+
+        def answered(error: WaypostError | None) -> None:
+            self.completions.put(
+                functools.partial(_complete, future, message, error, on_completion, on_exception)
+            )
+
+        self.completions.expect()
+        if self._buffered:
+            answered(None)
+        else:
+            # While an answer is awaited, later sends gather and leave together when it comes.
+            gather = self.sends.pending and not self.completions.busy
+            self.sends.submit([Raw(data)], then=answered, haste=LAZY if gather else SOON)
+        return future
+
+    def request(
+        self,
+        destination: Destination | str,
+        body: Any = None,
+        *,
+        timeout: Duration | None = 30,
+        **options: Unpack[SendOptions],
+    ) -> Plan[Message]:
+        """Send, and wait for the reply. Raises RequestTimeout if none comes (EXT-21)."""
+        if self._buffered:
+            raise IllegalState("A request cannot leave a transaction: use another session.")
+        target = self.resolve(destination)
+        requests = self.connection.requests
+        options["reply_to"] = yield from requests.reply_queue()
+        message, data = self._compose(target, body, **options)
+        keys = {message.id, options.get("correlation_id") or message.correlation_id}
+        sending = self._deliver(target, [Raw(data)], len(data))
+        return (yield from requests.exchange(target, keys, sending, timeout))
+
+    def reply(
+        self, request: Message, body: Any = None, **options: Unpack[SendOptions]
+    ) -> Plan[Message]:
+        """Answer a request: send to its `reply_to`, correlated by its id (MSG-17)."""
+        if request.reply_to is None:
+            raise InvalidDestination("The message has no reply_to.")
+        options.setdefault("correlation_id", request.id)
+        return (yield from self.send(request.reply_to, body, **options))
+
+    def commit(self) -> Plan[None]:
+        """Acknowledge the transaction's receipts and release its sends, all or nothing.
+
+        Raises TransactionRolledBack if nothing took effect, and ConnectionLost if the server
+        stayed out of reach, so that the outcome is unknown (TX-5).
+        """
+        yield from self._before_ending_transaction("commit")
+        if (reason := self.doomed) is not None:
+            yield from self.rollback()
+            raise TransactionRolledBack(f"The transaction was marked for rollback: {reason}")
+        if self.receipts.lost:
+            yield from self.rollback()
+            raise TransactionRolledBack(
+                "The connection was lost during the transaction. Its sends are discarded, and "
+                "what it received will be redelivered."
+            )
+        envelopes, held = self.take_uncommitted(), self.receipts.remove_all()
+        if not envelopes and not held:
+            return
+        generation = self.channel.generation
+
+        def answered(error: WaypostError | None) -> None:
+            if error is not None and held and generation == self.channel.generation:
+                self.receipts.give_back(held, str(error))
+
+        error = yield from self.sends.wait(self.sends.submit(envelopes, list(held), then=answered))
+        if isinstance(error, TransactionRolledBack | ConnectionLost):
+            raise error
+        if error is not None:
+            raise TransactionRolledBack(f"The transaction was rolled back: {error}") from error
+
+    def rollback(self, reason: str | None = None) -> Plan[None]:
+        """Discard the transaction's sends and redeliver its receipts.
+
+        `reason` is recorded on a message that this sends to its dead-letter queue.
+        """
+        yield from self._before_ending_transaction("roll back")
+        self.take_uncommitted()
+        reason, self.doomed = reason or self.doomed, None
+        yield from self.receipts.give_back_all(reason)
+
+    def set_rollback_only(self, reason: str) -> None:
+        self.require_open()
+        if self.ack != "transacted":
+            raise IllegalState('Only a session with ack="transacted" can be marked for rollback.')
+        self.doomed = str(reason)
+
+    def forward(self, destination: Destination, envelopes: list[bytes]) -> Plan[None]:
+        """Send envelopes that were composed and encoded earlier, all or none."""
+        self.require_open()
+        yield from self._deliver(destination, list(map(Raw, envelopes)), sum(map(len, envelopes)))
+
+    def recover(self, reason: str | None = None) -> Plan[None]:
+        """Redeliver every unacknowledged message, oldest first (ACK-5)."""
+        self.require_open()
+        if self._buffered:
+            raise IllegalState("A transacted session cannot recover: roll it back.")
+        yield from self.receipts.give_back_all(reason)
+
+    def consumer(
+        self,
+        destination: Destination | str,
+        *,
+        selector: str | None = None,
+        subscription: str | None = None,
+        durable: bool | None = None,
+        shared: bool = False,
+        no_local: bool = False,
+        replay: bool = False,
+        direct: bool = False,
+        prefetch: int | None = None,
+        prefetch_bytes: int | None = None,
+    ) -> Plan[Consumer]:
+        target, settings = self.resolve(destination), self.connection.settings
+        if subscription is not None:
+            self._require_domain("topic")
+        durable = subscription is not None if durable is None else durable
+        if bool(check_text_header("subscription", subscription)) != bool(durable or shared):
+            raise IllegalArgument(
+                "A subscription has a name if, and only if, it is durable or shared."
+            )
+        if direct and not self.receipts.automatic:
+            raise IllegalState('Direct delivery needs an "auto" or "dups_ok" session.')
+        spec = frames.ConsumerSpec(
+            target,
+            check_text_header("selector", selector),
+            subscription,
+            durable=bool(durable),
+            shared=bool(shared),
+            no_local=bool(no_local),
+            replay=bool(replay),
+            auto_ack=self.receipts.automatic,
+            direct=bool(direct),
+        )
+        prefetch = settings.prefetch if prefetch is None else prefetch
+        prefetch_bytes = settings.prefetch_bytes if prefetch_bytes is None else prefetch_bytes
+        check_count("prefetch", prefetch, 0)
+        check_count("prefetch_bytes", prefetch_bytes, 1)
+        consumer = Consumer(self, spec, prefetch, prefetch_bytes)
+        yield from consumer.open()
+        return consumer
+
+    def browse_page(
+        self, destination: Destination | str, selector: str | None, cursor: str
+    ) -> Plan[tuple[list[Message], str | None]]:
+        target = self.resolve(destination)
+        self._require_domain("queue")
+        check_text_header("selector", selector)
+        page: frames.Page = yield from self.channel.ask(frames.Browse, target, selector, cursor)
+        return [message_of(each.envelope, each.count) for each in page.messages], page.cursor
+
+    def unsubscribe(self, subscription: str) -> Plan[None]:
+        """Delete a durable subscription and its backlog (TOPIC-9)."""
+        self.require_open()
+        self._require_domain("topic")
+        if not check_text_header("subscription", subscription):
+            raise InvalidDestination("A subscription's name cannot be empty.")
+        yield from self.channel.until_ready()
+        generation = self.channel.generation
+        try:
+            yield from self.channel.ask(frames.Unsubscribe, subscription)
+        except InvalidDestination:
+            if generation == self.channel.generation:  # else the unanswered first try did it
+                raise
+
+    def temporary_queue(self) -> Plan[TemporaryQueue]:
+        """Create a queue that lasts until it is deleted or the connection ends."""
+        self.require_open()
+        self._require_domain("queue")
+        return (yield from self.connection.create_temporary(TemporaryQueue))
+
+    def temporary_topic(self) -> Plan[TemporaryTopic]:
+        """Create a topic that lasts until it is deleted or the connection ends."""
+        self.require_open()
+        self._require_domain("topic")
+        return (yield from self.connection.create_temporary(TemporaryTopic))
+
+    def delete_temporary(self, destination: Temporary) -> Plan[None]:
+        """Delete one of this connection's temporary destinations, with its messages."""
+        self.require_open()
+        yield from self.connection.delete_temporary(destination)
+
+    def close(self) -> Plan[None]:
+        """Wait for listeners and pending sends, then return all that is unacknowledged."""
+        self.refuse_own_callback("close its session")
+        self.begin_closing()
+        try:
+            yield from self.until_quiet()
+        finally:
+            calls = self.detach()
+        for call in calls:
+            yield from call.wait()
+
+    def begin_closing(self) -> None:
+        self.closing = True
+        self.listeners.work.fire()
+        for consumer in self.consumers.values():
+            consumer.wake()
+
+    def until_quiet(self) -> Plan[None]:
+        yield from self.listeners.until_idle()
+        yield from self.until_sent()
+
+    def until_sent(self) -> Plan[None]:
+        yield from self.sends.until_answered()
+        yield from self.completions.until_done()
+
+    def detach(self) -> list[Any]:
+        """Close without waiting. Gives the calls that finish the job."""
+        if self.closed:
+            return []
+        self.closed = True
+        del self.connection.sessions[self.number]
+        self.take_uncommitted()
+        self.sends.fail(IllegalState("The session was closed."))
+        self.completions.close()
+        held, calls = self.receipts.held, []
+        for consumer in list(self.consumers.values()):
+            failed = [tag for tag, (_, holder, _) in held.items() if holder is consumer]
+            calls.append(consumer.detach(list(self.receipts.remove(failed))))
+        self.receipts.flush()
+        if held:
+            calls.append(self.receipts.give_back(self.receipts.remove_all(), None))
+        self.channel.emit(frames.CloseSession(self.number))
+        return calls
+
+    def check(self, destination: Destination) -> Plan[None]:
+        """Fail now, as a send to `destination` would later."""
+        yield from self.channel.ask(frames.Check, destination)
+        self.require_open()
+        if len(self._checked) >= 1000:
+            self._checked.clear()
+        self._checked.add(destination)
+
+    def resolve(self, destination: Destination | str) -> Destination:
+        self.require_open()
+        target = as_destination(destination)
+        if self.connection.settings.domain != "both" and target.kind != "name":
+            self._require_domain("topic" if isinstance(target, Topic | TemporaryTopic) else "queue")
+        return target
+
+    def take_uncommitted(self) -> list[Any]:
+        envelopes, self._uncommitted, self._uncommitted_bytes = self._uncommitted, [], 0
+        return envelopes
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise IllegalState("The session is closed.")
+        if self.channel.failure is not None:
+            self.channel.require_alive()
+
+    def refuse_own_callback(self, action: str, *, listeners: bool = True) -> None:
+        """Waiting for oneself would never end (LIFE-6, LIFE-10)."""
+        if listeners and self.listeners.is_calling():
+            raise IllegalState(f"A listener cannot {action}.")
+        if self.completions.is_calling():
+            raise IllegalState(f"A completion callback cannot {action}.")
+
+    def _deliver(self, destination: Destination, envelopes: list[Raw], size: int) -> Plan[None]:
+        if not self._buffered:
+            if self._must_wait_to_send(size):
+                yield from self._until_room()
+            error = yield from self.sends.wait(self.sends.submit(envelopes))
+            if error is not None:
+                raise error
+            return
+        self._require_fits(size)
+        if self.branches is not None:
+            self.branches.require_active()
+        if destination not in self._checked:
+            yield from self.check(destination)
+        limit = self.channel.welcome.max_frame_bytes - _FRAME_OVERHEAD
+        if self._uncommitted_bytes + size + len(self.receipts.held) * _BYTES_A_RECEIPT > limit:
+            raise ResourceAllocation(f"A transaction holds at most {limit} bytes: commit sooner.")
+        self._uncommitted += envelopes
+        self._uncommitted_bytes += size
+
+    def _must_wait_to_send(self, size: int) -> bool:
+        self._require_fits(size)
+        return self.sends.is_full()
+
+    def _until_room(self) -> Plan[None]:
+        yield from self.sends.until_room()
+        self.require_open()
+
+    def _require_fits(self, size: int) -> None:
+        welcome = self.channel.welcome
+        if size > welcome.max_frame_bytes - _FRAME_OVERHEAD:
+            raise MessageTooLarge(
+                f"The send has {size} bytes. The server accepts {welcome.max_message_bytes} in "
+                f"a message and {welcome.max_frame_bytes} in a batch."
+            )
+
+    def _before_ending_transaction(self, action: str) -> Plan[None]:
+        self.require_open()
+        if self.branches is not None:
+            raise TransactionInProgress(f"An XA session cannot {action} by itself: use session.xa.")
+        if self.container is not None and self.container.owns_transaction:
+            raise TransactionInProgress(
+                f"The worker manages this transaction, so a handler cannot {action}: return, "
+                "raise, or call set_rollback_only()."
+            )
+        if not self._buffered:
+            raise IllegalState(f'Only a session with ack="transacted" can {action}.')
+        self.refuse_own_callback(action, listeners=False)
+        yield from self.completions.until_done()
+        self.require_open()
+
+    def _require_domain(self, domain: str) -> None:
+        allowed = self.connection.settings.domain
+        if allowed not in ("both", domain):
+            raise IllegalState(f"A {allowed} connection factory cannot be used for {domain}s.")
+
+
+def _complete(
+    future: Any,
+    message: Message,
+    error: WaypostError | None,
+    on_completion: OnCompletion | None,
+    on_exception: OnException | None,
+) -> Any:
+    if error is None:
+        if not future.cancelled():
+            future.set_result(message)
+        return on_completion(message) if on_completion else None
+    if not future.cancelled():
+        future.set_exception(error)
+        future.exception()  # it is reported below, so asyncio need not do that too
+    if on_exception is not None:
+        return on_exception(message, error)
+    logger.warning("An asynchronous send to %s failed: %s", message.destination, error)
+    return None

@@ -1,0 +1,1 @@
+"""The blocking client. Import its names from `waypost`."""

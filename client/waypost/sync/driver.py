@@ -1,0 +1,198 @@
+"""Carries out plans by blocking the calling thread.
+
+One lock guards the core. A thread that has to wait reads the socket itself, on behalf of all,
+unless another already does; then it parks, and the reader wakes it or hands the socket over. So a
+lone caller never pays for a switch of threads. The keeper thread only reconnects, and reads
+twice a heart-beat if nobody else has.
+"""
+
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from waypost.core.connection import OnError
+from waypost.core.plans import Jobs, Plan, Signal
+from waypost.settings import Settings
+from waypost.transport.driver import Driver
+from waypost.transport.link import Link, dial
+
+T = TypeVar("T")
+
+_LONGEST_WAIT = 86_400.0  # the system calls take no arbitrary timeout
+
+
+class _Waiter:
+    __slots__ = ("driver", "gate", "thread", "woken")
+
+    def __init__(self, driver: "ThreadDriver") -> None:
+        self.driver = driver
+        self.thread = threading.get_ident()
+        self.woken = False
+        self.gate: threading.Lock | None = None
+
+    def wake(self) -> None:
+        self.woken = True
+        if self.gate is not None:
+            self.unpark()
+        elif self.driver._selecting and self.driver._reader is self:
+            self.driver._interrupt()
+
+    def unpark(self) -> None:
+        gate, self.gate = self.gate, None
+        if gate is not None:
+            gate.release()
+
+
+class ThreadDriver(Driver):
+    def __init__(self, settings: Settings, started: bool, on_error: OnError | None) -> None:
+        super().__init__(settings, started, on_error)
+        self._lock = threading.RLock()  # re-entrant, so that a signal handler may close
+        self._reader: _Waiter | None = None
+        self._selecting = self._finished = False
+        self._parked: list[_Waiter] = []
+        self._bell, self._bell_pull = socket.socketpair()
+        self._bell_pull.setblocking(False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._bell, selectors.EVENT_READ)
+        threading.Thread(target=self._keep, name="waypost-keeper", daemon=True).start()
+
+    def run(self, plan: Plan[T], *, may_read: bool = True) -> T:
+        with self._lock:
+            try:
+                while True:
+                    signal, deadline = next(plan)
+                    self._wait(signal, deadline, may_read)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            finally:
+                plan.close()
+                if self._channel.haste:
+                    self._write()
+
+    def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        with self._lock:
+            return function(*arguments)
+
+    def spawn(self, jobs: Jobs) -> None:
+        threading.Thread(target=self._serve, args=(jobs,), name="waypost-jobs", daemon=True).start()
+
+    def caller(self) -> object:
+        return threading.get_ident()
+
+    def future(self) -> Future[Any]:
+        return Future()
+
+    def hang_up(self, for_good: bool) -> None:
+        super().hang_up(for_good)
+        self._finished |= for_good
+        if self._finished and self._reader is None:
+            self._release_descriptors()
+
+    def _wait(self, signal: Signal, deadline: float | None, may_read: bool) -> None:
+        waiter = _Waiter(self)
+        wake = waiter.wake
+        signal.waiters.append(wake)
+        try:
+            while True:
+                if self._channel.haste:
+                    self._write()
+                timeout = _LONGEST_WAIT
+                if deadline is not None:
+                    timeout = min(timeout, deadline - time.monotonic())
+                if waiter.woken or timeout <= 0:
+                    return
+                reader = self._reader
+                # A reader in this very thread was interrupted by a signal handler: ours.
+                if may_read and self._link and (reader is None or reader.thread == waiter.thread):
+                    self._select(waiter, timeout)
+                else:
+                    self._park(waiter, timeout, may_read)
+        finally:
+            if not waiter.woken:
+                signal.forget(wake)
+            if self._parked and self._reader is None:
+                self._parked[0].unpark()
+
+    def _select(self, waiter: _Waiter, timeout: float) -> None:
+        outer, self._reader, self._selecting = self._reader, waiter, True
+        try:
+            self._lock.release()
+            events = self._selector.select(timeout)
+        finally:
+            self._lock.acquire()
+            self._reader, self._selecting = outer, outer is not None
+            if self._finished and outer is None:
+                self._release_descriptors()
+                events = []
+        for key, mask in events:
+            if key.fileobj is self._bell:
+                if outer is None:
+                    self._bell.recv(4096)
+                continue
+            if mask & selectors.EVENT_READ:
+                self._read()
+            if mask & selectors.EVENT_WRITE:
+                self._write()
+
+    def _park(self, waiter: _Waiter, timeout: float, may_read: bool) -> None:
+        gate = waiter.gate = threading.Lock()
+        gate.acquire()
+        if may_read:
+            self._parked.append(waiter)
+        try:
+            self._lock.release()
+            gate.acquire(timeout=timeout)
+        finally:
+            self._lock.acquire()
+            waiter.gate = None
+            if may_read:
+                self._parked.remove(waiter)
+
+    def _watch(self, link: Link, *, read: bool, write: bool) -> None:
+        if link.descriptor in self._selector.get_map():
+            self._selector.unregister(link.descriptor)
+        if read:
+            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if write else 0)
+            self._selector.register(link.descriptor, events)
+        if self._selecting:
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        try:
+            self._bell_pull.send(b"!")
+        except BlockingIOError:
+            return  # it is ringing already
+
+    def _release_descriptors(self) -> None:
+        self._selector.close()
+        self._bell.close()
+        self._bell_pull.close()
+
+    def _keep(self) -> None:
+        recovery = self.connection.recovery
+        while endpoint := self.run(recovery.next_endpoint()):
+            try:
+                link = dial(endpoint, self.connection.settings)
+            except (OSError, ValueError) as error:
+                self.call(self._lose, error)
+                continue
+            self.run(self._establish(link))
+            while self.run(recovery.tick(), may_read=False):
+                with self._lock:
+                    while self._reader is None and self._read():
+                        pass
+
+    def _serve(self, jobs: Jobs) -> None:
+        error: BaseException | None = None
+        while job := self.run(jobs.next(error)):
+            try:
+                result, error = job(), None
+                if hasattr(result, "cr_frame"):
+                    result.close()
+                    raise TypeError("A coroutine function needs a connection from waypost.aio.")
+            except BaseException as raised:
+                error = raised

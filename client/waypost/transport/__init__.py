@@ -1,0 +1,1 @@
+"""Sockets, for both clients: TCP or WebSocket, with or without TLS."""

@@ -1,0 +1,92 @@
+"""What the two drivers share: moving bytes between the core and its link."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from waypost.core.connection import Connection, OnError
+from waypost.core.plans import Jobs, Plan
+from waypost.errors import ConnectionLost
+from waypost.settings import Settings
+from waypost.transport import pacemaker
+from waypost.transport.link import Link
+
+T = TypeVar("T")
+
+
+class Driver(ABC):
+    """The core's `Host`. A subclass adds a way of waiting."""
+
+    def __init__(self, settings: Settings, started: bool, on_error: OnError | None) -> None:
+        self.connection = Connection(self, settings, started, on_error)
+        self._channel = self.connection.channel
+        self._link: Link | None = None
+
+    @abstractmethod
+    def run(self, plan: Plan[Any]) -> Any: ...
+
+    @abstractmethod
+    def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        """Make a call on the core that never waits."""
+
+    @abstractmethod
+    def spawn(self, jobs: Jobs) -> None: ...
+
+    @abstractmethod
+    def caller(self) -> object: ...
+
+    @abstractmethod
+    def future(self) -> Any: ...
+
+    @abstractmethod
+    def _watch(self, link: Link, *, read: bool, write: bool) -> None:
+        """Choose the events of the socket to wait for."""
+
+    def hang_up(self, for_good: bool) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            self._watch(link, read=False, write=False)
+            link.close()
+
+    def _establish(self, link: Link) -> Plan[None]:
+        if self._channel.failure is not None:  # closed while dialling
+            link.close()
+            return
+        self._link = link
+        self._watch(link, read=True, write=False)
+        yield from self.connection.recovery.establish()
+        if self._channel.ready:
+            pacemaker.keep_alive(link, self._channel.welcome.heartbeat_ms / 1000)
+
+    def _lose(self, error: Exception) -> None:
+        self._channel.lose(ConnectionLost(getattr(error, "strerror", None) or str(error)))
+
+    def _read(self) -> bool:
+        """Give the core what has arrived. False if there was nothing."""
+        if self._link is None:
+            return False
+        try:
+            data = self._link.read()
+        except OSError as error:
+            self._lose(error)
+            return False
+        if data is not None:
+            self._channel.feed(data)
+        return data is not None
+
+    def _write(self) -> None:
+        """Write the core's output, and whatever the socket did not take before."""
+        link, channel = self._link, self._channel
+        if link is None:
+            return
+        try:
+            congested = link.write(channel.take_output())
+        except OSError as error:
+            while self._read():  # the server may have said why
+                pass
+            if self._link is link:
+                self._lose(error)
+            return
+        if congested != channel.congested:
+            self._watch(link, read=True, write=congested)
+            self.connection.set_congested(congested)

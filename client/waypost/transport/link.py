@@ -1,0 +1,113 @@
+"""One non-blocking socket to the server."""
+
+import contextlib
+import socket
+import ssl
+import threading
+from typing import TYPE_CHECKING
+
+from waypost.frames import Heartbeat
+from waypost.framing import pack
+from waypost.settings import Settings, parse_endpoint
+
+if TYPE_CHECKING:
+    from waypost.transport.websocket import WebSocketLayer
+
+_READ_BYTES = 120_000  # below the size from which malloc maps memory for every read
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_HEARTBEAT = pack(Heartbeat())
+
+
+class Link:
+    """Reads and writes never wait, and raise OSError once the socket is dead.
+
+    The lock lets the pacemaker's thread write between a driver's calls.
+    """
+
+    def __init__(self, sock: socket.socket, websocket: "WebSocketLayer | None") -> None:
+        self.socket = sock
+        self.descriptor = sock.fileno()
+        self.closed = False
+        self._websocket = websocket
+        self._secure = isinstance(sock, ssl.SSLSocket)
+        self._unsent = bytearray()
+        self._quiet = False
+        self._lock = threading.RLock()
+
+    def read(self) -> bytes | None:
+        """What has arrived, or None if nothing has."""
+        with self._lock:
+            try:
+                data = self.socket.recv(_READ_BYTES)
+            except _WOULD_BLOCK:
+                return None
+            if not data:
+                raise ConnectionError("the server closed the connection")
+            if self._secure:  # TLS gives one record at a time; any error shows at the next read
+                with contextlib.suppress(OSError):
+                    while len(data) < _READ_BYTES and (more := self.socket.recv(_READ_BYTES)):
+                        data += more
+            if self._websocket is not None:
+                data = self._websocket.unwrap(data)
+                if answer := self._websocket.wrap(b""):
+                    self._unsent += answer
+                    with contextlib.suppress(OSError):
+                        self._send_unsent()
+            return data
+
+    def write(self, data: bytes) -> bool:
+        """Write whole frames, or nothing to go on with the last. True if some has to wait."""
+        with self._lock:
+            self._quiet = False
+            self._unsent += data if self._websocket is None else self._websocket.wrap(data)
+            self._send_unsent()
+            return bool(self._unsent)
+
+    def pulse(self) -> None:
+        """Send a heart-beat if nothing has been written since the last pulse."""
+        with self._lock, contextlib.suppress(OSError):  # the driver meets the same error
+            if self._quiet or self._unsent:
+                self.write(b"" if self._unsent else _HEARTBEAT)
+            self._quiet = True
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            self.socket.close()
+
+    def _send_unsent(self) -> None:
+        try:
+            while self._unsent:
+                del self._unsent[: self.socket.send(self._unsent)]
+        except _WOULD_BLOCK:
+            return
+
+
+def dial(url: str, settings: Settings) -> Link:
+    """Connect, and finish the TLS and WebSocket handshakes. This blocks, and raises OSError."""
+    endpoint = parse_endpoint(url)
+    sock = socket.create_connection((endpoint.host, endpoint.port), settings.connect_timeout)
+    try:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if endpoint.secure:
+            context = settings.ssl_context or ssl.create_default_context()
+            sock = context.wrap_socket(sock, server_hostname=endpoint.host)
+        websocket = _upgrade(sock, url) if endpoint.transport == "websocket" else None
+        sock.setblocking(False)
+    except BaseException:
+        sock.close()
+        raise
+    return Link(sock, websocket)
+
+
+def _upgrade(sock: socket.socket, url: str) -> "WebSocketLayer":
+    from waypost.transport.websocket import WebSocketLayer  # slow to import
+
+    websocket = WebSocketLayer(url)
+    sock.sendall(websocket.wrap(b""))
+    while not websocket.is_open:
+        data = sock.recv(_READ_BYTES)
+        if not data:
+            raise ConnectionError("the server closed the connection during the handshake")
+        websocket.unwrap(data)
+    return websocket

@@ -1,0 +1,1 @@
+"""Message-driven workers: functions that a container calls with each message."""

@@ -1,0 +1,77 @@
+"""Declaring handlers. Importing a module that declares them is all that registers them."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
+
+from waypost.destinations import Destination, as_destination
+from waypost.errors import IllegalArgument
+from waypost.message import Message
+from waypost.settings import check_count
+
+F = TypeVar("F", bound=Callable[[Message], Any])
+
+
+class HandlerOptions(TypedDict, total=False):
+    """The keywords of `message_driven`. `Handler` has their meanings and defaults."""
+
+    selector: str | None
+    concurrency: int
+    subscription: str | None
+    transaction: Literal["container", "self"]
+    prefetch: int
+    factory: str | None
+
+
+@dataclass(frozen=True)
+class Handler:
+    function: Callable[[Message], Any]
+    destination: Destination
+    selector: str | None = None
+    concurrency: int = 1  # sessions; one keeps the destination's order
+    subscription: str | None = None  # a shared durable subscription to a topic
+    transaction: Literal["container", "self"] = "container"
+    prefetch: int = 1  # for each session
+    factory: str | None = None  # a connection factory's bound name, instead of the worker's
+
+    def __post_init__(self) -> None:
+        check_count("concurrency", self.concurrency, 1)
+        check_count("prefetch", self.prefetch, 0)
+        if self.transaction not in ("container", "self"):
+            raise IllegalArgument(
+                f'transaction must be "container" or "self", not {self.transaction!r}.'
+            )
+
+    @property
+    def name(self) -> str:
+        return name_of(self.function)
+
+
+declared: list[Handler] = []
+
+# Each is entered around every call of a handler that is not a coroutine function.
+surroundings: list[Callable[[], AbstractContextManager[object]]] = []
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__name__)}"
+
+
+def message_driven(
+    destination: Destination | str, **options: Unpack[HandlerOptions]
+) -> Callable[[F], F]:
+    """Have `waypost worker` call the function, plain or async, with each message.
+
+    The receipt and all that the function sends through `message.session` commit when it returns,
+    and roll back when it raises or calls `message.session.set_rollback_only()`. With
+    `transaction="self"` it calls `message.session.commit()` itself. A returned value answers a
+    message that has a `reply_to`.
+    """
+    target = as_destination(destination)
+
+    def declare(function: F) -> F:
+        declared.append(Handler(function, target, **options))
+        return function
+
+    return declare
