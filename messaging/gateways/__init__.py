@@ -1,0 +1,1 @@
+"""The protocols. Each only translates to calls on the engine."""

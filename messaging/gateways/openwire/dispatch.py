@@ -1,0 +1,129 @@
+"""Envelopes, written as deliveries to a client's consumer."""
+
+import functools
+import struct
+
+from messaging.gateways.openwire.bodies import BARE, pack_body
+from messaging.gateways.openwire.identifiers import (
+    MESSAGE_ID,
+    PRODUCER_ID,
+    Id,
+    pack_destination,
+    pack_id,
+)
+from messaging.gateways.openwire.primitives import ABSENT, I32, I64, blob, pack_map, string
+from messaging.gateways.openwire.replies import command
+from waypost.bodies import decode_body
+from waypost.destinations import Destination, parse_destination
+from waypost.envelope import (
+    DEAD_ORIGIN,
+    DEAD_REASON,
+    GROUP_ID,
+    GROUP_SEQUENCE,
+    JAVA_OBJECT,
+    BodyType,
+    Envelope,
+)
+from waypost.errors import MessageFormat
+
+_MESSAGE_DISPATCH = 21
+_MESSAGE_ID = bytes([1, MESSAGE_ID])
+_NO_GROUP = ABSENT + I32.pack(0)
+_DELIVERY = struct.Struct(">?qb")
+_FRAME_START = struct.Struct(">iB5x")
+_MESSAGE_START = {kind: bytes([1, kind]) + bytes(5) + ABSENT for kind in range(BARE, BARE + 6)}
+
+
+class Dispatcher:
+    """Writes frames for one consumer, whose unchanging fields it encodes once."""
+
+    def __init__(self, consumer: Id, destination: Destination) -> None:
+        self._start = pack_id(consumer) + pack_destination(destination)
+
+    @staticmethod
+    def key(source: str, position: int) -> bytes:
+        """A message's identity on the wire, which acknowledgements echo.
+
+        A `failover:` client drops a message whose identity it has seen. So the identity is not the
+        message id, which a copy or a retry shares, but a place in a backlog. JMSMessageID travels
+        beside it as text.
+        """
+        return _producer(source) + I64.pack(position)
+
+    def message(
+        self,
+        envelope: Envelope,
+        key: bytes,
+        number: int,
+        redeliveries: int,
+        attachment: bytes = ABSENT,
+    ) -> bytes:
+        """A delivery. Raises MessageFormat if Java could not read the message."""
+        kind, content = pack_body(envelope)
+        origin, group, properties = ABSENT, _NO_GROUP, ABSENT
+        try:
+            if envelope.properties or envelope.foreign or envelope.content_type:
+                origin, group, properties = _properties(envelope)
+            fields = b"".join(
+                (
+                    self._start,
+                    _MESSAGE_START[kind],
+                    pack_destination(envelope.destination),
+                    ABSENT,
+                    origin,
+                    _MESSAGE_ID,
+                    string(envelope.id),
+                    key,
+                    I64.pack(number),
+                    ABSENT,
+                    group,
+                    string(envelope.correlation_id),
+                    _DELIVERY.pack(envelope.persistent, envelope.expires_ms, envelope.priority),
+                    pack_destination(envelope.reply_to),
+                    I64.pack(envelope.timestamp_ms),
+                    string(envelope.type),
+                    blob(content),
+                    properties,
+                    attachment,
+                    _ending(redeliveries, envelope.user),
+                )
+            )
+        except (struct.error, UnicodeError) as error:
+            raise MessageFormat(f"OpenWire cannot carry the message: {error}") from None
+        return _FRAME_START.pack(6 + len(fields), _MESSAGE_DISPATCH) + fields
+
+    def nothing(self) -> bytes:
+        """The end of a browse, or the answer to a pull that found no message."""
+        return command(_MESSAGE_DISPATCH, self._start + ABSENT + I32.pack(0))
+
+
+@functools.lru_cache(maxsize=1024)
+def _producer(source: str) -> bytes:
+    return pack_id(Id(PRODUCER_ID, source))
+
+
+@functools.lru_cache(maxsize=1024)
+def _ending(redeliveries: int, user: str | None) -> bytes:
+    """From the target consumer to the end of the message, then the dispatch's own counter."""
+    counter = I32.pack(redeliveries)
+    return bytes(2) + counter + bytes(1 + 8) + string(user) + bytes(3 + 16 + 1) + counter
+
+
+def _properties(envelope: Envelope) -> tuple[bytes, bytes, bytes]:
+    """The original destination, the group and the properties: Java keeps the first two apart."""
+    properties = decode_body(BodyType.MAP, envelope.foreign) | envelope.properties
+    if envelope.content_type not in (None, JAVA_OBJECT):
+        properties["content-type"] = envelope.content_type  # where ActiveMQ puts STOMP's
+    group = sequence = origin = None
+    if type(properties.get(GROUP_ID)) is str:
+        group = properties.pop(GROUP_ID)
+    if type(properties.get(GROUP_SEQUENCE)) is int:
+        sequence = properties.pop(GROUP_SEQUENCE)
+    if DEAD_ORIGIN in envelope.properties:
+        origin = parse_destination(properties[DEAD_ORIGIN])
+        properties["dlqDeliveryFailureCause"] = properties.get(DEAD_REASON)
+    return (
+        pack_destination(origin),
+        string(group) + I32.pack(sequence or 0),
+        blob(pack_map(properties) if properties else None),
+    )

@@ -1,0 +1,185 @@
+"""OpenWire's fields and typed values, in the loose encoding."""
+
+import array
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from waypost.errors import MessageFormat
+from waypost.values import Byte, Char, Float, Long, Short, type_name
+
+MAX_NESTING = 32
+MAX_VALUES = 250_000  # in one map or stream: each costs a Python object, and holds up the loop
+
+ABSENT = b"\0"
+
+I16, U16, I32, I64 = (struct.Struct(f">{code}") for code in "hHiq")
+
+_NULL, _STRING, _BYTES, _MAP, _LIST, _BIG_STRING = 0, 9, 10, 11, 12, 13
+_SCALARS: dict[str, tuple[int, struct.Struct, Any]] = {
+    "boolean": (1, struct.Struct(">?"), bool),
+    "byte": (2, struct.Struct(">b"), Byte),
+    "char": (3, U16, lambda unit: Char(chr(unit))),
+    "short": (4, I16, Short),
+    "int": (5, I32, int),
+    "long": (6, I64, Long),
+    "double": (7, struct.Struct(">d"), float),
+    "float": (8, struct.Struct(">f"), Float),
+}
+_SCALAR_TAGS = {tag: (layout, make) for tag, layout, make in _SCALARS.values()}
+
+# What reading past the end, or reading bad text, raises. Whoever starts a read catches these.
+MALFORMED = (struct.error, IndexError, ValueError)
+
+
+def from_java(data: bytes) -> str:
+    """Text from modified UTF-8, where NUL is two bytes and an emoji is two surrogates."""
+    if data.isascii():
+        return data.decode()
+    text = data.replace(b"\xc0\x80", b"\0").decode("utf-8", "surrogatepass")
+    if b"\xed" in data:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return text
+
+
+def to_java(text: str) -> bytes:
+    """Text as Java's modified UTF-8 readers take it. They accept a plain NUL."""
+    if not text.isascii():
+        units = array.array("H", text.encode("utf-16", "surrogatepass"))[1:]
+        if len(units) > len(text):
+            text = "".join(map(chr, units))
+    return text.encode("utf-8", "surrogatepass")
+
+
+class Reader:
+    """Reads fields in order. Raises one of MALFORMED if the bytes do not hold them."""
+
+    __slots__ = ("_values", "data", "position")
+
+    def __init__(self, data: bytes, position: int = 0) -> None:
+        self.data = data
+        self.position = position
+        self._values = 0
+
+    def byte(self) -> int:
+        """One unsigned byte, which also serves as a boolean and as a presence mark."""
+        self.position += 1
+        return self.data[self.position - 1]
+
+    def unpack(self, layout: struct.Struct) -> tuple[Any, ...]:
+        self.position += layout.size
+        return layout.unpack_from(self.data, self.position - layout.size)
+
+    def int32(self) -> int:
+        return self.unpack(I32)[0]  # type: ignore[no-any-return]
+
+    def int64(self) -> int:
+        return self.unpack(I64)[0]  # type: ignore[no-any-return]
+
+    def sized(self, length: struct.Struct) -> bytes:
+        """A length, then that many bytes."""
+        start = self.position + length.size
+        self.position = end = start + length.unpack_from(self.data, self.position)[0]
+        if not start <= end <= len(self.data):
+            raise ValueError("a field is longer than what holds it")
+        return self.data[start:end]
+
+    def string(self) -> str | None:
+        return from_java(self.sized(U16)) if self.byte() else None
+
+    def blob(self) -> bytes | None:
+        return self.sized(I32) if self.byte() else None
+
+    def object_type(self) -> int:
+        """The type code that opens a nested object, or 0 if it is absent."""
+        return self.byte() and self.byte()
+
+    def map(self, depth: int = 0) -> dict[str, Any]:
+        return {from_java(self.sized(U16)): self.value(depth) for _ in range(self.int32())}
+
+    def stream(self) -> list[Any]:
+        """Values up to the end of the data."""
+        values = []
+        while self.position < len(self.data):
+            values.append(self.value(0))
+        return values
+
+    def value(self, depth: int) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise MessageFormat(f"A map or stream may hold at most {MAX_VALUES} values.")
+        tag = self.byte()
+        if tag in (_STRING, _BIG_STRING):
+            return from_java(self.sized(U16 if tag == _STRING else I32))
+        if tag in _SCALAR_TAGS:
+            layout, make = _SCALAR_TAGS[tag]
+            return make(*self.unpack(layout))
+        if tag == _NULL:
+            return None
+        if tag == _BYTES:
+            return self.sized(I32)
+        _check_nesting(depth)
+        if tag == _MAP:
+            return self.map(depth + 1)
+        if tag == _LIST:
+            return [self.value(depth + 1) for _ in range(self.int32())]
+        raise ValueError(f"value type {tag} is unknown")
+
+
+def string(text: str | None) -> bytes:
+    """A field that may be absent."""
+    return ABSENT if text is None else b"\1" + _short_text(text)
+
+
+def blob(data: bytes | None) -> bytes:
+    """A field that may be absent."""
+    return ABSENT if data is None else b"\1" + I32.pack(len(data)) + data
+
+
+def pack_map(values: Mapping[str, Any], depth: int = 0) -> bytes:
+    """A map of properties, or a map body.
+
+    The client writes a map's string values as modified UTF-8 but reads them as standard UTF-8,
+    which is why ActiveMQ garbles an emoji there. We write what it reads.
+    """
+    entries = (_short_text(name) + _value(value, depth, False) for name, value in values.items())
+    return I32.pack(len(values)) + b"".join(entries)
+
+
+def pack_stream(values: Sequence[Any]) -> bytes:
+    """A stream body."""
+    return b"".join(_value(value, 0, True) for value in values)
+
+
+def _value(value: Any, depth: int, modified: bool) -> bytes:
+    if type(value) is str:
+        data = to_java(value) if modified else value.encode()
+        tag, length = (_STRING, I16) if len(data) < 1 << 15 else (_BIG_STRING, I32)
+        return bytes([tag]) + length.pack(len(data)) + data
+    if value is None:
+        return bytes([_NULL])
+    if type(value) is bytes:
+        return bytes([_BYTES]) + I32.pack(len(value)) + value
+    if type(value) is dict:
+        _check_nesting(depth)
+        return bytes([_MAP]) + pack_map(value, depth + 1)
+    if type(value) is list:
+        _check_nesting(depth)
+        items = b"".join(_value(item, depth + 1, modified) for item in value)
+        return bytes([_LIST]) + I32.pack(len(value)) + items
+    tag, layout, _ = _SCALARS[type_name(value)]
+    return bytes([tag]) + layout.pack(ord(value) if type(value) is Char else value)
+
+
+def _short_text(text: object) -> bytes:
+    if not isinstance(text, str):
+        raise MessageFormat("A map's keys must be strings.")
+    data = to_java(text)
+    if len(data) > 0xFFFF:
+        raise MessageFormat(f"OpenWire cannot carry a name or header of {len(data)} bytes.")
+    return U16.pack(len(data)) + data
+
+
+def _check_nesting(depth: int) -> None:
+    if depth >= MAX_NESTING:
+        raise MessageFormat(f"Maps and lists may nest at most {MAX_NESTING} deep.")

@@ -1,0 +1,136 @@
+"""SEND frames to envelopes, and envelopes to the headers and body of MESSAGE frames."""
+
+from typing import Any
+
+import msgspec
+
+from messaging.gateways.activemq import apply_schedule, now_ms
+from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.frames import Frame
+from waypost.bodies import decode_body, encode_body, encode_object
+from waypost.conversions import convert, to_string
+from waypost.destinations import parse_destination
+from waypost.envelope import DEAD_ORIGIN, GROUP_SEQUENCE, JSON, BodyType, Envelope
+from waypost.errors import MessageFormat, UnsupportedOperation
+
+_TYPE = "amq-msg-type"
+_STRUCTURED = {BodyType.MAP: "map", BodyType.STREAM: "stream"}
+
+# Headers with a meaning of their own. None becomes a property, and no property poses as one.
+_RESERVED = frozenset(
+    {
+        _TYPE, "ack", "browser", "content-length", "content-type", "correlation-id", "destination",
+        "expires", "JMSXDeliveryCount", "JMSXUserID", "message-id", "original-destination",
+        "persistent", "priority", "receipt", "redelivered", "reply-to", "subscription",
+        "timestamp", "transaction", "type",
+    }
+)  # fmt: skip
+
+
+def refuse_transformation(frame: Frame) -> None:
+    """ActiveMQ's transformations are XStream's, which builds objects from what a client sends."""
+    if frame.headers.get("transformation", "jms-byte") != "jms-byte":
+        raise UnsupportedOperation(
+            f"Waypost does not support transformation; maps travel as JSON, with {_TYPE}:map."
+        )
+
+
+def read_message(frame: Frame, message_id: str, addresses: Addresses) -> Envelope:
+    """The message that a SEND frame holds. It is persistent unless it says otherwise."""
+    refuse_transformation(frame)
+    headers = frame.headers
+    properties: dict[str, Any] = {
+        name: value for name, value in headers.items() if name not in _RESERVED
+    }
+    if GROUP_SEQUENCE in properties:
+        properties[GROUP_SEQUENCE] = convert(properties[GROUP_SEQUENCE], "int")
+    body_type, body, content_type = _read_body(frame)
+    envelope = Envelope(
+        id=message_id,
+        destination=addresses.read(frame.required("destination")),
+        timestamp_ms=now_ms(),
+        body_type=body_type,
+        body=body,
+        properties=properties,
+        persistent=frame.flag("persistent", default=True),
+        priority=frame.number("priority", 4),
+        expires_ms=frame.number("expires", 0),
+        correlation_id=headers.get("correlation-id"),
+        reply_to=addresses.read(headers["reply-to"]) if headers.get("reply-to") else None,
+        type=headers.get("type"),
+        content_type=content_type,
+    )
+    apply_schedule(envelope)
+    return envelope
+
+
+def write_message(
+    envelope: Envelope, count: int, addresses: Addresses
+) -> tuple[dict[str, str], bytes]:
+    """Headers and body for the `count`th delivery. Raises MessageFormat for a malformed body."""
+    properties = envelope.properties
+    origin = properties.get(DEAD_ORIGIN)
+    body, body_headers = _write_body(envelope)
+    headers = {
+        "destination": addresses.write(envelope.destination),
+        "message-id": envelope.id,
+        "timestamp": envelope.timestamp_ms,
+        "expires": envelope.expires_ms,
+        "priority": envelope.priority,
+        "persistent": envelope.persistent or None,
+        "redelivered": count > 1 or None,
+        "JMSXDeliveryCount": count,
+        "JMSXUserID": envelope.user,
+        "correlation-id": envelope.correlation_id,
+        "reply-to": envelope.reply_to and addresses.write(envelope.reply_to),
+        "type": envelope.type,
+        "original-destination": origin and addresses.write(parse_destination(origin)),
+        "content-type": envelope.content_type or properties.get("content-type"),
+        **body_headers,
+        **{name: value for name, value in properties.items() if name and name not in _RESERVED},
+    }
+    return {name: to_string(value) for name, value in headers.items() if value is not None}, body
+
+
+def _read_body(frame: Frame) -> tuple[BodyType, bytes | None, str | None]:
+    content_type = frame.headers.get("content-type")
+    kind = frame.headers.get(_TYPE, "bytes" if "content-length" in frame.headers else "text")
+    if kind == "bytes":
+        return BodyType.BYTES, frame.body, content_type
+    if kind not in ("text", "map", "stream", "object"):
+        raise MessageFormat(f"{_TYPE} must be text, bytes, map, stream or object.")
+    try:
+        text = frame.body.decode()
+        if kind == "text":
+            return BodyType.TEXT, frame.body, content_type
+        value = msgspec.json.decode(text)
+    except UnicodeDecodeError:
+        raise MessageFormat("The text is not UTF-8. To send bytes, give content-length.") from None
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise MessageFormat(f"The body of a {kind} message must be JSON: {error}") from None
+    if kind == "object":
+        return BodyType.OBJECT, frame.body, JSON
+    encoded = encode_body(value)
+    if _STRUCTURED.get(encoded[0]) != kind:
+        shape = "object" if kind == "map" else "array"
+        raise MessageFormat(f"The body of a {kind} message must be a flat JSON {shape}.")
+    return encoded
+
+
+def _write_body(envelope: Envelope) -> tuple[bytes, dict[str, Any]]:
+    """As in ActiveMQ, bytes have a content-length and text has none, unless it needs one."""
+    body_type, body = envelope.body_type, envelope.body or b""
+    if body_type is BodyType.NONE:
+        return b"", {}
+    if body_type in _STRUCTURED:
+        headers = {_TYPE: _STRUCTURED[body_type], "content-type": JSON}
+        return encode_object(decode_body(body_type, body)), headers
+    if body_type is BodyType.OBJECT and envelope.content_type == JSON:
+        kind = "object"
+    elif body_type is BodyType.TEXT:
+        kind = "text"
+    else:
+        return body, {"content-length": len(body)}
+    if 0 in body:
+        return body, {_TYPE: kind, "content-length": len(body)}
+    return body, {} if kind == "text" else {_TYPE: kind}

@@ -1,0 +1,1 @@
+"""OpenWire, STOMP and JNDI, through the clients that people use."""

@@ -1,0 +1,154 @@
+"""Feeds mutated conversations to a codec, outside CI:
+
+    python -m tests.protocols.fuzz openwire --seconds 600
+
+Any input must give commands or a Waypost error, the same ones however its bytes are cut. A message
+that is accepted must be storable, and must be deliverable over both protocols or refused there
+with MessageFormat. Inputs that reach a new outcome are kept and mutated further.
+"""
+
+import argparse
+import contextlib
+import itertools
+import random
+import re
+import time
+
+import msgspec
+
+from messaging.gateways.openwire import decoder as openwire
+from messaging.gateways.openwire.dispatch import Dispatcher
+from messaging.gateways.openwire.identifiers import CONSUMER_ID, Id
+from messaging.gateways.openwire.messages import Message
+from messaging.gateways.stomp import frames as stomp
+from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.messages import read_message, write_message
+from tests.protocols import wire
+from waypost.envelope import Envelope, decode, encode
+from waypost.errors import MessageFormat, WaypostError
+
+SAMPLES = {"openwire": wire.openwire_samples, "stomp": wire.stomp_samples}
+
+_LIMIT = 2000
+_TOKENS = [
+    *(bytes([byte]) for byte in b'\0\1\x0b\x0c\x7f\x80\xff\n\r:\\,[{"-9'),
+    b"\x7f\xff\xff\xff",
+    b"\xff\xff\xff\xff",
+    b"\xed\xa0\x80",
+    b"\\ud800",
+    b"9" * 30,
+    b"\x0c\0\0\0\1" * 40,
+    b"[" * 1500,
+    b"\ncontent-length:",
+]
+_DISPATCHER = Dispatcher(Id(CONSUMER_ID, "c"), wire.QUEUE)
+
+
+def mutate(rng, data, others):
+    """A few random edits: overwritten, inserted, dropped or borrowed bytes."""
+    data = bytearray(data)
+    for _ in range(rng.choice((1, 1, 2, 3, 8))):
+        at, other = rng.randrange(len(data) + 1), rng.choice(others)
+        borrowed = other[rng.randrange(len(other) + 1) :][: rng.randrange(60)]
+        piece = rng.choice((rng.choice(_TOKENS), rng.randbytes(1), borrowed, b""))
+        data[at : at + rng.choice((len(piece), len(piece), 0, rng.randrange(8)))] = piece
+    return bytes(data)
+
+
+def mutate_frame(rng, protocol, frame, others):
+    """Most OpenWire mutants get a true length, or they would never pass the framing."""
+    if protocol == "openwire" and rng.random() < 0.9:
+        data = mutate(rng, frame[4:], others)
+        return len(data).to_bytes(4) + data
+    return mutate(rng, frame, others)
+
+
+def _openwire(chunks, _version):
+    decoder = openwire.Decoder(_LIMIT)
+    for chunk in chunks:
+        decoder.feed(chunk)
+        for command in decoder:
+            yield command.content if isinstance(command, Message) else command
+
+
+def _stomp(chunks, version):
+    decoder, addresses = stomp.Decoder(_LIMIT), Addresses("c", lambda _: None)
+    decoder.version = version
+    for chunk in chunks:
+        decoder.feed(chunk)
+        for frame in decoder:
+            yield read_message(frame, "ID:1", addresses) if frame.command == "SEND" else frame
+
+
+def _deliver(envelope, version):
+    stored = decode(encode(envelope))
+    with contextlib.suppress(MessageFormat):
+        _DISPATCHER.message(stored, Dispatcher.key("lane", 1), 1, 0)
+    with contextlib.suppress(MessageFormat):
+        headers, body = write_message(stored, 1, Addresses("c", lambda _: None))
+        decoder = stomp.Decoder(1 << 24)
+        decoder.version = version
+        decoder.feed(stomp.pack("MESSAGE", headers, body, version=version))
+        (frame,) = decoder
+        assert frame.body == body, "a message broke out of its STOMP frame"
+        assert len(frame.headers) <= len(headers), "text became a header"
+
+
+def outcome(protocol, chunks, version="1.2"):
+    """What the codec makes of a stream, as comparable text."""
+    results = []
+    try:
+        for result in {"openwire": _openwire, "stomp": _stomp}[protocol](chunks, version):
+            if isinstance(result, Envelope):
+                _deliver(result, version)
+                result = msgspec.structs.replace(result, timestamp_ms=0, deliver_ms=0)
+            results.append(repr(result))
+    except WaypostError as error:
+        results.append(repr(error))
+    return results
+
+
+def _kind(result):
+    """A result without its particulars: its class, then its wording if an error, else its size."""
+    name, _, details = result.partition("(")
+    if details.startswith(("'", '"')):
+        return name, *re.findall(r"(?<= )[a-z]{2,12}(?= )", details)
+    return name, len(details) // 25
+
+
+def fuzz(protocol, seed, rounds):
+    """Try one input for each item of `rounds`. Gives the inputs tried and the outcomes seen."""
+    rng, corpus, seen, tried = random.Random(seed), SAMPLES[protocol](), set(), 0
+    for _ in rounds:
+        mutant = mutate_frame(rng, protocol, rng.choice(corpus), corpus)
+        data, version = rng.choice(corpus) + mutant + rng.choice(corpus), rng.choice(stomp.VERSIONS)
+        cuts = [0, *sorted(rng.choices(range(len(data) + 1), k=rng.randrange(1, 6))), len(data)]
+        try:
+            whole = outcome(protocol, [data], version)
+            assert whole == outcome(
+                protocol, [data[a:b] for a, b in itertools.pairwise(cuts)], version
+            )
+        except Exception as error:
+            error.add_note(f"seed {seed}, version {version}, cuts {cuts}, input {data!r}")
+            raise
+        kind = _kind("".join(whole[1:2]))
+        if kind not in seen and len(corpus) < 5000 and len(mutant) < 2 * _LIMIT:
+            seen.add(kind)
+            corpus.append(mutant)
+        tried += 1
+    return tried, len(seen)
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Fuzz a protocol codec.")
+    parser.add_argument("protocol", choices=SAMPLES)
+    parser.add_argument("--seconds", type=float, default=600, help="of processor time")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    rounds = iter(lambda: time.process_time() < options.seconds, False)
+    tried, outcomes = fuzz(options.protocol, options.seed, rounds)
+    print(f"{options.protocol}: {tried} inputs, {outcomes} kinds of outcome, no failure")
+
+
+if __name__ == "__main__":
+    main()

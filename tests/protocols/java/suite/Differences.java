@@ -1,0 +1,157 @@
+package suite;
+
+import static org.junit.Assert.*;
+
+import java.util.List;
+import java.util.concurrent.*;
+import javax.jms.*;
+import org.apache.activemq.ActiveMQConnection;
+import org.apache.activemq.ActiveMQConnectionFactory;
+import org.apache.activemq.ActiveMQSession;
+import org.apache.activemq.command.ActiveMQQueue;
+import org.junit.Test;
+import org.junit.function.ThrowingRunnable;
+
+/** Each of these fails on ActiveMQ with its default settings, and is in docs/migration.md. */
+public class Differences extends Fixture {
+    private static void refused(String named, ThrowingRunnable call) {
+        String reason = assertThrows(JMSException.class, call).getMessage();
+        assertTrue(reason, reason.contains(named));
+    }
+
+    /** LIFE-1 */
+    @Test
+    public void aLoginIsNeeded() throws Exception {
+        ConnectionFactory factory = new ActiveMQConnectionFactory(URL);
+        assertThrows(JMSSecurityException.class, () -> factory.createConnection(name, "?").start());
+    }
+
+    /** MSG-7 */
+    @Test
+    public void theSenderIsNamed() throws Exception {
+        sendWith(queue, "a", "JMSXUserID", "someone else");
+        assertEquals(USER, next(plain().createConsumer(queue)).getStringProperty("JMSXUserID"));
+    }
+
+    @Test
+    public void anEmojiSurvivesInAProperty() throws Exception {
+        sendWith(queue, "a", "p", Messages.AWKWARD);
+        assertEquals(Messages.AWKWARD, next(plain().createConsumer(queue)).getStringProperty("p"));
+    }
+
+    /** MSG-3 */
+    @Test
+    public void everyMessageHasATimestamp() throws Exception {
+        send(session(AUTO, "disableTimeStampsByDefault=true"), queue, "a");
+        assertNotEquals(0, next(plain().createConsumer(queue)).getJMSTimestamp());
+    }
+
+    /** QUEUE-4 */
+    @Test
+    public void priorityIsStrict() throws Exception {
+        for (int priority : List.of(1, 9)) {
+            Message message = plain().createTextMessage("" + priority);
+            plain().createProducer(queue).send(message, DeliveryMode.PERSISTENT, priority, 0);
+        }
+        expect(plain().createConsumer(queue), "9", "1");
+    }
+
+    /** SEL-11 */
+    @Test
+    public void integerDivisionTruncates() throws Exception {
+        sendWith(queue, "a", "n", 7);
+        assertEquals(List.of("a"), browse(queue, "n / 2 = 3"));
+    }
+
+    /** EXT-6, EXT-7 */
+    @Test
+    public void eachQueueHasItsOwnDeadLetters() throws Exception {
+        Session session = session(TRANSACTED, "redeliveryPolicy.maximumRedeliveries=1");
+        MessageConsumer consumer = session.createConsumer(queue);
+        Message sent = plain().createTextMessage("bad");
+        plain().createProducer(queue).send(sent, DeliveryMode.NON_PERSISTENT, 4, 0);
+        for (int attempt = 0; attempt < 2; attempt++) {
+            expect(consumer, "bad");
+            session.rollback();
+        }
+        Queue deadLetters = plain().createQueue("DLQ." + queue.getQueueName());
+        Message dead = expect(plain().createConsumer(deadLetters), "bad");
+        assertEquals(sent.getJMSMessageID(), dead.getJMSMessageID());
+        assertEquals(queue, ((org.apache.activemq.command.Message) dead).getOriginalDestination());
+        assertTrue(dead.getStringProperty("dlqDeliveryFailureCause").contains("redelivery policy"));
+    }
+
+    /** EXT-9 */
+    @Test
+    public void expiredMessagesHaveTheirOwnQueue() throws Exception {
+        plain().createProducer(queue).send(plain().createTextMessage("a"), DeliveryMode.PERSISTENT, 4, 50);
+        session(AUTO).createConsumer(queue).receive(1);
+        MessageConsumer expired =
+                plain().createConsumer(plain().createQueue("EXPIRED." + queue.getQueueName()));
+        expect(expired, "a");
+    }
+
+    /** EXT-10 */
+    @Test
+    public void duplicateIdsAreHonoured() throws Exception {
+        sendWith(queue, "a", "_AMQ_DUPL_ID", "1");
+        sendWith(queue, "again", "_AMQ_DUPL_ID", "1");
+        expectOnly(queue, "a");
+    }
+
+    @Test
+    public void schedulesDoNotRepeat() throws Exception {
+        refused("AMQ_SCHEDULED_REPEAT", () -> sendWith(queue, "a", "AMQ_SCHEDULED_REPEAT", 2));
+        refused("AMQ_SCHEDULED_CRON", () -> sendWith(queue, "a", "AMQ_SCHEDULED_CRON", "0 * * * *"));
+    }
+
+    @Test
+    public void noBlobMessages() throws Exception {
+        Message blob = ((ActiveMQSession) plain()).createBlobMessage(new java.net.URL("file:/none"));
+        refused("BlobMessage", () -> plain().createProducer(queue).send(blob));
+    }
+
+    @Test
+    public void noOtherAdvisories() throws Exception {
+        Topic advisory = plain().createTopic("ActiveMQ.Advisory.Connection");
+        refused("ActiveMQ.Advisory.Connection", () -> plain().createConsumer(advisory));
+    }
+
+    @Test
+    public void noConsumerPriority() throws Exception {
+        Queue preferred = plain().createQueue(queue.getQueueName() + "?consumer.priority=5");
+        refused("consumer.priority", () -> plain().createConsumer(preferred));
+    }
+
+    @Test
+    public void noDestroyDestination() throws Exception {
+        send(queue, "a");
+        ActiveMQConnection connection = (ActiveMQConnection) connect();
+        refused("destroyDestination", () -> connection.destroyDestination((ActiveMQQueue) queue));
+    }
+
+    /** EXT-5 */
+    @Test
+    public void noSendingToAWildcard() throws Exception {
+        Topic wildcard = plain().createTopic(name + ".>");
+        assertThrows(InvalidDestinationException.class, () -> send(wildcard, "a"));
+    }
+
+    /** The connection outlives the refusal, and the transaction does not commit a part. TX-5 */
+    @Test
+    public void oversizedMessagesAreRefused() throws Exception {
+        String huge = "x".repeat(40 * 1024 * 1024);
+        assertThrows(ResourceAllocationException.class, () -> send(queue, huge));
+        Session compressing = session(AUTO, "useCompression=true");
+        assertThrows(ResourceAllocationException.class, () -> send(compressing, queue, huge));
+
+        Connection connection = connect();
+        BlockingQueue<JMSException> heard = new LinkedBlockingQueue<>();
+        connection.setExceptionListener(heard::add);
+        Session session = connection.createSession(true, TRANSACTED);
+        send(session, queue, "small", huge);
+        assertThrows(TransactionRolledBackException.class, session::commit);
+        assertTrue(next(heard).getMessage().contains("limit"));
+        expectOnly(queue);
+    }
+}

@@ -1,0 +1,205 @@
+package suite;
+
+import static org.junit.Assert.*;
+
+import java.util.*;
+import java.util.concurrent.*;
+import javax.jms.*;
+import javax.jms.Queue;
+import org.apache.activemq.ActiveMQConnection;
+import org.junit.Test;
+
+public class Queues extends Fixture {
+    /** QUEUE-2, SEL-1, SEL-4 */
+    @Test
+    public void selectors() throws Exception {
+        sendWith(queue, "red", "size", 1);
+        sendWith(queue, "blue", "size", 9L);
+        sendWith(queue, "grouped", "JMSXGroupID", "g");
+        expect(plain().createConsumer(queue, "size > 5 AND JMSPriority = 4"), "blue");
+        expect(plain().createConsumer(queue, "JMSXGroupID = 'g'"), "grouped");
+        expect(plain().createConsumer(queue), "red");
+        assertThrows(InvalidSelectorException.class, () -> plain().createConsumer(queue, "a = "));
+    }
+
+    /** BROWSE-1 */
+    @Test
+    public void browsing() throws Exception {
+        Session batch = session(TRANSACTED);
+        send(batch, queue, numbers(350));
+        batch.commit();
+        sendWith(queue, "marked", "mark", true);
+        assertEquals(351, browse(queue, null).size());
+        assertEquals(List.of("marked"), browse(queue, "mark"));
+        assertEquals(List.of(), browse(queue, "mark = FALSE"));
+        for (String prefetch : List.of("0", "3")) {
+            Enumeration<?> all =
+                    session(AUTO, "prefetchPolicy.all=" + prefetch).createBrowser(queue).getEnumeration();
+            for (String text : numbers(10)) {
+                assertTrue(all.hasMoreElements());
+                assertEquals(text, text((Message) all.nextElement()));
+            }
+        }
+        assertFalse(expect(plain().createConsumer(queue), numbers(350)).getJMSRedelivered());
+    }
+
+    /** EXT-13, QUEUE-9 */
+    @Test
+    public void prefetchZeroPulls() throws Exception {
+        MessageConsumer consumer = session(AUTO, "prefetchPolicy.all=0").createConsumer(queue);
+        assertNull(consumer.receiveNoWait());
+        assertNull(consumer.receive(50));
+        send(queue, "a", "b", "c");
+        expect(consumer, "a");
+        expect(session(AUTO, "prefetchPolicy.all=0").createConsumer(queue), "b");
+        assertEquals("c", text(consumer.receiveNoWait()));
+        FutureTask<Message> waiting = new FutureTask<>(consumer::receive);
+        new Thread(waiting).start();
+        send(queue, "d");
+        assertEquals("d", text(waiting.get()));
+    }
+
+    /** EXT-13 */
+    @Test
+    public void prefetchLeavesTheRestToOthers() throws Exception {
+        session(AUTO, "prefetchPolicy.all=2").createConsumer(queue);
+        send(queue, "a", "b", "c");
+        expect(session(AUTO, "prefetchPolicy.all=0").createConsumer(queue), "c");
+    }
+
+    /** EXT-2 */
+    @Test
+    public void groupsStickToOneConsumer() throws Exception {
+        BlockingQueue<List<Object>> seen = new LinkedBlockingQueue<>();
+        for (int consumer : List.of(0, 1)) {
+            session(AUTO).createConsumer(queue).setMessageListener(message ->
+                    seen.add(List.of(((org.apache.activemq.command.Message) message).getGroupID(), consumer)));
+        }
+        Set<List<Object>> pairs = new HashSet<>();
+        for (int n = 0; n < 15; n++) {
+            sendWith(queue, "" + n, "JMSXGroupID", "g" + n % 3);
+            pairs.add(next(seen));
+        }
+        assertEquals(3, pairs.size());
+    }
+
+    /** EXT-1 */
+    @Test
+    public void exclusiveConsumer() throws Exception {
+        Queue exclusive = plain().createQueue(queue.getQueueName() + "?consumer.exclusive=true");
+        Connection first = connect();
+        MessageConsumer active = first.createSession(false, AUTO).createConsumer(exclusive);
+        MessageConsumer standby = session(AUTO).createConsumer(exclusive);
+        send(queue, "a", "b", "c", "d");
+        expect(active, "a", "b", "c");
+        first.close();
+        expect(standby, "d");
+    }
+
+    /** QUEUE-7 */
+    @Test
+    public void scheduledDelay() throws Exception {
+        MessageConsumer consumer = session(AUTO).createConsumer(queue);
+        long start = System.currentTimeMillis();
+        sendWith(queue, "later", "AMQ_SCHEDULED_DELAY", 1000L);
+        assertFalse(expect(consumer, "later").propertyExists("AMQ_SCHEDULED_DELAY"));
+        // ActiveMQ rounds the time down to half a second.
+        assertTrue(System.currentTimeMillis() - start >= 500);
+    }
+
+    /** QUEUE-6 */
+    @Test
+    public void expiredMessagesAreNotDelivered() throws Throwable {
+        MessageConsumer consumer = session(AUTO, "prefetchPolicy.all=1").createConsumer(queue);
+        Message message = plain().createTextMessage("stale");
+        plain().createProducer(queue).send(message, DeliveryMode.PERSISTENT, 4, 200);
+        send(queue, "fresh");
+        eventually(() -> assertTrue(System.currentTimeMillis() > message.getJMSExpiration()));
+        expect(consumer, "fresh");
+    }
+
+    /** EXT-14 */
+    @Test
+    public void composites() throws Exception {
+        Queue other = plain().createQueue(name + ".other");
+        MessageConsumer subscriber = plain().createConsumer(topic);
+        String both = queue.getQueueName() + "," + other.getQueueName();
+        send(plain().createQueue(both + ",topic://" + topic.getTopicName()), "all");
+        expect(subscriber, "all");
+        expectOnly(queue, "all");
+        expectOnly(other, "all");
+
+        Connection connection = connect();
+        Session session = connection.createSession(false, CLIENT);
+        MessageConsumer consumer = session.createConsumer(session.createQueue(both));
+        send(queue, "a");
+        expect(consumer, "a");
+        send(other, "b");
+        expect(consumer, "b").acknowledge();
+        connection.close();
+        expectOnly(queue);
+        expectOnly(other);
+    }
+
+    @Test
+    public void producerWindow() throws Exception {
+        Session session = session(AUTO, "useAsyncSend=true", "producerWindowSize=3000");
+        send(session, queue, numbers(50));
+        expect(plain().createConsumer(queue), numbers(50));
+    }
+
+    @Test
+    public void closingWaitsForAsynchronousSends() throws Exception {
+        Connection connection = connect("useAsyncSend=true");
+        send(connection.createSession(false, AUTO), queue, numbers(200));
+        connection.close();
+        expectOnly(queue, numbers(200));
+    }
+
+    /** Either side drops a peer that is silent for the agreed time. */
+    @Test
+    public void keepAlives() throws Exception {
+        Connection connection = connectTo(URL, "clientID=" + name
+                + "&wireFormat.maxInactivityDuration=1500&wireFormat.maxInactivityDurationInitalDelay=2000");
+        MessageConsumer consumer = connection.createSession(false, AUTO).createConsumer(queue);
+        assertNull(consumer.receive(5500));
+        assertFalse(((ActiveMQConnection) connection).isTransportFailed());
+        send(queue, "a");
+        expect(consumer, "a");
+    }
+
+    @Test
+    public void connectionConsumerWithASessionPool() throws Throwable {
+        Connection connection = connect();
+        BlockingQueue<ServerSession> idle = new LinkedBlockingQueue<>();
+        Set<String> seen = ConcurrentHashMap.newKeySet();
+        for (int n = 0; n < 3; n++) {
+            Session session = connection.createSession(false, AUTO);
+            session.setMessageListener(message -> seen.add(message.toString()));
+            idle.add(new ServerSession() {
+                public Session getSession() {
+                    return session;
+                }
+
+                public void start() {
+                    new Thread(() -> {
+                        session.run();
+                        idle.add(this);
+                    }).start();
+                }
+            });
+        }
+        ServerSessionPool pool = () -> {
+            try {
+                return idle.take();
+            } catch (InterruptedException interrupted) {
+                throw new JMSException("interrupted");
+            }
+        };
+        connection.createConnectionConsumer(queue, null, pool, 2);
+        send(queue, numbers(30));
+        eventually(() -> assertEquals(List.of(30, 3), List.of(seen.size(), idle.size())));
+        connection.close();
+        expectOnly(queue);
+    }
+}

@@ -1,0 +1,81 @@
+package suite;
+
+import static javax.transaction.xa.XAResource.*;
+import static org.junit.Assert.*;
+
+import java.util.*;
+import java.util.concurrent.*;
+import javax.jms.*;
+import javax.jms.Queue;
+import javax.transaction.xa.*;
+import org.junit.Test;
+
+/** Prints RESTART, and expects a line on standard input once the broker was killed and is back. */
+public class Restart extends Fixture {
+    private static final int COUNT = 400;
+
+    /** QUEUE-5, TOPIC-3, EXT-23, XA-7, XA-8 */
+    @Test
+    public void failoverAndPreparedBranches() throws Throwable {
+        Map<String, Queue> branches = new HashMap<>();
+        for (String outcome : List.of("commit", "rollback")) {
+            Queue own = plain().createQueue(name + "." + outcome);
+            send(own, "in");
+            Xid xid = Xa.xid(name + outcome);
+            assertEquals(XA_OK, Xa.work(xaSession(), own, xid).prepare(xid));
+            branches.put(outcome, own);
+        }
+
+        String failover = "failover:(" + URL + ")";
+        String quickly = "&maxReconnectDelay=100";
+        Connection receiver = connectTo(failover, "clientID=" + name + quickly);
+        List<String> seen = new CopyOnWriteArrayList<>();
+        receiver.createSession(false, AUTO).createConsumer(queue).setMessageListener(
+                message -> seen.add(message.toString().replaceAll(".*text = (\\d+).*", "$1")));
+        Session session = receiver.createSession(false, AUTO);
+        MessageConsumer durable = session.createDurableSubscriber(topic, "s");
+        TemporaryQueue temporary = session.createTemporaryQueue();
+        MessageConsumer replies = session.createConsumer(temporary);
+
+        Connection sender = connectTo(failover, "clientID=s" + name + quickly);
+        Session open = sender.createSession(true, TRANSACTED);
+        open.createProducer(topic).send(open.createTextMessage("replayed"));
+        Session stream = sender.createSession(false, AUTO);
+        MessageProducer producer = stream.createProducer(queue);
+        List<String> sent = new ArrayList<>();
+        for (int afterwards = 0; afterwards < COUNT; afterwards += Math.min(System.in.available(), 1)) {
+            if (sent.size() == COUNT) {
+                System.out.println("RESTART");
+            }
+            producer.send(stream.createTextMessage("" + sent.size()));
+            sent.add("" + sent.size());
+        }
+        eventually(() -> assertTrue(seen.contains(sent.get(sent.size() - 1))));
+        eventually(() -> assertEquals(sent.size(), seen.size()));
+        assertEquals(new HashSet<>(sent), new HashSet<>(seen));
+        open.commit();
+        expect(durable, "replayed");
+        eventually(() -> send(stream, temporary, "back"));
+        expect(replies, "back");
+
+        XAResource resource = xaSession().getXAResource();
+        Set<Xid> inDoubt = Set.of(resource.recover(TMSTARTRSCAN));
+        assertEquals(Set.of(Xa.xid(name + "commit"), Xa.xid(name + "rollback")), inDoubt);
+        Session fresh = session(AUTO);
+        Map<String, MessageConsumer> consumers = new HashMap<>();
+        for (String outcome : branches.keySet()) {
+            consumers.put(outcome, fresh.createConsumer(branches.get(outcome)));
+            send(fresh, branches.get(outcome), "all else is hidden");
+            expect(consumers.get(outcome), "all else is hidden");
+        }
+        resource.commit(Xa.xid(name + "commit"), false);
+        resource.rollback(Xa.xid(name + "rollback"));
+        expect(consumers.get("commit"), "out");
+        expect(consumers.get("rollback"), "in");
+        for (String outcome : branches.keySet()) {
+            send(fresh, branches.get(outcome), "end");
+            expect(consumers.get(outcome), "end");
+        }
+        assertEquals(0, resource.recover(TMSTARTRSCAN).length);
+    }
+}
