@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from django.contrib.auth import password_validation
 from django.contrib.auth.models import Group, User
@@ -15,6 +16,7 @@ from registry.models import Grant, Token
 from waypost.errors import IllegalState, JMSSecurity, NameNotFound
 
 _RESERVED = (rights.SYSTEM.name, "anonymous")  # they would be mistaken in the audit log
+_administering = ContextVar("administering", default=False)
 
 
 @contextmanager
@@ -22,7 +24,14 @@ def administering(by: Principal) -> Iterator[None]:
     """An edit of who may do what. It is undone if no operator would be left."""
     with changes.editing(by) as known:
         known.require_operator(by)
-        yield
+        if _administering.get():  # only the end of the outermost edit counts
+            yield
+            return
+        token = _administering.set(True)
+        try:
+            yield
+        finally:
+            _administering.reset(token)
         after = catalog.current()
         people = (each.principal for each in after.accounts.values() if each.principal.user_id)
         if not any(map(after.is_operator, people)):
@@ -54,8 +63,8 @@ def save_user(
     user: User, by: Principal, *, password: str | None = None, groups: Iterable[Group] | None = None
 ) -> None:
     """Create or change a user. One without a password can log in only with a token."""
-    catalog.current().require_operator(by)
     if password:  # before the lock is taken, since hashing is slow
+        catalog.current().require_operator(by)
         _set_password(user, password)
     elif not user.password:
         user.set_unusable_password()

@@ -72,6 +72,15 @@ class Catalog:
                 paths[entry.target].append(path)
         return dict(paths)
 
+    def names_of(self, row: Destination | ConnectionFactory) -> list[str]:
+        return self.bound_names.get(row.uid if isinstance(row, Destination) else str(row.pk), [])
+
+    def target_name(self, entry: names.Entry) -> str:
+        """The own name of what an entry holds, or where its link leads. A context has none."""
+        if entry.type == "connection_factory":
+            return str(self.factories[entry.target]["name"])
+        return self.by_uid[entry.target].name if entry.type in ("queue", "topic") else entry.target
+
     def allowance(self, principal: Principal) -> rights.Allowance:
         account = self.accounts.get(principal.credential)
         return account.allowance if account else rights.NOTHING

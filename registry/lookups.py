@@ -1,10 +1,13 @@
 """Reading the name tree as one caller may see it, and remembering who has."""
 
 import difflib
+import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
+from django.db import DatabaseError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -14,7 +17,10 @@ from registry.definitions import Principal, Right
 from registry.models import ConnectionFactory, Lookup
 from waypost.errors import NameNotFound
 
+logger = logging.getLogger(__name__)
+
 _MOST_COMPARED = 200
+_writer = ThreadPoolExecutor(1, "lookups")  # so that no lookup waits for another's long edit
 
 
 def lookup(known: Catalog, name: str, by: Principal, *, follow: bool = True) -> names.Entry:
@@ -64,12 +70,21 @@ def note(name: str, by: Principal, peer: str) -> None:
 
 @lru_cache(maxsize=10_000)
 def _note(path: str, user: str, peer: str, minute: int) -> None:
-    Lookup.objects.bulk_create(
-        [Lookup(path=path, user=user, peer=peer, at=timezone.now())],
-        update_conflicts=True,
-        update_fields=["at"],
-        unique_fields=["path", "user", "peer"],
-    )
+    _writer.submit(_write, Lookup(path=path, user=user, peer=peer, at=timezone.now()))
+
+
+def _write(lookup: Lookup) -> None:
+    try:
+        Lookup.objects.bulk_create(
+            [lookup],
+            update_conflicts=True,
+            update_fields=["at"],
+            unique_fields=["path", "user", "peer"],
+        )
+    except DatabaseError as error:
+        logger.warning("A lookup could not be noted: %s", error)
+    finally:
+        connection.close()
 
 
 def recent(name: str, by: Principal) -> QuerySet[Lookup]:

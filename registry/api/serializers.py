@@ -63,8 +63,7 @@ class _Bindable(_Row):
     def get_names(self, row: Any) -> list[str]:
         by: Principal = self.context["principal"]
         known = self.context["catalog"]
-        paths = known.bound_names.get(getattr(row, "uid", str(row.pk)), ())
-        return [path for path in paths if known.permits(by, Right.LOOKUP, path)]
+        return [path for path in known.names_of(row) if known.permits(by, Right.LOOKUP, path)]
 
 
 class QueueSerializer(_Bindable):
@@ -166,9 +165,10 @@ class UserSerializer(_Row):
 
 
 class GroupSerializer(_Row):
-    members: Any = serializers.SlugRelatedField(
-        slug_field="username", source="user_set", many=True, read_only=True
-    )
+    members = serializers.SerializerMethodField()
+
+    def get_members(self, group: Group) -> list[str]:
+        return sorted(user.username for user in group.user_set.all())
 
     class Meta:
         model = Group

@@ -4,7 +4,7 @@ from django.contrib.auth.decorators import login_required
 from django.urls import URLPattern, path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from registry.api import access, naming, objects
+from registry.api import access, naming, objects, transfer
 
 
 def _collection(prefix: str, view: type[objects.Collection], converter: str) -> list[URLPattern]:
@@ -32,6 +32,8 @@ urlpatterns = [
     *_collection("grants", access.Grants, "int"),
     path("tokens", access.TokensView.as_view()),
     path("tokens/<int:token>", access.TokenView.as_view()),
+    path("export", transfer.ExportView.as_view()),
+    path("apply", transfer.ApplyView.as_view()),
     path("audit", access.AuditView.as_view()),
     path("whoami", access.WhoView.as_view()),
     path("schema", SpectacularJSONAPIView.as_view(), name="api-schema"),

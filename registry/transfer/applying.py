@@ -1,0 +1,172 @@
+"""Makes the registry agree with a document, through the same services as any other change.
+
+A dry run does all the same and rolls back, so it meets every refusal that the real one would.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from registry import audit, changes, destinations, factories, names, naming
+from registry.catalog import Catalog
+from registry.definitions import Principal, Right
+from registry.models import Binding, ConnectionFactory
+from registry.models.bindings import read_entry
+from registry.transfer.accounts import apply_accounts
+from registry.transfer.changes import Change, Outcome
+from registry.transfer.document import MODELS, SETTINGS, Document, Item, Name, at_line
+from waypost.errors import IllegalState, NamingError
+
+
+def apply_document(
+    document: Document, by: Principal, *, dry_run: bool, prune: bool, force: bool, expect: str
+) -> Outcome:
+    with changes.editing(by) as known:
+        made = [
+            *apply_accounts(document, by, prune),
+            *_Application(document, known, by, prune, force).run(),
+        ]
+        outcome = Outcome(made, document.notes)
+        if expect and expect != outcome.fingerprint:
+            raise IllegalState("The registry has changed since that diff. Look at it again.")
+        if dry_run:
+            transaction.set_rollback(True)
+        elif made:
+            audit.record(by, "apply", kind="file", changes=len(made), prune=prune, force=force)
+    return outcome
+
+
+@dataclass
+class _Application:
+    document: Document
+    known: Catalog
+    by: Principal
+    prune: bool
+    force: bool
+
+    def run(self) -> Iterator[Change]:
+        rows = {kind: self._visible(kind) for kind in MODELS if kind in self.document.items}
+        fresh = []
+        for kind, stored in rows.items():
+            for item in self.document.items[kind].values():
+                row = stored.get(item.name) or MODELS[kind](name=item.name)
+                if row.pk is None and not item.lists_names:
+                    fresh.append(row)
+                with at_line(item.line, item.lines):
+                    yield from self._save(kind, item, row)
+        doomed = [
+            (kind, row)
+            for kind, stored in rows.items()
+            for row in stored.values()
+            if self.prune and not self._is_wanted(kind, row.name)
+        ]
+        if self.prune:
+            yield from self._prune_names([row for _, row in doomed])
+        for kind, row in doomed:
+            if kind == "connection_factory":
+                factories.delete(row, self.by)
+            else:
+                destinations.delete(row, self.by, force=self.force)
+            yield Change("delete", kind, row.name)
+        # Parents first, so that a name below a link lands where the link leads.
+        for path, wanted in sorted(self.document.names.items()):
+            with at_line(wanted.line):
+                yield from self._bind(path, wanted)
+        for row in fresh:
+            naming.bind_if_free(row.name, row, self.by)
+            for binding in row.bindings.all():
+                yield _name_change(binding.path, "", _holding(binding.type, row.name))
+
+    def _visible(self, kind: str) -> dict[str, Any]:
+        if kind == "connection_factory":
+            return {row.name: row for row in factories.visible(self.by)}
+        return {row.name: row for row in destinations.visible(kind, self.by)}
+
+    def _is_wanted(self, kind: str, name: str) -> bool:
+        """The broker's own queues stay for as long as the destination that they serve does."""
+        prefix, _, origin = name.partition(".")
+        serves = kind == "queue" and prefix in ("DLQ", "EXPIRED")
+        if name in self.document.items.get(kind, (name,)):
+            return True
+        return serves and (
+            (origin in self.known.queues and self._is_wanted("queue", origin))
+            or (origin in self.known.topics and self._is_wanted("topic", origin))
+        )
+
+    def _save(self, kind: str, item: Item, row: Any) -> Iterator[Change]:
+        is_new = row.pk is None
+        before = {key: getattr(row, key) for key in SETTINGS[kind]}
+        values = item.values
+        if self.prune and self.document.lossless:
+            # Pausing is an operator's passing act, which a file does not undo by silence.
+            defaults = MODELS[kind]()
+            values = {key: getattr(defaults, key) for key in before if key != "paused"} | values
+        if not is_new and all(before[key] == value for key, value in values.items()):
+            return
+        for key, value in values.items():
+            setattr(row, key, value)
+        if not is_new:
+            row.clean()  # spells routes as they are stored, so that they can be compared
+            if all(before[key] == getattr(row, key) for key in before):
+                return
+        if isinstance(row, ConnectionFactory):
+            factories.save(row, self.by, bind=())
+        else:
+            destinations.save(row, self.by, bind=())
+        differing = {
+            k: (old, getattr(row, k)) for k, old in before.items() if getattr(row, k) != old
+        }
+        yield Change("create" if is_new else "change", kind, row.name, differing)
+
+    def _prune_names(self, doomed: list[Any]) -> Iterator[Change]:
+        going = {path for row in doomed for path in self.known.names_of(row)}
+        needed = {
+            names.join(parts[:depth])
+            for parts in map(names.split, self.document.names)
+            for depth in range(1, len(parts) + 1)
+        }
+        # Children first, so that a context is looked at once all that goes from it has gone.
+        for path, entry in sorted(self.known.bindings.items(), reverse=True):
+            if path in going or (path not in needed and self._is_left_out(entry)):
+                naming.unbind(path, self.by)
+                yield _name_change(path, self._held(entry), "")
+
+    def _is_left_out(self, entry: names.Entry) -> bool:
+        items = self.document.items.get(entry.type)
+        if items is None or not self.known.permits(self.by, Right.LOOKUP, entry.path):
+            return False
+        if entry.type == "context":
+            return not Binding.objects.filter(parent=entry.path).exists()
+        item = items.get(self.known.target_name(entry))
+        return entry.type == "link" or (item is not None and item.lists_names)
+
+    def _bind(self, path: str, wanted: Name) -> Iterator[Change]:
+        holding, held = _holding(wanted.type, wanted.target), ""
+        with suppress(NamingError):
+            parts = names.split(path)
+            held = self._held(names.walk(read_entry, parts, follow_last=False))
+            # A flat format lists a link as what it leads to, and is content with the link.
+            if not self.document.lossless and holding == self._held(names.walk(read_entry, parts)):
+                held = holding
+        if held != holding:
+            naming.rebind(path, naming.find(wanted.type, wanted.target), self.by, parents=True)
+            yield _name_change(path, held, holding)
+        else:
+            self.known.require(self.by, Right.LOOKUP, path)
+
+    def _held(self, entry: names.Entry) -> str:
+        if self.known.bindings.get(entry.path) == entry:
+            return _holding(entry.type, self.known.target_name(entry))
+        return _holding(entry.type, Binding.objects.get(path=entry.path).target_name)
+
+
+def _holding(type: str, target: str) -> str:
+    return f"{type.replace('_', ' ')} {target}".strip()
+
+
+def _name_change(path: str, old: str, new: str) -> Change:
+    action: Any = "change" if old and new else "create" if new else "delete"
+    return Change(action, "name", path, {"holds": (old, new)})

@@ -1,0 +1,38 @@
+"""What applying a file does, as a diff."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+_SIGNS = {"create": "+", "change": "~", "delete": "-"}
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Literal["create", "change", "delete"]
+    kind: str
+    name: str
+    values: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # before and after
+
+    def __str__(self) -> str:
+        lines = [f"{_SIGNS[self.action]} {self.kind.replace('_', ' ')} {self.name}"]
+        for key, (old, new) in self.values.items():
+            shown = {"create": [new], "change": [old, new], "delete": [old]}[self.action]
+            texts = (json.dumps(value, ensure_ascii=False) for value in shown)
+            lines.append(f"    {key}: {' -> '.join(texts)}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    changes: list[Change]
+    notes: list[str]  # on lines that were read but have no effect
+
+    @property
+    def diff(self) -> str:
+        return "\n".join(map(str, self.changes))
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.diff.encode()).hexdigest()[:16]

@@ -1,0 +1,103 @@
+"""YAML as a tree of nodes, which know their lines and have not been given types."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from yaml.composer import Composer
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
+from yaml.reader import ReaderError
+from yaml.resolver import Resolver
+
+from registry.transfer.document import mistake
+from waypost.errors import IllegalArgument
+
+_MOST_NODES = 500_000  # with aliases expanded
+
+
+class _Loader(Composer, CParser, Resolver):
+    """libyaml's parser under Python's composer: libyaml's own overflows the stack on deep input."""
+
+    def __init__(self, content: bytes) -> None:
+        CParser.__init__(self, content)
+        Composer.__init__(self)
+        Resolver.__init__(self)
+
+
+def compose(content: bytes) -> list[Node]:
+    """The root of each document in the file."""
+    try:
+        roots: list[Node] = list(yaml.compose_all(content, _Loader))  # type: ignore[arg-type]
+    except ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise mistake(line, f"Save the file as UTF-8 text ({error.reason}).") from error
+    except yaml.MarkedYAMLError as error:
+        mark: Any = error.problem_mark
+        begun = error.context_mark and error.context_mark.line != mark.line
+        context = f", {error.context} from line {error.context_mark.line + 1}" if begun else ""  # type: ignore[union-attr]
+        tab = b"\t" in b"".join(content.splitlines()[mark.line : mark.line + 1])
+        hint = " YAML is indented with spaces, not tabs." if tab else ""
+        raise mistake(
+            mark.line + 1, f"This is not YAML: {error.problem}{context}.{hint}"
+        ) from error
+    except RecursionError:
+        raise IllegalArgument("The file is nested too deeply.") from None
+    _check_size(roots)
+    return roots
+
+
+def _check_size(roots: list[Node]) -> None:
+    ahead, seen = list(roots), 0
+    while ahead:
+        node = ahead.pop()
+        if isinstance(node, SequenceNode | MappingNode):
+            seen += len(node.value)
+            ahead += node.value if isinstance(node, SequenceNode) else (v for _, v in node.value)
+        if seen > _MOST_NODES:
+            raise IllegalArgument(f"With its aliases, the file has over {_MOST_NODES} entries.")
+
+
+def line_of(node: Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def is_empty(node: Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"
+
+
+def text(node: Node, what: str) -> str:
+    if not isinstance(node, ScalarNode):
+        raise mistake(line_of(node), f"{what} takes one value, not a list or a mapping.")
+    return str(node.value)
+
+
+def each(node: Node) -> list[Node]:
+    """A list's members. One value stands for a list of one."""
+    if isinstance(node, SequenceNode):
+        return list(node.value)
+    return [] if is_empty(node) else [node]
+
+
+def pairs(node: Node, what: str) -> Iterator[tuple[str, int, Node]]:
+    """A mapping's keys, their lines and their values, with `<<` merged in."""
+    if is_empty(node):
+        return
+    if not isinstance(node, MappingNode):
+        raise mistake(line_of(node), f"{what} takes indented `key: value` lines.")
+    lines: dict[str, int] = {}
+    merged = []
+    for key, value in node.value:
+        name = text(key, "A key")
+        if key.tag == "tag:yaml.org,2002:merge":
+            merged += each(value)
+        elif name in lines:
+            raise mistake(line_of(key), f"{name!r} is on line {lines[name]} already.")
+        else:
+            lines[name] = line_of(key)
+            yield name, line_of(key), value
+    for other in merged:
+        for name, line, value in pairs(other, "<<"):
+            if name not in lines:
+                lines[name] = line
+                yield name, line, value
