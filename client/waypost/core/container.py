@@ -47,7 +47,14 @@ class Container:
         except (TransactionRolledBack, ConnectionLost) as failure:
             logger.warning("%s could not commit %s: %s", self._name, message.id, failure)
 
-    def answer(self, message: Message, result: Any) -> Plan[None]:
+    def surrender_sends(self, message: Message, result: Any) -> Plan[list[bytes] | None]:
+        """Take the transaction's sends, reply included. None if it is marked for rollback."""
+        if self._session.doomed is not None:
+            return None
+        yield from self._answer(message, result)
+        return [bytes(envelope) for envelope in self._session.take_uncommitted()]
+
+    def _answer(self, message: Message, result: Any) -> Plan[None]:
         """Add the reply to the transaction, if one is wanted and the requester is still there."""
         if result is None or message.reply_to is None:
             return
@@ -60,7 +67,7 @@ class Container:
 
     def _answer_and_commit(self, message: Message, result: Any) -> Plan[None]:
         try:
-            yield from self.answer(message, result)
+            yield from self._answer(message, result)
         except WaypostError as error:
             logger.error("%s could not answer %s: %s", self._name, message.id, error)
             yield from self._session.rollback(describe(error))

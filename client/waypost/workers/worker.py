@@ -31,6 +31,7 @@ from waypost.workers.handlers import Handler, declared
 logger = logging.getLogger("waypost.worker")
 
 _RETRY_SECONDS = 1.0
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _PASSING = (ConnectionLost, InvalidClientID, ResourceAllocation)
 
 
@@ -50,17 +51,24 @@ def load_handlers(modules: Sequence[str]) -> list[Handler]:
     return list(declared)
 
 
+def log_to_console() -> None:
+    """Show what the worker does, unless the application has set up logging itself."""
+    if not logging.getLogger().handlers and not logging.getLogger("waypost").handlers:
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logger.setLevel(logging.INFO)
+
+
 class Worker:
     """`login` holds the arguments of `InitialContext`."""
 
     def __init__(
-        self, handlers: Sequence[Handler], *, factory: str = "ConnectionFactory", **login: Any
+        self, handlers: Sequence[Handler], factory: str = "ConnectionFactory", **login: Any
     ) -> None:
         self._handlers = handlers
         self._factory = factory
         self._login = login
         self._stopping = False
-        self._alarms: set[asyncio.Event] = set()
+        self._alarms: list[Callable[[], object]] = []
         # A pool of our own, so that waiting for handlers never starves the loop's executor.
         self._threads = ThreadPoolExecutor(len(handlers), "waypost-worker")
 
@@ -68,26 +76,24 @@ class Worker:
         """Serve until SIGTERM or SIGINT. A second signal ends the process at once."""
 
         async def main() -> None:
-            loop = asyncio.get_running_loop()
+            def on_signal() -> None:
+                logger.info("Stopping: running handlers will finish.")
+                for number in _SIGNALS:
+                    signal.signal(number, signal.SIG_DFL)
+                self.stop()
 
-            def on_signal(number: int, frame: object) -> None:
-                for each in (signal.SIGTERM, signal.SIGINT):
-                    signal.signal(each, signal.SIG_DFL)
-                loop.call_soon_threadsafe(self.stop)
-
-            for number in (signal.SIGTERM, signal.SIGINT):
-                loop.add_signal_handler(number, lambda: None)  # wakes the loop from any thread
-                signal.signal(number, on_signal)
+            for number in _SIGNALS:
+                asyncio.get_running_loop().add_signal_handler(number, on_signal)
             await self.serve()
 
         asyncio.run(main())
 
     def stop(self) -> None:
-        """Let running handlers finish, and return every other message. Call it on the loop."""
-        logger.info("Stopping: running handlers will finish.")
+        """Let running handlers finish, and return every other message. Any thread may call."""
         self._stopping = True
-        for alarm in self._alarms:
-            alarm.set()
+        for ring in self._alarms:
+            with contextlib.suppress(RuntimeError):  # the loop has already ended
+                ring()
 
     async def serve(self) -> None:
         """Run until `stop`. Raises an error that trying again cannot mend, such as a bad name."""
@@ -100,7 +106,8 @@ class Worker:
 
     async def _serve(self, handler: Handler) -> None:
         alarm, complaint = asyncio.Event(), ""
-        self._alarms.add(alarm)
+        loop = asyncio.get_running_loop()
+        self._alarms.append(lambda: loop.call_soon_threadsafe(alarm.set))
         while not self._stopping:
             try:
                 await self._consume(handler, alarm)
