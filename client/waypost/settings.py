@@ -68,7 +68,7 @@ class Settings:
     name: str = ""
     domain: Literal["queue", "topic", "both"] = "both"
     client_id: str | None = None
-    prefetch: int = 100
+    prefetch: int = 1000
     prefetch_bytes: int = 8 << 20
     connect_timeout: float = 10
     reconnect_timeout: float = 60
