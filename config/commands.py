@@ -1,11 +1,16 @@
 """The commands that a server installation adds to `waypost`, through entry points."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from config import supervisor
+from config.environment import Environment, StartError
+from waypost.errors import WaypostError
 
 
 def serve(
@@ -15,6 +20,38 @@ def serve(
 ) -> None:
     """Run the broker, its console and its private Redis, until Ctrl-C."""
     supervisor.become(demo)
+
+
+def backup(file: Annotated[Path, typer.Argument(help="The zip file to write.")]) -> None:
+    """Save the definitions and messages of the embedded server that is running on this machine."""
+    from config import backups
+
+    with _in_one_line():
+        backups.back_up(Environment.read(), file)
+    print(f"Wrote {file}. It holds messages and password hashes: keep it private.")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `waypost backup` wrote.")],
+    force: Annotated[
+        bool, typer.Option("--force", help="Move the data that is there now out of the way.")
+    ] = False,
+) -> None:
+    """Fill the data folder of a stopped server from a backup."""
+    from config import backups
+
+    with _in_one_line():
+        env = Environment.read()
+        replaced = backups.restore(env, file, force)
+    print(f"Restored {env.data_dir}." + (f" What was there is in {replaced}." if replaced else ""))
+
+
+@contextmanager
+def _in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (StartError, OSError) as error:
+        raise WaypostError(str(error)) from error
 
 
 def manage(

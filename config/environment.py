@@ -20,7 +20,7 @@ _FLAGS = {
 
 
 class StartError(Exception):
-    """The server cannot start. The text is one line that says what to change."""
+    """The server, or a command on its data, cannot start. One line says what to change."""
 
 
 @dataclass(frozen=True)

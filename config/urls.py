@@ -1,11 +1,13 @@
 from django.contrib import admin
-from django.urls import include, path
+from django.urls import include, path, re_path
 
 from config import health
+from registry.api.views import UnknownRoute
 
 urlpatterns = [
     path("healthz", health.alive),
     path("readyz", health.ready),
     path("admin/", admin.site.urls),
     path("api/v1/", include("registry.api.urls")),
+    re_path("^api/", UnknownRoute.as_view()),
 ]

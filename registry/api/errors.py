@@ -53,6 +53,8 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
         error = errors.MessageTooLarge("The request is larger than the server accepts.")
     elif isinstance(error, RecursionError):
         error = errors.IllegalArgument("The request is nested too deeply.")
+    elif isinstance(error, ValidationError) and _is_taken(error):
+        error = errors.NameAlreadyBound(" ".join(error.messages))
     if isinstance(error, errors.WaypostError):
         headers = {"Retry-After": str(error.wait_s)} if isinstance(error, TooManyFailures) else {}
         body = {"code": error.code, "message": str(error)}
@@ -65,6 +67,11 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
         code = _CODE_OF_STATUS.get(response.status_code, errors.IllegalArgument).code
         response.data = {"code": code, "message": " ".join(_sentences(response.data))}
     return response
+
+
+def _is_taken(error: ValidationError) -> bool:
+    problems = (each for field in error.update_error_dict({}).values() for each in field)
+    return all(problem.code == "unique" for problem in problems)
 
 
 def _details(error: ValidationError | exceptions.ValidationError) -> Any:

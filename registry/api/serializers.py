@@ -35,7 +35,10 @@ class Strict(serializers.Serializer[Any]):
 
 
 class _Row(Strict, serializers.ModelSerializer[Any]):
-    pass
+    def build_standard_field(self, field_name: str, model_field: Any) -> Any:
+        field, options = super().build_standard_field(field_name, model_field)
+        options.pop("validators", None)  # the model runs them, under the registry's lock
+        return field, options
 
 
 @extend_schema_field(
@@ -89,7 +92,6 @@ class FactorySerializer(_Bindable):
     class Meta:
         model = ConnectionFactory
         fields = ("name", "description", "names", "bind", *factory_models.SETTINGS)
-        extra_kwargs: dict[str, Any] = {"name": {"validators": []}}
 
 
 class BoundSerializer(serializers.ModelSerializer[Any]):

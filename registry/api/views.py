@@ -3,10 +3,13 @@
 from typing import Any
 
 from rest_framework import serializers
+from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from registry import auth
 from registry.definitions import Principal
+from registry.patterns import UNPRINTABLE
+from waypost.errors import InvalidName, NameNotFound
 
 
 class View(APIView):
@@ -21,6 +24,18 @@ class View(APIView):
 
     def query(self, form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
         return _checked(form(data=self.request.query_params.dict()))
+
+
+class UnknownRoute(View):
+    """So that a mistyped path is answered in the API's own format."""
+
+    schema = None
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if UNPRINTABLE.search(request.path):  # which no route matches
+            raise InvalidName("The path holds a control character.")
+        raise NameNotFound(f"The API has no route {request.path!r}. See /api/v1/docs.")
 
 
 def _checked(serializer: serializers.Serializer[Any]) -> dict[str, Any]:

@@ -161,7 +161,9 @@ class Destination(Administered):
             if self.kind == "queue" and self.name and getattr(self, field) == self.name:
                 errors[field] = "Name another queue than this one."
         if Destination.objects.filter(kind=self.kind, name=self.name).exclude(pk=self.pk).exists():
-            errors["name"] = ValidationError(f"A {self.kind} has this name already.", code="taken")
+            errors["name"] = ValidationError(
+                f"There is a {self.kind} of this name already.", "unique"
+            )
         if errors:
             raise ValidationError(errors)
 

@@ -86,6 +86,11 @@ def unknown(line: int, what: str, given: str, known: Iterable[str]) -> IllegalAr
 
 def typed(column: "models.Field[Any, Any]", text: str, line: int) -> Any:
     """A setting's text as its column's type. The column decides, so a queue may be named `no`."""
+    if column.choices:
+        choices = [value for value, _ in column.flatchoices]
+        if text.lower() not in choices:
+            raise unknown(line, f"a choice of {column.name}", text, choices)
+        return text.lower()
     try:
         if isinstance(column, models.BooleanField):
             return _BOOLEANS[text.strip().lower()]

@@ -66,6 +66,11 @@ def _entries(content: bytes) -> Iterator[tuple[int, str, str]]:
             if isinstance(element, javaproperties.KeyValue):
                 if _NOT_UTF8.search(element.source):
                     raise mistake(line, "Save the file as UTF-8, or write characters as \\uXXXX.")
+                if (
+                    re.fullmatch(r"(['\"]).*\1", element.value.strip())
+                    and element.key != "password"
+                ):
+                    raise mistake(line, "Take the quotes away: here they are part of the value.")
                 yield line, element.key, element.value.strip()
             line += len(re.findall(r"\r\n?|\n", element.source))
     except javaproperties.InvalidUEscapeError as error:

@@ -33,18 +33,25 @@ def compose(content: bytes) -> list[Node]:
         line = content.count(b"\n", 0, error.position) + 1
         raise mistake(line, f"Save the file as UTF-8 text ({error.reason}).") from error
     except yaml.MarkedYAMLError as error:
-        mark: Any = error.problem_mark
-        begun = error.context_mark and error.context_mark.line != mark.line
-        context = f", {error.context} from line {error.context_mark.line + 1}" if begun else ""  # type: ignore[union-attr]
-        tab = b"\t" in b"".join(content.splitlines()[mark.line : mark.line + 1])
-        hint = " YAML is indented with spaces, not tabs." if tab else ""
-        raise mistake(
-            mark.line + 1, f"This is not YAML: {error.problem}{context}.{hint}"
-        ) from error
+        raise _explained(error, content) from error
     except RecursionError:
         raise IllegalArgument("The file is nested too deeply.") from None
     _check_size(roots)
     return roots
+
+
+def _explained(error: Any, content: bytes) -> IllegalArgument:
+    at = error.problem_mark.line
+    begun = error.context_mark.line if error.context_mark else at
+    lines = content.splitlines()
+    source = b"".join(lines[at : at + 1]).decode(errors="replace")
+    problem = f"{error.problem}" + (f", {error.context} from line {begun + 1}" * (begun != at))
+    hint = ""
+    if "\t" in source:
+        hint = " YAML is indented with spaces, not tabs."
+    elif "\N{NO-BREAK SPACE}".encode() in b"".join(lines[max(at - 1, 0) : at + 1]):
+        hint = " This line, or the one above, has a no-break space where YAML needs a plain one."
+    return mistake(at + 1, f"{source.strip()[:60]!r} is not YAML: {problem}.{hint}")
 
 
 def _check_size(roots: list[Node]) -> None:

@@ -1,0 +1,142 @@
+"""Backups of an embedded server: one zip with the registry and a snapshot of Redis."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+import zipfile
+import zlib
+from contextlib import closing
+from pathlib import Path
+
+import redis
+
+from config.children import claim_folder
+from config.environment import Environment, StartError
+
+_REGISTRY, _SNAPSHOT = "registry.sqlite3", "messages.rdb"
+_MARK = b"Waypost backup 1"
+
+
+def back_up(env: Environment, file: Path) -> None:
+    """Both parts show the same instant. Messages keep flowing; definitions wait a moment."""
+    _require_embedded(env)
+    if file.is_dir() or not file.parent.is_dir():
+        raise StartError(f"Cannot write {file}: name a file in a folder that exists.")
+    client = redis.Redis.from_url(env.redis_url, socket_timeout=60)
+    dump = env.redis_dir / "dump.rdb"
+    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".waypost-backup-") as work:
+        registry, archive = Path(work, _REGISTRY), Path(work, "archive")
+        try:
+            _snapshot(client, env, registry)
+        except redis.ConnectionError as error:
+            raise StartError(
+                f"No server is running on {env.data_dir}. If it is stopped, copy that folder."
+            ) from error
+        except (redis.RedisError, sqlite3.Error) as error:
+            raise StartError(f"The backup failed: {error}") from error
+        with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+            zipped.comment = _MARK
+            zipped.write(registry, _REGISTRY)
+            zipped.write(dump, _SNAPSHOT)
+        dump.unlink(missing_ok=True)
+        archive.chmod(0o600)
+        _sync(archive)
+        archive.replace(file)
+        _sync(file.parent)
+
+
+def _snapshot(client: redis.Redis, env: Environment, registry: Path) -> None:
+    while not _start_snapshot(client, env, registry):
+        pass
+    _wait_for_background_work(client)
+    if client.info("persistence")["rdb_last_bgsave_status"] != "ok":
+        raise StartError("Redis could not write its snapshot. Is the disk full?")
+
+
+def _start_snapshot(client: redis.Redis, env: Environment, registry: Path) -> bool:
+    _wait_for_background_work(client)
+    with (
+        closing(sqlite3.connect(env.sqlite_file, timeout=60)) as lock,
+        closing(sqlite3.connect(env.sqlite_file)) as source,
+        closing(sqlite3.connect(registry)) as copy,
+    ):
+        lock.execute("BEGIN IMMEDIATE")  # no definition changes between the fork and the copy
+        try:
+            client.bgsave(schedule=False)
+        except redis.ResponseError:
+            if _is_busy(client):
+                return False
+            raise
+        source.backup(copy)
+    return True
+
+
+def _is_busy(client: redis.Redis) -> bool:
+    state = client.info("persistence")
+    return bool(state["rdb_bgsave_in_progress"] or state["aof_rewrite_in_progress"])
+
+
+def _wait_for_background_work(client: redis.Redis) -> None:
+    while _is_busy(client):
+        time.sleep(0.05)
+
+
+def restore(env: Environment, file: Path, force: bool) -> Path | None:
+    """Unpack and check the whole backup before touching anything. Returns where old data went."""
+    _require_embedded(env)
+    with claim_folder(env), tempfile.TemporaryDirectory(dir=env.data_dir) as work:
+        old = [*env.data_dir.glob(f"{env.sqlite_file.name}*"), *env.data_dir.glob("redis")]
+        if old and not force:
+            raise StartError(
+                f"{env.data_dir} already holds data. Pass --force to move it aside, or set "
+                "WAYPOST_DATA_DIR to a new folder."
+            )
+        staged = _unpack(file, Path(work))
+        replaced = None
+        if old:
+            stamp = time.strftime("replaced-%Y%m%d-%H%M%S-")
+            replaced = Path(tempfile.mkdtemp(prefix=stamp, dir=env.data_dir))
+            for path in old:
+                path.rename(replaced / path.name)
+        for path, place in zip(staged, (env.redis_dir, env.sqlite_file), strict=True):
+            path.rename(place)
+        _sync(env.data_dir)
+        return replaced
+
+
+def _unpack(file: Path, work: Path) -> tuple[Path, Path]:
+    # With its log on, Redis ignores a bare snapshot. It has to be the base of that log.
+    log = work / "redis" / "appendonlydir"
+    log.mkdir(parents=True)
+    base, manifest = log / "appendonly.aof.1.base.rdb", log / "appendonly.aof.manifest"
+    manifest.write_text(f"file {base.name} seq 1 type b\n")
+    try:
+        with zipfile.ZipFile(file) as zipped:
+            if zipped.comment != _MARK:
+                raise StartError(f"{file} is not a backup that this version of Waypost wrote.")
+            for member, place in ((_SNAPSHOT, base), (_REGISTRY, work / _REGISTRY)):
+                with zipped.open(member) as packed, place.open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
+        raise StartError(f"{file} is damaged, or is not a Waypost backup: {error}.") from error
+    for path in work.rglob("*"):
+        _sync(path)
+    return log.parent, work / _REGISTRY
+
+
+def _require_embedded(env: Environment) -> None:
+    if not env.embedded or env.database_url:
+        raise StartError(
+            "This covers the embedded Redis and SQLite only. With WAYPOST_REDIS_URL or "
+            "WAYPOST_DATABASE_URL, use those servers' own backups."
+        )
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

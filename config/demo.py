@@ -1,0 +1,119 @@
+"""`waypost serve --demo`: sample destinations, and a small shop that uses them."""
+
+import itertools
+import os
+import random
+import ssl
+import time
+from contextlib import suppress
+from typing import Any
+
+import django
+
+import waypost
+from config.environment import Environment
+
+_DEFINITIONS = b"""
+queues:
+  demo.orders:
+    description: Orders on their way to the warehouse. Some fail, and end as dead letters.
+    bind: demo/orders
+    max_deliveries: 2
+  demo.invoices:
+    description: Nobody consumes these, so there is always something to browse and purge.
+    bind: demo/invoices
+    max_depth: 500
+    when_full: drop_oldest
+    alert_depth: 100
+  demo.shipments.eu:
+    description: A queue that keeps the European part of what a topic carries.
+    bind: demo/shipments/eu
+    subscribes_to: [{name: demo.events.>, selector: "region = 'eu'"}]
+    max_depth: 200
+    when_full: drop_oldest
+  DLQ.demo.orders:
+    max_depth: 200
+    when_full: drop_oldest
+topics:
+  demo.events.shipped:
+    description: One event for each order that has left.
+    bind: demo/events/shipped
+    retain_count: 100
+links:
+  demo/inbox: ./orders
+users:
+  waypost-demo:
+    grants:
+      - {pattern: demo.>, role: application}
+      - {pattern: demo/>, rights: lookup}
+      - {pattern: ConnectionFactory, rights: lookup}
+"""
+_GOODS = {"kettle": 34.5, "lamp": 59.0, "notebook": 4.2, "umbrella": 18.9}
+
+
+def _furnish() -> str:
+    """Add what is missing, and give a token that replaces the one of the last run."""
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    django.setup()
+    from django.contrib.auth.models import User
+
+    from registry import access, changes, transfer
+    from registry.rights import SYSTEM
+
+    with changes.editing(SYSTEM):
+        transfer.apply(_DEFINITIONS, "yaml", SYSTEM)
+        user = User.objects.get(username="waypost-demo")
+        user.tokens.all().delete()
+        return access.create_token("demo traffic", SYSTEM, user=user)[1]
+
+
+def _trade(names: waypost.InitialContext) -> None:
+    orders, invoices, shipped = map(
+        names.lookup, ("demo/orders", "demo/invoices", "demo/events/shipped")
+    )
+    with names.lookup("ConnectionFactory").connect() as connection:
+        shop, warehouse = connection.session(), connection.session(ack="individual")
+
+        def ship(message: Any) -> None:
+            order = message.body
+            if order["quantity"] > 9:
+                message.nack("Not enough in stock.")
+                return
+            total = f"{_GOODS[order['item']] * order['quantity']:.2f}"
+            warehouse.send(invoices, f'<invoice order="{order["id"]}" total="{total}"/>')
+            warehouse.send(shipped, order, properties={"region": message.properties["region"]})
+            message.acknowledge()
+
+        warehouse.consumer(orders).listen(ship)
+        connection.session().consumer(shipped).listen(lambda event: None)
+        for number in itertools.count(1001):
+            order = {
+                "id": number,
+                "item": random.choice([*_GOODS]),
+                "quantity": random.randint(1, 10),
+            }
+            shop.send(orders, order, properties={"region": random.choice(["eu", "us", "asia"])})
+            time.sleep(random.uniform(0.1, 0.9))
+
+
+def main() -> None:
+    env = Environment.read()
+    token = _furnish()
+    context = None
+    if env.tls_cert:
+        # Trusts this server's own certificate alone, whichever host that names.
+        context = ssl.create_default_context(cafile=env.tls_cert)
+        context.check_hostname = False
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    while True:
+        # The newcomer may well delete a sample, and the node may restart.
+        with (
+            suppress(waypost.WaypostError),
+            waypost.InitialContext(env.local_url, token=token, ssl_context=context) as names,
+        ):
+            _trade(names)
+        time.sleep(5)
+
+
+if __name__ == "__main__":
+    main()
