@@ -34,6 +34,11 @@ class HttpServer(Server):  # type: ignore[misc]
         )
         self.endpoints: list[str] = []
 
+    def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
+        if scope["type"] == "websocket":
+            scope["waypost.protocol"] = protocol  # for messaging/gateways/websocket.py
+        return super().create_application(protocol, scope)
+
     def listen(self, env: Environment) -> None:
         factory = _Factory(self)
         _, address = listening.addresses(env)[0]

@@ -1,6 +1,7 @@
 """Every error that Waypost raises, on the client and on the server.
 
-An error's `code` is its class name. Codes travel on every protocol and never change.
+An error's `code` is its class name, unless it says otherwise.
+Codes travel on every protocol and never change.
 """
 
 from typing import ClassVar
@@ -14,7 +15,7 @@ class WaypostError(Exception):
     code: ClassVar[str] = "WaypostError"
 
     def __init_subclass__(cls) -> None:
-        cls.code = cls.__name__
+        cls.code = vars(cls).get("code", cls.__name__)
         _BY_CODE.setdefault(cls.code, cls)
 
 

@@ -45,6 +45,7 @@ class ConsumerSpec(msgspec.Struct, frozen=True, array_like=True, gc=False):
     auto_ack: bool = False  # EXT-19: the session never rolls back, so direct delivery is allowed
     direct: bool = False  # EXT-20: deliver everything directly, and lose what overflows
     coerce: bool = False  # SEL-22: the selector converts strings
+    exclusive: bool = False  # while it is open, the oldest such consumer gets everything
 
 
 class Heartbeat(_Frame, tag=0):

@@ -12,6 +12,7 @@ class Registry(models.Model):
     revision = models.BigIntegerField(default=0)
     secret_key = models.CharField(max_length=200, blank=True)  # shared by the nodes
     furnished = models.BooleanField(default=False)  # the first start has made its objects
+    has_store = models.BooleanField(default=False)  # so an empty Redis means lost messages
 
     @classmethod
     def get(cls) -> "Registry":

@@ -1,0 +1,171 @@
+"""What time asks of a node: its lease, due and expired messages, and clearing up after others.
+
+None of it needs Celery. The oldest live node does the chores that concern all; each is safe to do
+twice, so a change of leader needs no care.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from django.db import Error
+
+from messaging.engine import replay
+from messaging.engine.clock import now_ms
+from messaging.engine.sources import free_groups
+from messaging.store import keys, ops, reading
+from messaging.store.writer import LEASE_MS
+from waypost.errors import WaypostError
+
+if TYPE_CHECKING:
+    from messaging.engine.node import Node
+
+logger = logging.getLogger(__name__)
+
+SENDER_MEMORY_MS = 24 * 3600 * 1000  # how long a repeated send is recognised (EXT-23)
+
+_TICK_SECONDS = 1.0
+_HORIZON_MS = 2500  # timers nearer than this are kept in the node
+
+
+class Chores:
+    def __init__(self, node: "Node") -> None:
+        self.leads = False
+        self._node = node
+        self._dead: list[str] = []
+        self._loops: list[asyncio.Task[None]] = []
+        self._timers: dict[str, tuple[int, asyncio.TimerHandle]] = {}
+        self._tending: dict[str, bool] = {}  # lane -> whether it needs another round
+        self._measuring = False
+
+    def start(self) -> None:
+        node = self._node
+        node.capacity.on_low = self._measure_soon
+        chores: list[tuple[float, Callable[[], Awaitable[object]], bool]] = [
+            (_TICK_SECONDS, self.renew, False),
+            (2.0, node.capacity.measure, False),
+            (5.0, node.definitions.poll, False),
+        ]
+        if node.config.addresses:
+            chores += [
+                (2.0, self.wake_missed, False),
+                (5.0, node.xa.time_out, False),
+                (0.5, self.clear_dead_nodes, True),
+                (1.0, node.leases.return_ended, True),
+                (10.0, self.trim_histories, True),
+                (600.0, self.forget_old_senders, True),
+            ]
+        self._loops = [node.spawn(self._every(*chore), vital=True) for chore in chores]
+
+    def stop(self) -> None:
+        for loop in self._loops:
+            loop.cancel()
+        for _, timer in self._timers.values():
+            timer.cancel()
+
+    async def renew(self) -> None:
+        node = self._node
+        dead, timers = await node.store.writer.run(ops.renew(LEASE_MS, now_ms() + _HORIZON_MS))
+        self._dead = dead
+        self.leads = node.id == next((other for other in node.servers if other not in dead), None)
+        if self.leads:
+            for lane, at_ms in zip(timers[::2], timers[1::2], strict=True):
+                self.tend_at(lane, int(at_ms))
+
+    def tend_at(self, lane: str, at_ms: int) -> None:
+        wait_ms, earlier = at_ms - now_ms(), self._timers.get(lane)
+        if wait_ms > _HORIZON_MS or (earlier and earlier[0] <= at_ms):
+            return
+        if earlier:
+            earlier[1].cancel()
+        if self._node.config.addresses:
+            timer = asyncio.get_running_loop().call_later((wait_ms + 1) / 1000, self._due, lane)
+            self._timers[lane] = at_ms, timer
+
+    async def tend(self, lane: str, at_ms: int) -> None:
+        """One step of making a lane's due messages ready, and moving its expired ones."""
+        if expired := await self._node.store.writer.run(ops.tend(lane, at_ms)):
+            await self._node.definitions.current()
+            await self._node.settlement.expire(self._node.settlement.orphans(lane, "", expired))
+
+    async def wake_missed(self) -> None:
+        """Make up for wake-ups that pub/sub lost, or that a dying node never sent."""
+        node = self._node
+        if lanes := [lane for lane, dispatcher in node.dispatchers.items() if dispatcher.hungry]:
+            for lane, counts in (await reading.lane_counts(node.store, lanes)).items():
+                if counts.ready and lane in node.dispatchers:
+                    node.dispatchers[lane].wake()
+
+    async def clear_dead_nodes(self) -> None:
+        # After an outage of Redis every lease has run out; give the others time to come back.
+        if time.monotonic() - self._node.store.linked_since > LEASE_MS / 1000:
+            dead, self._dead = self._dead, []
+            for other in dead:
+                await self.clear_node(other, force=False)
+
+    async def clear_node(self, other: str, *, force: bool) -> None:
+        """Fence a node, return what it held, and remove all that ends with it."""
+        node, run = self._node, self._node.store.writer.run
+        if other != node.id and not await run(ops.fence(other, force=force)):
+            return
+        for lane, counts in (await reading.all_counts(node.store)).items():
+            cursor = "0" if counts.held else None
+            while cursor and (cursor := await run(ops.reclaim(lane, other + ".", cursor))) != "0":
+                pass
+        # Only now may standby consumers and new owners of groups go ahead.
+        for lane, consumers in list(node.directory.consumers.items()):
+            if any(entry.node == other for entry in consumers.values()):
+                await free_groups(node, lane, other + ".")
+        await node.amend(lambda a: node.directory.remove(a, node.directory.of_node(other)))
+        await run(ops.fence(other, force=True, cleared=True))
+
+    async def trim_histories(self) -> None:
+        node = self._node
+        topics = {keys.history_lane(topic.uid): topic for topic in node.catalog.topics.values()}
+        for lane, counts in (await reading.lane_counts(node.store, list(topics))).items():
+            if counts.ready:
+                await replay.trim(node, topics[lane], counts.ready)
+
+    async def forget_old_senders(self) -> None:
+        cursor, run = "0", self._node.store.writer.run
+        before_ms = now_ms() - SENDER_MEMORY_MS
+        while (cursor := await run(ops.forget_senders((), cursor, before_ms))) != "0":
+            pass
+
+    async def _every(
+        self, seconds: float, chore: Callable[[], Awaitable[object]], leader_only: bool
+    ) -> None:
+        while True:
+            if self.leads or not leader_only:
+                try:
+                    await chore()
+                except (WaypostError, Error, OSError) as error:
+                    logger.warning("The chore %s failed: %s", chore.__name__, error)
+            await asyncio.sleep(seconds)
+
+    def _due(self, lane: str) -> None:
+        del self._timers[lane]
+        if lane not in self._tending:
+            self._node.spawn(self._tend_while_due(lane))
+        self._tending[lane] = True
+
+    async def _tend_while_due(self, lane: str) -> None:
+        try:
+            while self._tending[lane]:
+                self._tending[lane] = False
+                await self.tend(lane, now_ms())
+        finally:
+            del self._tending[lane]
+
+    def _measure_soon(self) -> None:
+        async def measure() -> None:
+            try:
+                await self._node.capacity.measure()
+            finally:
+                self._measuring = False
+
+        if not self._measuring:
+            self._measuring = True
+            self._node.spawn(measure())

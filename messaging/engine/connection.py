@@ -1,0 +1,347 @@
+"""A logged-in client, and all that ends with it."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from messaging import limits
+from messaging.engine import browsing, intake, subscriptions
+from messaging.engine.clock import now_ms
+from messaging.engine.consumer import Consumer, OnDeliveries
+from messaging.engine.delivery import Delivery
+from messaging.engine.directory import Amendment
+from messaging.engine.draft import Send
+from messaging.engine.entries import ConnectionEntry, TemporaryEntry
+from messaging.engine.producer import NotHeld, Producer
+from messaging.engine.settlement import Done
+from messaging.engine.sources import remove_feeds
+from messaging.store import keys, ops, tickets
+from messaging.store.writer import ignore
+from registry.definitions import Principal, Right
+from waypost import errors
+from waypost.destinations import Destination, Temporary
+from waypost.errors import WaypostError
+from waypost.frames import ConsumerSpec
+
+if TYPE_CHECKING:
+    from messaging.engine.node import Node
+
+_EVICTION_SECONDS = 15.0  # longer than a dead node's lease
+_EVICTION_POLL_SECONDS = 0.02
+
+
+class Connection:
+    """Made by `Node.connect`. Its coroutines must run to their end: never cancel one.
+
+    `on_end` is called if the broker ends the connection. `on_relief` is called when `congested`
+    stops being true.
+    """
+
+    def __init__(
+        self,
+        node: "Node",
+        principal: Principal,
+        connection_id: str | None,
+        on_end: Callable[[WaypostError], None],
+    ) -> None:
+        self.node = node
+        self.principal = principal
+        self.id = node.new_id()
+        self.client_id = ""
+        self.origin = "connection " + tickets.digest(f"{principal.user_id}:{connection_id or self.id}")
+        self.origins = {self.origin}
+        self.consumers: set[Consumer] = set()
+        self.outstanding: dict[int, Delivery] = {}  # by tag
+        self.last_tag = 0
+        self.writable = True
+        self.on_relief: Callable[[], None] = lambda: None
+        self._on_end = on_end
+        self._unconfirmed = 0
+        self._used = False
+        self._temporaries: dict[Destination, str] = {}
+        self._lock = asyncio.Lock()
+        self._closing: asyncio.Task[None] | None = None
+        self._abandoned: ops.Why | None = None
+
+    @property
+    def client_origin(self) -> str:
+        return "client " + self.client_id
+
+    @property
+    def closing(self) -> bool:
+        return self._abandoned is not None
+
+    @property
+    def congested(self) -> bool:
+        """Whether the gateway should stop reading until some sends are answered."""
+        return self._unconfirmed > limits.UNCONFIRMED_BYTES
+
+    async def open(self, protocol: str, peer: str, client_id: str | None) -> None:
+        node = self.node
+        await self._evict_earlier_self()
+        entry = ConnectionEntry(
+            id=self.id,
+            node=node.id,
+            key=self.origin,
+            user=self.principal.name,
+            protocol=protocol,
+            peer=peer,
+            since_ms=now_ms(),
+        )
+        await self._register(entry, client_id)
+
+    async def set_client_id(self, client_id: str) -> None:
+        """TOPIC-11"""
+        async with self._lock:
+            if self.client_id or self._used or self.closing:
+                raise errors.IllegalState(
+                    "A client id can be set only once, before the connection is used."
+                )
+            await self._register(self.node.directory.connections[self.id], client_id)
+
+    # Sending.
+
+    def producer(self) -> Producer:
+        """A stream of sends that keep their order: make one for each session."""
+        self._used = True
+        return Producer(self.node, self.principal, self, origins=self.origins)
+
+    async def check(self, destination: Destination) -> None:
+        """Fail as a send would for want of a right or of the destination, which this may create."""
+        await self.node.addresses.resolve(destination, self.principal, Right.SEND, create=True)
+        self.node.router.route(destination, self.principal)
+
+    def forget_sender(self, name: str) -> None:
+        """The stamps with this name will never be repeated."""
+        op = ops.forget_senders([f"{self.principal.user_id}:{name}"])
+        self.node.store.writer.submit(op, ignore)
+
+    def sending(self, send: Send) -> None:
+        send.weight = intake.weight(send.envelopes) or 512
+        self._unconfirmed += send.weight
+        if send.receipts:
+            wanted, send.receipts = send.receipts, self.take(send.receipts)
+            if len(send.receipts) < len(wanted):
+                send.refusal = NotHeld()
+
+    def sent(self, send: Send, error: WaypostError | None) -> None:
+        congested = self.congested
+        self._unconfirmed -= send.weight
+        if error and send.receipts:
+            self.give_back(send.receipts)
+        if congested and not self.congested:
+            self.on_relief()
+
+    # Receiving.
+
+    async def subscribe(
+        self,
+        spec: ConsumerSpec,
+        on_deliveries: OnDeliveries,
+        on_end: Callable[[WaypostError], None],
+        *,
+        reports_seen: bool = False,
+    ) -> Consumer:
+        """Open a consumer. `on_end` is called if the broker closes it."""
+        self._used = True
+        subscriptions.check_spec(spec)
+        async with self._lock:
+            if len(self.consumers) >= limits.CONSUMERS:
+                raise errors.ResourceAllocation(
+                    f"A connection may have {limits.CONSUMERS} consumers."
+                )
+            consumer = Consumer(self, spec, on_deliveries, on_end, reports_seen=reports_seen)
+            await consumer.sources.open()
+            self.consumers.add(consumer)
+            return consumer
+
+    def set_writable(self, writable: bool) -> None:
+        """Deliver nothing while the client is not reading."""
+        self.writable = writable
+        if writable:
+            for consumer in list(self.consumers):
+                consumer.resume()
+
+    def find(self, tags: Iterable[int]) -> list[Delivery]:
+        """The deliveries with these tags that are outstanding."""
+        outstanding = self.outstanding
+        return [outstanding[tag] for tag in tags if tag in outstanding]
+
+    def acknowledge(self, deliveries: list[Delivery], done: Done | None = None) -> None:
+        """`done` gets None once this is durable, or IllegalState if one was taken back (ACK-14)."""
+        self.node.settlement.acknowledge(self.take(deliveries), done)
+
+    def fail(
+        self,
+        deliveries: list[Delivery],
+        reason: str | None = None,
+        *,
+        back_off: bool = True,
+        delay_ms: int | None = None,
+    ) -> "asyncio.Future[bool]":
+        """Return deliveries, counted. Gives whether all were still held, as do the next three."""
+        taken = self.take(deliveries)
+        return self.node.settlement.fail(taken, reason, back_off=back_off, delay_ms=delay_ms)
+
+    def release(self, deliveries: list[Delivery], why: ops.Why) -> "asyncio.Future[bool]":
+        """Return deliveries: "unseen" ones uncounted, "orphaned" ones flagged and no more."""
+        return self.node.settlement.release(self.take(deliveries), why)
+
+    def dead_letter(
+        self, deliveries: list[Delivery], reason: str | None = None
+    ) -> "asyncio.Future[bool]":
+        return self.node.settlement.dead_letter(self.take(deliveries), reason)
+
+    def expire(self, deliveries: list[Delivery]) -> "asyncio.Future[bool]":
+        return self.node.spawn(self.node.settlement.expire(self.take(deliveries)), vital=True)
+
+    def take(self, deliveries: Iterable[Delivery]) -> list[Delivery]:
+        """Stop listing deliveries as outstanding. Returns those that were."""
+        taken, pop = [], self.outstanding.pop
+        for delivery in deliveries:
+            if pop(delivery.tag, None) is not None:
+                taken.append(delivery)
+                consumer = delivery.consumer
+                assert consumer is not None
+                consumer.unsettled -= 1
+                if not consumer.unsettled:
+                    consumer.all_settled()
+        return taken
+
+    def give_back(self, deliveries: Iterable[Delivery]) -> None:
+        """The reverse of `take`, for receipts whose transaction did not commit."""
+        if self._abandoned:
+            self.node.settlement.release(list(deliveries), self._abandoned)
+            return
+        for delivery in deliveries:
+            assert delivery.consumer is not None
+            self.outstanding[delivery.tag] = delivery
+            delivery.consumer.unsettled += 1
+
+    async def browse(
+        self, destination: Destination, selector: str | None, cursor: str, *, coerce: bool = False
+    ) -> browsing.Page:
+        self._used = True
+        return await browsing.page(self, destination, selector, cursor, coerce=coerce)
+
+    async def unsubscribe(self, name: str) -> None:
+        self._used = True
+        await subscriptions.unsubscribe(self, name)
+
+    # Temporary destinations.
+
+    async def create_temporary(self, destination: Temporary) -> None:
+        """TEMP-1"""
+        self._used = True
+        entry = TemporaryEntry(id=self.node.new_id(), destination=destination, connection=self.id)
+
+        def plan(amendment: Amendment) -> None:
+            if self.closing:
+                raise errors.IllegalState("The connection is closed.")
+            if destination in self.node.directory.temporaries:
+                raise errors.InvalidDestination(f"{destination} exists already.")
+            amendment.put.append(entry)
+
+        async with self._lock:
+            if not 0 < len(destination.name) <= limits.NAME_LENGTH:
+                raise errors.InvalidDestination(
+                    f"A temporary destination's name has 1 to {limits.NAME_LENGTH} characters."
+                )
+            if len(self._temporaries) >= limits.TEMPORARIES:
+                raise errors.ResourceAllocation(
+                    f"A connection may have {limits.TEMPORARIES} temporary destinations."
+                )
+            if destination not in self._temporaries:
+                await self.node.amend(plan)
+                self._temporaries[destination] = entry.id
+
+    async def delete_temporary(self, destination: Temporary) -> None:
+        """TEMP-3"""
+        directory = self.node.directory
+
+        def plan(amendment: Amendment) -> None:
+            uid = self._temporaries[destination]
+            lanes = [keys.queue_lane(uid), *directory.topic_subscriptions.get(uid, ())]
+            if any(lane in c.sources.feeds for c in self.consumers if not c.stopped for lane in lanes):
+                raise errors.JMSError(f"{destination} has an open consumer.")
+            directory.remove(amendment, [uid])
+
+        async with self._lock:
+            if destination not in self._temporaries:
+                raise errors.InvalidDestination(f"{destination} is not this connection's.")
+            await self.node.amend(plan)
+            del self._temporaries[destination]
+
+    # Ending.
+
+    def close(self, why: ops.Why = "crashed") -> "asyncio.Task[None]":
+        """Return what is still outstanding, flagged (ACK-7), and clear the connection away.
+
+        Sends that were submitted are still made.
+        """
+        if self._closing is None:
+            self._abandoned = why
+            returning: list[Any] = [consumer.stop(None) for consumer in self.consumers]
+            self.node.xa.abandon(self)
+            left = list(self.outstanding.values())
+            if why == "crashed":
+                seen = [delivery for delivery in left if delivery.seen]
+                cause = "Its consumer vanished while handling it."
+                returning.append(self.fail(seen, cause, back_off=False))
+            returning.append(self.release(left, why))
+            self._closing = self.node.spawn(self._clear(returning), vital=True)
+        return self._closing
+
+    def end(self, reason: WaypostError) -> None:
+        """Close from the broker's side, and tell the gateway."""
+        if not self.closing:
+            self.close("orphaned")
+            self._on_end(reason)
+
+    def review(self) -> None:
+        """Take in a change of the catalog."""
+        if not self.node.catalog.is_valid(self.principal):
+            self.end(errors.JMSSecurity("This login has been changed or revoked."))
+        for consumer in list(self.consumers):
+            consumer.sources.review()
+
+    async def _clear(self, returning: list[Any]) -> None:
+        await asyncio.gather(*returning)
+        async with self._lock:
+            feeds = []
+            for consumer in list(self.consumers):
+                await consumer.stop(None)
+                feeds += await consumer.sources.release()
+            await remove_feeds(self.node, feeds, [*self._temporaries.values(), self.id])
+        self.node.connections.pop(self.id, None)
+
+    async def _register(self, entry: ConnectionEntry, client_id: str | None) -> None:
+        if client_id is not None and not 0 < len(client_id) <= limits.NAME_LENGTH:
+            raise errors.InvalidClientID(f"A client id has 1 to {limits.NAME_LENGTH} characters.")
+
+        def plan(amendment: Amendment) -> None:
+            if not self.node.catalog.is_valid(self.principal):
+                raise errors.JMSSecurity("This login has been changed or revoked.")
+            if client_id in self.node.directory.client_ids:
+                raise errors.InvalidClientID(f'Another connection has the client id "{client_id}".')
+            amendment.put.append(msgspec.structs.replace(entry, client_id=client_id or ""))
+
+        await self.node.amend(plan)
+        if client_id:
+            self.client_id = client_id
+            self.origins.add(self.client_origin)
+
+    async def _evict_earlier_self(self) -> None:
+        """A client that reconnects may still look connected, here or on another node."""
+        node = self.node
+        await node.sync()
+        try:
+            async with asyncio.timeout(_EVICTION_SECONDS):
+                while earlier := node.directory.connection_keys.get(self.origin):
+                    node.notices.disconnect(earlier.id, "The client has connected again.")
+                    await asyncio.sleep(_EVICTION_POLL_SECONDS)
+                    await node.sync()
+        except TimeoutError:
+            raise errors.ConnectionLost("This client's earlier connection has not ended.") from None

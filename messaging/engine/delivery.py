@@ -1,0 +1,70 @@
+"""A message on its way to a consumer."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from messaging.store import tickets
+from messaging.store.ops import Receipt
+from registry.definitions import Definition
+from waypost.envelope import Envelope, decode
+
+if TYPE_CHECKING:
+    from messaging.engine.consumer import Consumer
+
+
+class Delivery:
+    """One handing-over of a message.
+
+    `payload` is the encoded envelope. A stored message's is dropped once the gateway's callback
+    returns, so a consumer that never acknowledges costs the node little.
+    """
+
+    __slots__ = (
+        "consumer", "count", "doubts", "holder", "lane", "payload", "seen", "settings", "tag",
+        "ticket",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        consumer: "Consumer | None",
+        lane: str,
+        ticket: str,
+        holder: str,
+        payload: bytes,
+        settings: Definition,
+    ) -> None:
+        self.consumer = consumer
+        self.lane = lane
+        self.ticket = ticket
+        self.holder = holder  # empty for a direct message, which is not stored
+        self.payload = payload
+        self.settings = settings
+        self.tag = 0
+        self.count = 1  # JMSXDeliveryCount
+        self.doubts = 0  # how many consumers have vanished with it (ACK-13)
+        self.seen = False  # whether it counts as failed if this one vanishes too
+
+    @property
+    def position(self) -> int:
+        """Unique in the lane, and the same at each redelivery."""
+        return tickets.sequence(self.ticket)
+
+    def envelope(self) -> Envelope:
+        return decode(self.payload)
+
+    def read_mark(self, mark: str) -> None:
+        counted, _, doubts = mark.partition(",")
+        self.count, self.doubts = int(counted) + 1, int(doubts)
+
+
+def receipts(deliveries: Iterable[Delivery]) -> list[Receipt]:
+    """The stored ones among deliveries, as Lua takes them."""
+    grouped: dict[tuple[str, str], list[str]] = {}
+    lane = holder = None
+    run: list[str] = []
+    for delivery in deliveries:
+        if delivery.holder is not holder or delivery.lane is not lane:
+            lane, holder = delivery.lane, delivery.holder
+            run = grouped.setdefault((lane, holder), [])
+        run.append(delivery.ticket)
+    return [(lane, holder, run) for (lane, holder), run in grouped.items() if holder]

@@ -1,0 +1,166 @@
+"""Claims a lane's ready messages for this node's consumers of it."""
+
+from typing import TYPE_CHECKING, Any
+
+from messaging.engine.choosing import choose
+from messaging.engine.delivery import Delivery
+from messaging.engine.feed import Feed
+from messaging.store import ops, reading
+from messaging.store.batch import Batch
+from messaging.store.writer import CLAIMS
+
+if TYPE_CHECKING:
+    from messaging.engine.node import Node
+
+_TAKERS = 32  # the most consumers served by one claim
+
+# Each feed of a pass, with its consumer's epoch when the pass began.
+Takers = list[tuple[Feed, int]]
+
+
+class Dispatcher:
+    """Runs one pass at a time, for the feeds that have room, least recently served first."""
+
+    def __init__(self, node: "Node", lane: str) -> None:
+        self.lane = lane
+        self.feeds: set[Feed] = set()
+        self.hungry: dict[Feed, None] = {}
+        self.watched: list[Feed] = []  # whose consumers wait to hear that they are drained
+        self.owner: str | None = None  # the one consumer that may take, if any (EXT-1)
+        self.wakes = 1
+        self.empty_at = 0  # the wake-up since which the lane has had nothing ready
+        self.grouped = False
+        self._node = node
+        self._selective = False
+        self._busy = False
+
+    def review(self) -> None:
+        """Take in a change to the feeds, the lane's consumers on any node, or its settings."""
+        entries = self._node.directory.consumers.get(self.lane, {}).values()
+        member = self._node.addresses.of_lane(self.lane)
+        all_exclusive = member is not None and member.definition.exclusive
+        earlier = self.owner
+        self.owner = next((e.id for e in entries if all_exclusive or e.exclusive), None)
+        self._selective = any(feed.selector for feed in self.feeds)
+        if self.owner != earlier:
+            for feed in self.feeds:
+                feed.consumer.resume()
+
+    def want(self, feed: Feed) -> None:
+        if feed not in self.hungry:
+            self.hungry[feed] = None
+            self._start()
+
+    def wake(self) -> int:
+        self.wakes += 1
+        self._start()
+        return self.wakes
+
+    def expect(self) -> None:
+        """The batch being built sends to this lane, so a claim in it will find something."""
+        if self.hungry and not (self._selective or self.grouped):
+            self.wake()
+
+    def _start(self) -> None:
+        if self._busy or not self.hungry or self.empty_at == self.wakes:
+            return
+        if not (self._selective or self.grouped):
+            self._busy = True
+            self._node.store.writer.schedule(CLAIMS, self._build)
+        elif any(feed.drained_at < self.wakes for feed in self.hungry):
+            self._busy = True
+            self._node.spawn(self._choose(), vital=True)
+
+    def _takers(self) -> Takers:
+        takers, sated = [], []
+        for feed in self.hungry:
+            if not (feed.consumer.has_room and feed.active):
+                sated.append(feed)
+            elif feed.drained_at < self.wakes:
+                feed.consumer.claiming = True
+                takers.append((feed, feed.consumer.epoch))
+                if len(takers) == _TAKERS:
+                    break
+        for feed in sated:
+            del self.hungry[feed]
+        return takers
+
+    def _build(self, batch: Batch) -> None:
+        if self._node.definitions.stale:
+            self._node.definitions.when_current(lambda: self._end([]))
+        elif self._selective or not (takers := self._takers()):
+            self._end([])
+        else:
+            wakes = self.wakes
+            wanted = [(feed.id, *feed.consumer.allowance()) for feed, _ in takers]
+            op = ops.claim(self.lane, wanted, len(self.hungry))
+            batch.add(op, lambda result: self._claimed(takers, wakes, result))
+
+    def _claimed(self, takers: Takers, wakes: int, result: Any) -> None:
+        if isinstance(result, str):
+            self.grouped = result == "grouped"
+            self._end(takers)
+            return
+        left, holds = result
+        empty_at = self.empty_at if left else wakes
+        payloads = [self._node.recent.get(hold[1]) for hold in holds]
+        if any(None in some for some in payloads):
+            self._node.spawn(self._read_and_deal(takers, holds, empty_at), vital=True)
+        else:
+            self._deal(takers, holds, payloads, empty_at)
+
+    async def _choose(self) -> None:
+        await self._node.definitions.current()
+        takers = self._takers()
+        holds = await choose(self._node, self, [feed for feed, _ in takers])
+        await self._read_and_deal(takers, holds, self.empty_at)
+
+    async def _read_and_deal(self, takers: Takers, holds: list[ops.Hold], empty_at: int) -> None:
+        cached = [self._node.recent.get(hold[1]) for hold in holds]
+        missing = [
+            ticket
+            for hold, some in zip(holds, cached, strict=True)
+            for ticket, payload in zip(hold[1], some, strict=True)
+            if payload is None
+        ]
+        read = await reading.payloads(self._node.store, self.lane, missing, whole=True)
+        payloads = [
+            [payload or read.get(ticket) for ticket, payload in zip(hold[1], some, strict=True)]
+            for hold, some in zip(holds, cached, strict=True)
+        ]
+        self._deal(takers, holds, payloads, empty_at)
+
+    def _deal(
+        self, takers: Takers, holds: list[ops.Hold], payloads: list[Any], empty_at: int
+    ) -> None:
+        self.empty_at = empty_at
+        served = [hand for hand in zip(takers, holds, payloads, strict=True) if hand[2]]
+        if len(served) > 1:
+            served.sort(key=lambda hand: len(hand[2]))
+        lane = self.lane
+        for (feed, epoch), (holder, tickets, marks), its_payloads in served:
+            if self.hungry.pop(feed, True) is None:
+                self.hungry[feed] = None  # To the back: consumers take turns (QUEUE-2).
+            consumer, settings = feed.consumer, feed.settings
+            deliveries = [
+                Delivery(consumer, lane, ticket, holder, payload, settings)
+                for ticket, payload in zip(tickets, its_payloads, strict=True)
+            ]
+            if marks:
+                for delivery, mark in zip(deliveries, marks, strict=True):
+                    if mark:
+                        delivery.read_mark(mark)
+            if None in its_payloads:
+                # Only a deleted lane loses held messages, and its consumers are about to end.
+                deliveries = [delivery for delivery in deliveries if delivery.payload]
+            consumer.accept(deliveries, epoch)
+        self._end(takers)
+
+    def _end(self, takers: Takers) -> None:
+        for feed, _ in takers:
+            feed.consumer.claiming = False
+            feed.consumer.resume()
+        for feed in self.watched:
+            feed.consumer.changed()
+        self._busy = False
+        self._start()

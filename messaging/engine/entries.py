@@ -1,0 +1,98 @@
+"""What the directory holds. Entries are stored as JSON: add fields with a default."""
+
+from typing import Literal
+
+import msgspec
+
+from registry.definitions import Principal
+from waypost.destinations import Destination, Temporary
+
+
+class _Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="entry"):
+    id: str  # unique among all entries
+
+
+class CatalogEntry(_Entry, frozen=True, kw_only=True, tag="catalog"):
+    """The latest revision of the definitions that any node has announced."""
+
+    revision: int
+
+
+class NodeEntry(_Entry, frozen=True, kw_only=True, tag="node"):
+    name: str
+    since_ms: int
+    # What a node that serves clients listens on; empty for a worker or a command.
+    addresses: dict[str, str] = {}
+
+
+class ConnectionEntry(_Entry, frozen=True, kw_only=True, tag="connection"):
+    node: str
+    key: str  # the same across a client's reconnects
+    user: str
+    protocol: str
+    peer: str
+    since_ms: int
+    client_id: str = ""
+
+
+class ConsumerEntry(_Entry, frozen=True, kw_only=True, tag="consumer"):
+    """A consumer's use of one lane. Holders and group owners go by its id."""
+
+    node: str
+    connection: str
+    lane: str
+    order: int  # lower is older
+    since_ms: int
+    selector: str = ""
+    coerce: bool = False
+    exclusive: bool = False
+    backing_off_until_ms: int = 0
+
+
+Direct = Literal["", "non_persistent", "all"]
+
+
+class SubscriptionEntry(_Entry, frozen=True, kw_only=True, tag="subscription"):
+    """A subscription. Its id is its lane."""
+
+    topic: Destination  # as it was asked for: a topic, a pattern or a bound name
+    owner: Principal
+    since_ms: int
+    topic_uid: str = ""  # set for one physical topic, so that a rename keeps the subscription
+    name: str = ""
+    client_id: str = ""
+    durable: bool = False
+    shared: bool = False
+    selector: str = ""
+    coerce: bool = False
+    no_local: str = ""  # the origin whose messages it omits
+    direct: Direct = ""
+    node: str = ""  # where direct messages go
+    replaying: bool = False
+
+    @property
+    def key(self) -> tuple[bool, str, str]:
+        return self.durable, self.client_id, self.name
+
+
+class TemporaryEntry(_Entry, frozen=True, kw_only=True, tag="temporary"):
+    """A temporary destination. Its id serves as a destination's uid."""
+
+    destination: Temporary
+    connection: str
+
+
+Entry = (
+    CatalogEntry | NodeEntry | ConnectionEntry | ConsumerEntry | SubscriptionEntry | TemporaryEntry
+)
+
+_decode = msgspec.json.Decoder(Entry).decode
+
+
+def encode(entry: Entry) -> str:
+    return msgspec.json.encode(entry).decode()
+
+
+def decode(text: str) -> Entry:
+    entry: Entry = _decode(text)
+    return entry

@@ -1,0 +1,79 @@
+"""The checks and stamps that every message gets on its way in."""
+
+from collections.abc import Sequence
+
+from messaging import limits
+from messaging.store import tickets
+from waypost.envelope import BROKER_PREFIX, GROUP_ID, GROUP_SEQUENCE, Envelope, encode
+from waypost.errors import IllegalArgument, MessageFormat, MessageTooLarge, ResourceAllocation
+from waypost.values import type_name
+
+_PLAIN_TYPES = frozenset({str, bool, float, type(None)})
+
+
+def admit(envelope: Envelope, user: str | None) -> None:
+    """Check a message. With `user`, stamp it (MSG-7) and strip what only the broker may set."""
+    if not 0 <= envelope.priority <= 9:
+        raise IllegalArgument(f"Priority must be from 0 to 9, not {envelope.priority}.")  # MSG-4
+    if not envelope.id.startswith("ID:"):
+        raise IllegalArgument('A message id must start with "ID:".')  # MSG-3
+    if envelope.expires_ms or envelope.deliver_ms:
+        if envelope.expires_ms < 0 or envelope.deliver_ms < 0:
+            raise IllegalArgument("Expiry and delivery times cannot be negative.")
+        envelope.expires_ms = min(envelope.expires_ms, limits.LATEST_TIME_MS)
+        envelope.deliver_ms = min(envelope.deliver_ms, limits.LATEST_TIME_MS)
+    if user is not None:
+        envelope.user = user
+    if envelope.properties:
+        reserved = False
+        for name, value in envelope.properties.items():
+            if type(value) not in _PLAIN_TYPES and (kind := type_name(value)) in ("char", "bytes"):
+                raise MessageFormat(f"Property {name!r} cannot hold a value of type {kind}.")
+            reserved = reserved or name.startswith(BROKER_PREFIX)
+        if reserved and user is not None:
+            envelope.properties = own_properties(envelope)
+
+
+def own_properties(envelope: Envelope) -> dict[str, object]:
+    return {k: v for k, v in envelope.properties.items() if not k.startswith(BROKER_PREFIX)}
+
+
+def pack(envelope: Envelope) -> bytes:
+    try:
+        return encode(envelope)
+    except (UnicodeEncodeError, OverflowError) as error:
+        raise MessageFormat(f"A header or property cannot be stored: {error}.") from None
+
+
+def check_size(envelope: Envelope, size: int) -> None:
+    if size > limits.MESSAGE_BYTES:
+        raise MessageTooLarge(f"The message is {size} bytes; the limit is {limits.MESSAGE_BYTES}.")
+    if (headers := size - len(envelope.body or b"")) > limits.HEADER_BYTES:
+        raise MessageTooLarge(
+            f"Headers and properties are {headers} bytes; the limit is {limits.HEADER_BYTES}."
+        )
+
+
+def check_transaction(messages: int, size: int) -> None:
+    """Gateways call this as a transaction grows, so that one too large is refused early."""
+    if messages > limits.TRANSACTION_MESSAGES or size > limits.TRANSACTION_BYTES:
+        raise ResourceAllocation(
+            f"A transaction may hold {limits.TRANSACTION_MESSAGES} messages and "
+            f"{limits.TRANSACTION_BYTES} bytes."
+        )
+
+
+def weight(envelopes: Sequence[Envelope]) -> int:
+    """Roughly the memory that messages take in the node."""
+    return sum(512 + len(envelope.body or b"") for envelope in envelopes)
+
+
+def ticket_suffix(envelope: Envelope, size: int, value_property: str = "") -> str:
+    group, closes, value = "", False, ""
+    if properties := envelope.properties:
+        if (name := properties.get(GROUP_ID)) not in (None, ""):
+            number = properties.get(GROUP_SEQUENCE)
+            group, closes = tickets.digest(str(name)), isinstance(number, int) and number < 0
+        if value_property and (last := properties.get(value_property)) is not None:
+            value = tickets.digest(str(last))
+    return tickets.suffix(size, envelope.expires_ms, group, closes, value)

@@ -1,0 +1,207 @@
+"""An ordered stream of sends."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Collection, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from messaging.engine.addresses import Missing
+from messaging.engine.draft import Draft, Send
+from messaging.engine.routing import Route
+from messaging.store.batch import Batch
+from messaging.store.writer import SENDS, resolve
+from registry.definitions import Definition, Principal
+from waypost import errors
+from waypost.destinations import Destination
+from waypost.errors import WaypostError
+
+if TYPE_CHECKING:
+    from messaging.engine.connection import Connection
+    from messaging.engine.node import Node
+
+_DRAFT_SENDS = 1000
+_DRAFT_BYTES = 1024 * 1024
+_KEPT_ROUTES = 1000
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
+
+
+class NotHeld(errors.IllegalState):
+    """A delivery has gone to someone else, or a message is no longer where it was (ACK-14)."""
+
+    code = errors.IllegalState.code
+
+    def __init__(self) -> None:
+        super().__init__("The message was taken back, and may have gone to another consumer.")
+
+
+def _error(outcome: str) -> WaypostError:
+    match outcome:
+        case "not_held":
+            return NotHeld()
+        case "duplicate":
+            return errors.TransactionRolledBack("A message's duplicate id has been seen before.")
+        case "sealed":
+            return errors.InvalidDestination("The destination is being deleted.")
+        case "no_branch":
+            return errors.XAUnknownBranch("The branch is no longer prepared.")
+    return errors.from_code(outcome, f"This send was refused before ({outcome}).")
+
+
+class Producer:
+    """Makes its sends in order: one that has to wait holds up those behind it, and no others.
+
+    `verbatim` keeps JMSXUserID and the broker's properties, for moves and imports. `forced` also
+    passes limits, for what the broker must be able to finish.
+    """
+
+    def __init__(
+        self,
+        node: "Node",
+        principal: Principal,
+        connection: "Connection | None" = None,
+        *,
+        origins: Collection[str] = (),
+        verbatim: bool = False,
+        forced: bool = False,
+    ) -> None:
+        self.user = None if verbatim or forced else principal.name
+        self.forced = forced
+        self.origins = origins
+        # So that one user cannot make another's sends look like repeats.
+        self.sender_prefix = f"{principal.user_id}:"
+        self.check_capacity = node.capacity.take
+        self._node = node
+        self._principal = principal
+        self._connection = connection
+        self._queue: deque[Send] = deque()
+        self._routes: dict[Destination, Route] = {}
+        self._routes_version = node.router.version
+        self._created: tuple[Send, set[str]] | None = None
+        self._draft_sends = _DRAFT_SENDS
+        self._pause = _FIRST_PAUSE
+
+    def submit(self, send: Send) -> None:
+        send.submitted = time.monotonic()
+        if self._connection:
+            self._connection.sending(send)
+        self._queue.append(send)
+        if len(self._queue) == 1:
+            self._resume()
+
+    def start(self, send: Send) -> "asyncio.Future[WaypostError | None]":
+        """Submit a send, replacing its callback with a future of the error, if any."""
+        future = self._node.store.writer.future()
+        send.done = lambda _, error: resolve(future, error)
+        self.submit(send)
+        return future
+
+    async def send(self, send: Send) -> None:
+        if error := await self.start(send):
+            raise error
+
+    def route(self, destination: Destination, into: str | None) -> Route:
+        if into:
+            return self._node.router.route_into(into, destination, self._principal)
+        route = self._routes.get(destination)
+        if route is None:
+            if len(self._routes) >= _KEPT_ROUTES:
+                self._routes.clear()
+            route = self._routes[destination] = self._node.router.route(destination, self._principal)
+        return route
+
+    def _resume(self) -> None:
+        self._node.store.writer.schedule(SENDS, self._build)
+
+    def _build(self, batch: Batch) -> None:
+        node = self._node
+        if node.definitions.stale:
+            node.definitions.when_current(self._resume)
+            return
+        if self._routes_version is not node.router.version:
+            self._routes, self._routes_version = {}, node.router.version
+        draft = Draft(self)
+        refusals: dict[Send, WaypostError] = {}
+        for send in islice(self._queue, self._draft_sends):
+            try:
+                if send.refusal:
+                    raise send.refusal
+                draft.add(send)
+            except WaypostError as error:
+                if isinstance(error, Missing) and not self._has_tried(send, error):
+                    if not draft.sends:
+                        node.spawn(self._create(send, error))
+                        return
+                    break
+                refusals[send] = error
+                draft.add_refused(send, error)
+            if draft.size > _DRAFT_BYTES:
+                break
+        batch.add(draft.as_op(), lambda result: self._finish(draft, refusals, result))
+        draft.awaited = node.expect(draft.lanes)
+
+    def _has_tried(self, send: Send, missing: Missing) -> bool:
+        return bool(self._created and self._created[0] is send and str(missing) in self._created[1])
+
+    async def _create(self, send: Send, missing: Missing) -> None:
+        if not self._created or self._created[0] is not send:
+            self._created = send, set()
+        self._created[1].add(str(missing))
+        try:
+            await self._node.sync()
+            catalog = self._node.catalog
+            if missing.name not in (catalog.queues if missing.kind == "queue" else catalog.topics):
+                await self._node.addresses.create(missing, self._principal)
+        except WaypostError as error:
+            send.refusal = error
+        self._resume()
+
+    def _finish(self, draft: Draft, refusals: dict[Send, WaypostError], result: Any) -> None:
+        if result == "stale":
+            self._resume()
+            return
+        before, outcomes = result
+        if draft.awaited:
+            self._node.recent.add(before + 1, draft.stored)
+        full = None
+        if isinstance(outcomes[-1], str) and outcomes[-1].startswith("full "):
+            full = draft.settings[outcomes.pop().removeprefix("full ")]
+        finished = [self._queue.popleft() for _ in outcomes]
+        self._created = None
+        if full:
+            self._wait_for_room(full, len(finished))
+        else:
+            self._draft_sends, self._pause = min(2 * self._draft_sends, _DRAFT_SENDS), _FIRST_PAUSE
+            if self._queue:
+                self._resume()
+        for send, outcome in zip(finished, outcomes, strict=True):
+            error = None
+            if outcome == "ok" or isinstance(outcome, list):
+                if send.directs and not (send.terms and "trial" in send.terms):
+                    duplicates: Sequence[int] = () if outcome == "ok" else outcome
+                    self._node.notices.deliver(send.directs, before, duplicates)
+            elif outcome != "repeat":
+                error = self._explain(send, refusals.get(send), outcome)
+            if self._connection:
+                self._connection.sent(send, error)
+            send.done(send, error)
+
+    def _explain(self, send: Send, refusal: WaypostError | None, outcome: str) -> WaypostError:
+        error = refusal if refusal and refusal.code == outcome else _error(outcome)
+        if send.transacted and not isinstance(error, errors.TransactionRolledBack):
+            return errors.TransactionRolledBack(f"The transaction was rolled back: {error}")  # TX-5
+        return error
+
+    def _wait_for_room(self, full: Definition, progress: int) -> None:
+        """EXT-12"""
+        send = self._queue[0]
+        self._draft_sends = progress + 1
+        waited_ms = (time.monotonic() - send.submitted) * 1000
+        if full.when_full == "fail" or waited_ms >= full.full_wait_ms:
+            what = "Queue" if full.kind == "queue" else "A subscription of topic"
+            send.refusal = errors.ResourceAllocation(f'{what} "{full.name}" is full.')
+            self._resume()
+        else:
+            self._pause = _FIRST_PAUSE if progress else min(2 * self._pause, _LONGEST_PAUSE)
+            asyncio.get_running_loop().call_later(self._pause, self._resume)

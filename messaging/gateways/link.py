@@ -1,0 +1,290 @@
+"""What every gateway shares, over TCP or WebSocket: login, heart-beats and back-pressure."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar, Protocol
+
+from django.db import Error
+
+from messaging import limits, runtime
+from messaging.engine.connection import Connection
+from messaging.engine.definitions import in_threads
+from registry import auth
+from waypost.errors import ConnectionLost, JMSSecurity, ResourceAllocation, WaypostError
+
+logger = logging.getLogger(__name__)
+
+_LINGER_SECONDS = 5.0  # for a client to read why it is being dropped
+
+# Hashing a password is slow on purpose, and may take no more than this from messages.
+_login_threads = ThreadPoolExecutor(2, "waypost-login")
+
+
+class Wire(Protocol):
+    """A byte stream to one client. It calls the gateway's `on_` methods."""
+
+    peer: str
+    is_websocket: bool
+
+    def write(self, pieces: list[bytes]) -> None: ...
+    def set_reading(self, reading: bool) -> None: ...
+    def close(self) -> None:
+        """End the stream once what was written has gone out."""
+
+    def abort(self) -> None: ...
+
+
+class Gateway:
+    """One client's connection. A subclass turns its protocol into calls on `connection`."""
+
+    protocol: ClassVar[str]
+
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
+        self.closed = False
+        self._connection: Connection | None = None
+        self._loop = asyncio.get_running_loop()
+        self._output: list[bytes] = []
+        self._calls: set[asyncio.Task[None]] = set()
+        self._logging_in = False
+        self._early = bytearray()  # what came before the login was checked
+        self._login_bytes = 0
+        self._reading = True
+        self._unread: int | None = None  # bytes written since the client stopped reading
+        self._heard = self._spoke = self._loop.time()
+        self._beat_every = self._silence_limit = 0.0
+        self._timer = self._loop.call_later(limits.LOGIN_SECONDS, self._login_too_late)
+
+    # A subclass provides these.
+
+    def receive(self, data: bytes) -> None:
+        """Act on bytes from the client. A WaypostError closes the connection, with its reason."""
+        raise NotImplementedError
+
+    def say_goodbye(self, reason: WaypostError) -> None:
+        """Write why the connection is being closed."""
+        raise NotImplementedError
+
+    def beat(self) -> None:
+        """Write a heart-beat."""
+        raise NotImplementedError
+
+    def before_flush(self) -> None:
+        """A last chance to write, once in each turn of the loop in which something was."""
+
+    def after_close(self) -> None:
+        """Let go of whatever the subclass has registered."""
+
+    # A subclass calls these.
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
+            raise JMSSecurity("Log in first.")
+        return self._connection
+
+    @property
+    def logged_in(self) -> bool:
+        return self._connection is not None
+
+    def login(
+        self,
+        user: str | None,
+        password: str | None,
+        token: str | None = None,
+        *,
+        connection_id: str | None = None,
+        client_id: str | None = None,
+        then: Callable[[], object],
+        failed: Callable[[WaypostError], object] | None = None,
+    ) -> None:
+        """Log in and call `then`; no more bytes are passed on meanwhile.
+
+        On a refusal, `failed` may answer in the protocol's way; then the connection is closed.
+        """
+
+        async def log_in() -> None:
+            try:
+                connection = await self._connect(user, password, token, connection_id, client_id)
+            except WaypostError as error:
+                if failed:
+                    failed(error)
+                self.close(None if failed else error)
+                return
+            if self.closed:
+                await connection.close()
+                return
+            self._connection, self._logging_in = connection, False
+            connection.on_relief = self._adjust_reading
+            self._timer.cancel()
+            then()
+            if early := bytes(self._early):
+                self._early.clear()
+                self.on_data(early)
+
+        self._logging_in = True
+        self._timer.cancel()
+        self.spawn(log_in())
+
+    def set_heartbeats(self, beat_every: float, silence_limit: float) -> None:
+        """In seconds; 0 turns either off. Call this after the login."""
+        self._beat_every, self._silence_limit = beat_every, silence_limit
+        self._heard = self._loop.time()
+        self._timer.cancel()
+        self._check_pulse()
+
+    def write(self, data: bytes) -> None:
+        """All that is written in one turn of the loop goes out together."""
+        if not self._output:
+            self._loop.call_soon(self._flush)
+        self._output.append(data)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run a call to its end, even if the client goes. An error closes the connection."""
+
+        async def run() -> None:
+            try:
+                await work
+            except Exception as error:
+                self._fail(error)
+            finally:
+                self._calls.discard(task)
+                self._adjust_reading()
+
+        task = self._loop.create_task(run())
+        self._calls.add(task)
+
+    def close(self, reason: WaypostError | None = None) -> None:
+        if self.closed:
+            return
+        if reason:
+            logger.info("Closing the %s connection of %s: %s", self.protocol, self.wire.peer, reason)
+            self.say_goodbye(reason)
+        self._flush()
+        self.on_lost()
+        self.wire.set_reading(True)  # Closing on unread bytes would discard our last words.
+        self.wire.close()
+        self._timer = self._loop.call_later(_LINGER_SECONDS, self.wire.abort)
+
+    # The wire calls these.
+
+    def on_data(self, data: bytes) -> None:
+        if self.closed:
+            return
+        self._heard = self._loop.time()
+        try:
+            if self._connection is None:
+                self._receive_before_login(data)
+            else:
+                self.receive(data)
+        except Exception as error:
+            self._fail(error)
+        self._adjust_reading()
+
+    def on_writable(self, writable: bool) -> None:
+        self._unread = None if writable else 0
+        if self._connection:
+            self._connection.set_writable(writable)
+        self._adjust_reading()
+
+    def on_lost(self) -> None:
+        self._timer.cancel()
+        if not self.closed:
+            self.closed = True
+            self.after_close()
+            if self._connection:
+                self._connection.close()
+
+    async def _connect(
+        self,
+        user: str | None,
+        password: str | None,
+        token: str | None,
+        connection_id: str | None,
+        client_id: str | None,
+    ) -> Connection:
+        peer = self.wire.peer
+        if user or password or token:
+            try:
+                principal = await in_threads(
+                    _login_threads, lambda: auth.authenticate(user, password, token, peer=peer)
+                )
+            except Error:
+                raise ConnectionLost("The server cannot check logins just now.") from None
+        elif self.wire.is_websocket:
+            raise JMSSecurity("A WebSocket needs a user name and password, or a token.")
+        else:
+            principal = auth.anonymous()
+        return await runtime.current().connect(
+            principal,
+            protocol=self.protocol + ("+ws" if self.wire.is_websocket else ""),
+            peer=peer,
+            connection_id=connection_id,
+            client_id=client_id,
+            on_end=self.close,
+        )
+
+    def _receive_before_login(self, data: bytes) -> None:
+        if not self._logging_in:
+            allowed = limits.LOGIN_BYTES - self._login_bytes
+            self._login_bytes += len(data)
+            self.receive(data[:allowed])
+            data = data[allowed:]
+        if self._logging_in:
+            self._early += data
+        elif data:
+            raise ResourceAllocation(f"Log in within the first {limits.LOGIN_BYTES} bytes.")
+
+    def _login_too_late(self) -> None:
+        self.close(JMSSecurity(f"Log in within {limits.LOGIN_SECONDS:g} seconds of connecting."))
+
+    def _fail(self, error: Exception) -> None:
+        if not isinstance(error, WaypostError):
+            logger.error("The %s gateway failed", self.protocol, exc_info=error)
+            error = ConnectionLost("The server had an internal error.")
+        self.close(error)
+
+    def _flush(self) -> None:
+        if self._output and not self.closed:
+            self.before_flush()
+            output, self._output = self._output, []
+            self._spoke = self._loop.time()
+            if self._unread is not None:
+                self._unread += sum(map(len, output))
+                self._adjust_reading()
+            self.wire.write(output)
+        else:
+            self._output.clear()
+
+    def _is_behind(self) -> bool:
+        """Whether the node has yet to work through what this client has sent."""
+        return (
+            bool(self._early)
+            or len(self._calls) > limits.RUNNING_CALLS
+            or (self._connection is not None and self._connection.congested)
+        )
+
+    def _adjust_reading(self) -> None:
+        reading = not self._is_behind() and (self._unread or 0) <= limits.UNREAD_BYTES
+        if reading != self._reading and not self.closed:
+            self._reading, self._heard = reading, self._loop.time()
+            self.wire.set_reading(reading)
+
+    def _check_pulse(self) -> None:
+        now, due = self._loop.time(), []
+        if self._silence_limit:
+            if self._is_behind():
+                self._heard = now  # It is we who are not listening.
+            if now - self._heard >= self._silence_limit:
+                self.close(ConnectionLost(f"No heart-beat came for {self._silence_limit:g} s."))
+                return
+            due.append(self._heard + self._silence_limit)
+        if self._beat_every:
+            if now - self._spoke >= 0.9 * self._beat_every:
+                self._spoke = now
+                self.beat()
+            due.append(self._spoke + self._beat_every)
+        if due and not self.closed:
+            self._timer = self._loop.call_later(max(min(due) - now, 0.01), self._check_pulse)

@@ -1,0 +1,1 @@
+"""The native protocol, whose frames are in `waypost.frames`."""

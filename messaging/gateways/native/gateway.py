@@ -1,0 +1,297 @@
+"""Turns native frames into calls on the engine, and its answers into frames."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from msgspec import Raw
+
+from messaging import limits
+from messaging.engine.consumer import Consumer
+from messaging.engine.delivery import Delivery
+from messaging.engine.draft import Send
+from messaging.engine.producer import NotHeld, Producer
+from messaging.gateways.link import Gateway, Wire
+from messaging.gateways.native import xa
+from waypost import errors, frames
+from waypost.errors import WaypostError
+from waypost.framing import CLIENT_FRAMES, FrameReader, pack
+
+_SEND_WINDOW = 1024 * 1024
+_MAX_FRAME_BYTES = limits.TRANSACTION_BYTES
+_SHORTEST_BEAT_MS, _LONGEST_BEAT_MS = 50, 300_000
+_DELIVER = frames.Deliver.__struct_config__.tag
+_PAGE = frames.Page.__struct_config__.tag
+
+
+def _delivered(deliveries: list[Delivery]) -> list[tuple[int, int, int, bool, Raw]]:
+    """The fields of `frames.Delivered`, with each envelope left as it was stored."""
+    return [(d.tag, len(d.payload), d.count, d.doubts > 0, Raw(d.payload)) for d in deliveries]
+
+
+class NativeGateway(Gateway):
+    protocol = "native"
+
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)
+        self._preamble = frames.PREAMBLE
+        self._reader = FrameReader(CLIENT_FRAMES, limits.LOGIN_BYTES)
+        self._name = ""
+        self._sessions: dict[int, tuple[Producer, str, Callable[[Send, Any], None]]] = {}
+        self._confirmed: dict[int, int] = {}  # by session, until the next flush
+        # While a consumer opens, the frames for it wait in a list.
+        self._consumers: dict[int, Consumer | list[Any]] = {}
+
+    def receive(self, data: bytes) -> None:
+        if self._preamble:
+            start, data = data[: len(self._preamble)], data[len(self._preamble) :]
+            if not self._preamble.startswith(start):
+                raise errors.ProtocolError("This is not version 1 of Waypost's native protocol.")
+            self._preamble = self._preamble[len(start) :]
+        for frame in self._reader.feed(data):
+            if not self.closed:
+                _HANDLERS[type(frame)](self, frame)
+
+    def say_goodbye(self, reason: WaypostError) -> None:
+        self.write(pack(frames.Goodbye(reason.code, str(reason), isinstance(reason, errors.ConnectionLost))))
+
+    def beat(self) -> None:
+        self.write(pack(frames.Heartbeat()))
+
+    def before_flush(self) -> None:
+        for session, sequence in self._confirmed.items():
+            self.write(pack(frames.Confirmed(session, sequence)))
+        self._confirmed.clear()
+
+    def _answer(self, call: int, work: Callable[[], Awaitable[Any]]) -> None:
+        async def answer() -> None:
+            try:
+                result = await work()
+            except errors.ConnectionLost:
+                raise  # The outcome is unknown, and only a dropped connection says that.
+            except WaypostError as error:
+                self._done(call, error)
+            else:
+                if call:
+                    self.write(result if isinstance(result, bytes) else pack(frames.Done(call, result)))
+
+        self.spawn(answer())
+
+    def _done(self, call: int, error: WaypostError | None) -> None:
+        if call:
+            self.write(pack(frames.Failed(call, error.code, str(error)) if error else frames.Done(call)))
+
+    def _settled(self, call: int, found: bool, *steps: Awaitable[bool]) -> None:
+        async def all_held() -> None:
+            if not (all(await asyncio.gather(*steps)) and found):
+                raise NotHeld()
+
+        self._answer(call, all_held)
+
+    def _hello(self, frame: frames.Hello) -> None:
+        if self._name:
+            raise errors.ProtocolError("Hello may be sent only once.")
+        if not 0 < len(frame.connection_id) <= limits.NAME_LENGTH:
+            raise errors.ProtocolError(f"A connection id has 1 to {limits.NAME_LENGTH} characters.")
+        self._name = frame.connection_id
+        beat_ms = min(max(frame.heartbeat_ms, _SHORTEST_BEAT_MS), _LONGEST_BEAT_MS)
+
+        def welcome() -> None:
+            self._reader.limit = _MAX_FRAME_BYTES
+            self.set_heartbeats(beat_ms / 1000, 3 * beat_ms / 1000)
+            node, user = self.connection.node.config.name, self.connection.principal.name
+            self.write(
+                pack(frames.Welcome(node, user, beat_ms, _SEND_WINDOW, limits.MESSAGE_BYTES, _MAX_FRAME_BYTES))
+            )
+
+        self.login(
+            frame.user,
+            frame.password,
+            frame.token,
+            connection_id=frame.connection_id,
+            client_id=frame.client_id,
+            then=welcome,
+        )
+
+    # Sending.
+
+    def _send(self, frame: frames.Send) -> None:
+        producer, name, done = self._sessions.get(frame.session) or self._open(frame.session)
+        send = Send(frame.envelopes, done, (name, frame.sequence), (), frame.transacted)
+        if frame.void:
+            send.refusal = errors.TransactionRolledBack("The connection was lost before the commit.")
+        elif frame.receipts:
+            send.receipts = self.connection.find(frame.receipts)
+            if len(send.receipts) < len(frame.receipts):
+                send.refusal = NotHeld()
+        producer.submit(send)
+
+    def _open(self, session: int) -> tuple[Producer, str, Callable[[Send, Any], None]]:
+        if len(self._sessions) >= limits.PRODUCERS:
+            raise errors.ResourceAllocation(f"A connection may have {limits.PRODUCERS} sessions.")
+        opened = self.connection.producer(), f"{self._name}/{session}", partial(self._sent, session)
+        self._sessions[session] = opened
+        return opened
+
+    def _sent(self, session: int, send: Send, error: WaypostError | None) -> None:
+        assert send.stamp is not None
+        if error:
+            self.before_flush()
+            self.write(pack(frames.Refused(session, send.stamp[1], error.code, str(error))))
+        else:
+            if not self._confirmed:
+                self.write(b"")  # so that there is a flush
+            self._confirmed[session] = send.stamp[1]
+
+    def _close_session(self, frame: frames.CloseSession) -> None:
+        self._sessions.pop(frame.session, None)
+        self.connection.forget_sender(f"{self._name}/{frame.session}")
+
+    # Receiving.
+
+    def _subscribe(self, frame: frames.Subscribe) -> None:
+        number, connection = frame.consumer, self.connection
+        if number in self._consumers:
+            raise errors.ProtocolError(f"Consumer {number} is open already.")
+        early: list[Any] = []
+        self._consumers[number] = early
+
+        def deliver(deliveries: list[Delivery]) -> None:
+            consumer = deliveries[0].consumer
+            assert consumer is not None
+            missed, consumer.missed = consumer.missed, 0
+            self.write(pack((_DELIVER, number, consumer.epoch, _delivered(deliveries), missed)))
+
+        def ended(reason: WaypostError) -> None:
+            self.write(pack(frames.ConsumerEnded(number, reason.code, str(reason))))
+
+        async def subscribe() -> None:
+            try:
+                opened = await connection.subscribe(frame.spec, deliver, ended, reports_seen=True)
+                self._consumers[number] = opened
+            except WaypostError:
+                del self._consumers[number]
+                raise
+            finally:
+                asyncio.get_running_loop().call_soon(self._replay, early)
+
+        self._answer(frame.call, subscribe)
+
+    def _replay(self, early: list[Any]) -> None:
+        for frame in early:
+            _HANDLERS[type(frame)](self, frame)
+
+    def _consumer(self, frame: frames.Credit | frames.Pull | frames.CloseConsumer) -> Consumer | None:
+        """The frame's consumer. If there is none the frame is kept for later, or answered."""
+        consumer = self._consumers.get(frame.consumer)
+        if isinstance(consumer, list):
+            if len(consumer) >= limits.RUNNING_CALLS:
+                raise errors.ProtocolError("Too many frames came for a consumer that is not open.")
+            consumer.append(frame)
+            return None
+        if consumer is None and not isinstance(frame, frames.Credit):
+            self._done(frame.call, None)
+        return consumer
+
+    def _credit(self, frame: frames.Credit) -> None:
+        if (consumer := self._consumer(frame)) and consumer.epoch == frame.epoch:
+            consumer.grant(frame.messages, frame.size)
+
+    def _pull(self, frame: frames.Pull) -> None:
+        if consumer := self._consumer(frame):
+            pull = partial(consumer.pull, max(frame.wait_ms, 0)) if frame.extra else consumer.catch_up
+            self._answer(frame.call, pull)
+
+    def _acknowledge(self, frame: frames.Acknowledge) -> None:
+        deliveries = self.connection.find(frame.tags)
+        if not frame.call:
+            self.connection.acknowledge(deliveries)
+            return
+        unknown = NotHeld() if len(deliveries) < len(frame.tags) else None
+        self.connection.acknowledge(deliveries, lambda e: self._done(frame.call, e or unknown))
+
+    def _seen(self, frame: frames.Seen) -> None:
+        for delivery in self.connection.find([frame.tag]):
+            delivery.seen = True
+
+    def _recover(self, frame: frames.Recover) -> None:
+        deliveries, steps = self.connection.find(frame.tags), []
+        for recall in frame.recalls:
+            if isinstance(consumer := self._consumers.get(recall.consumer), Consumer):
+                steps.append(consumer.recall(recall.seen))
+        steps.append(self.connection.fail(deliveries, frame.reason, delay_ms=frame.delay_ms))
+        self._settled(frame.call, len(deliveries) == len(frame.tags), *steps)
+
+    def _discard(self, frame: frames.Discard) -> None:
+        connection = self.connection
+        found = connection.find(frame.tags)
+        step = connection.expire(found) if frame.expired else connection.dead_letter(found, frame.reason)
+        self._settled(frame.call, len(found) == len(frame.tags), step)
+
+    def _close_consumer(self, frame: frames.CloseConsumer) -> None:
+        if consumer := self._consumer(frame):
+            del self._consumers[frame.consumer]
+            closing = consumer.close(frame.seen, self.connection.find(frame.failed))
+            self._answer(frame.call, lambda: closing)
+
+    def _browse(self, frame: frames.Browse) -> None:
+        async def browse() -> bytes:
+            page = await self.connection.browse(frame.destination, frame.selector, frame.cursor)
+            return pack((_PAGE, frame.call, _delivered(page.messages), page.cursor))
+
+        self._answer(frame.call, browse)
+
+    # The rest.
+
+    def _check(self, frame: frames.Check) -> None:
+        self._answer(frame.call, partial(self.connection.check, frame.destination))
+
+    def _set_client_id(self, frame: frames.SetClientId) -> None:
+        self._answer(frame.call, partial(self.connection.set_client_id, frame.client_id))
+
+    def _unsubscribe(self, frame: frames.Unsubscribe) -> None:
+        self._answer(frame.call, partial(self.connection.unsubscribe, frame.subscription))
+
+    def _create_temporary(self, frame: frames.CreateTemporary) -> None:
+        self._answer(frame.call, partial(self.connection.create_temporary, frame.destination))
+
+    def _delete_temporary(self, frame: frames.DeleteTemporary) -> None:
+        self._answer(frame.call, partial(self.connection.delete_temporary, frame.destination))
+
+    def _xa(self, frame: frames.Xa) -> None:
+        self._answer(frame.call, partial(xa.call, self.connection, frame))
+
+    def _close(self, frame: frames.Close) -> None:
+        async def close() -> None:
+            for _, name, _ in self._sessions.values():
+                self.connection.forget_sender(name)
+            await self.connection.close()
+            self._done(frame.call, None)
+            self.close()
+
+        self.spawn(close())
+
+
+_HANDLERS: dict[type, Callable[[NativeGateway, Any], None]] = {
+    frames.Heartbeat: lambda gateway, frame: None,
+    frames.Hello: NativeGateway._hello,
+    frames.Send: NativeGateway._send,
+    frames.Acknowledge: NativeGateway._acknowledge,
+    frames.Credit: NativeGateway._credit,
+    frames.Seen: NativeGateway._seen,
+    frames.Subscribe: NativeGateway._subscribe,
+    frames.Pull: NativeGateway._pull,
+    frames.Recover: NativeGateway._recover,
+    frames.Discard: NativeGateway._discard,
+    frames.CloseConsumer: NativeGateway._close_consumer,
+    frames.CloseSession: NativeGateway._close_session,
+    frames.Check: NativeGateway._check,
+    frames.Browse: NativeGateway._browse,
+    frames.SetClientId: NativeGateway._set_client_id,
+    frames.Unsubscribe: NativeGateway._unsubscribe,
+    frames.CreateTemporary: NativeGateway._create_temporary,
+    frames.DeleteTemporary: NativeGateway._delete_temporary,
+    frames.Xa: NativeGateway._xa,
+    frames.Close: NativeGateway._close,
+}

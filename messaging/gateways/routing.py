@@ -1,0 +1,16 @@
+"""The gateways' WebSocket addresses. Each gateway asks for its own login."""
+
+from django.urls import path
+
+from messaging.gateways.native.gateway import NativeGateway
+from messaging.gateways.websocket import GatewayConsumer
+from waypost.frames import WEBSOCKET_PATH
+
+
+class NativeConsumer(GatewayConsumer):
+    gateway = NativeGateway
+
+
+websocket_urlpatterns = [
+    path(WEBSOCKET_PATH.lstrip("/"), NativeConsumer.as_asgi()),
+]

@@ -1,0 +1,65 @@
+"""Runs a gateway on a TCP socket."""
+
+import asyncio
+from collections.abc import Callable
+from typing import cast
+
+from messaging import limits
+from messaging.gateways.link import Gateway, Wire
+
+_HIGH_WATER = 1024 * 1024
+
+# Given a connection's first byte, the gateway that speaks its protocol.
+Chooser = Callable[[int], Callable[[Wire], Gateway]]
+
+
+class TcpWire(asyncio.Protocol):
+    is_websocket = False
+
+    def __init__(self, choose: Chooser) -> None:
+        self.peer = ""
+        self._choose = choose
+        self._gateway: Gateway | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(_HIGH_WATER)
+        host, port, *_ = transport.get_extra_info("peername") or ("unknown", 0)
+        self.peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._silent = asyncio.get_running_loop().call_later(limits.LOGIN_SECONDS, self.abort)
+
+    def data_received(self, data: bytes) -> None:
+        if self._gateway is None:
+            self._silent.cancel()
+            self._gateway = self._choose(data[0])(self)
+        self._gateway.on_data(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._silent.cancel()
+        if self._gateway:
+            self._gateway.on_lost()
+
+    def pause_writing(self) -> None:
+        if self._gateway:
+            self._gateway.on_writable(False)
+
+    def resume_writing(self) -> None:
+        if self._gateway:
+            self._gateway.on_writable(True)
+
+    def write(self, pieces: list[bytes]) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(pieces[0] if len(pieces) == 1 else b"".join(pieces))
+
+    def set_reading(self, reading: bool) -> None:
+        if not self._transport.is_closing():
+            (self._transport.resume_reading if reading else self._transport.pause_reading)()
+
+    def close(self) -> None:
+        if self._transport.can_write_eof() and not self._transport.is_closing():
+            self._transport.write_eof()
+        else:
+            self._transport.close()
+
+    def abort(self) -> None:
+        self._transport.abort()

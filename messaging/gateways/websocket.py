@@ -1,0 +1,114 @@
+"""Runs a gateway in a Channels consumer."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+from channels.consumer import get_handler_name
+from channels.generic.websocket import AsyncWebsocketConsumer
+
+from messaging import limits
+from messaging.gateways.link import Gateway, Wire
+from waypost.frames import WEBSOCKET_CHUNK
+
+# The node's server puts Daphne's protocol object in the scope under this name. ASGI has no word
+# for back-pressure, and Daphne would buffer without limit in both directions.
+PROTOCOL = "waypost.protocol"
+
+
+class GatewayConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
+    """A subclass names its `gateway`, and may offer `subprotocols`, best first."""
+
+    gateway: ClassVar[Callable[[Wire], Gateway]]
+    subprotocols: ClassVar[tuple[str, ...]] = ()
+    # The most that one WebSocket message may hold, once the client has logged in.
+    max_message_bytes: ClassVar[int] = WEBSOCKET_CHUNK
+
+    channel_layer_alias = None  # The layer drops messages, so none of ours go through it.
+
+    def messages(self, pieces: list[bytes]) -> Iterable[bytes | str]:
+        """The WebSocket messages that carry what the gateway wrote."""
+        data = b"".join(pieces)
+        return (data[at : at + WEBSOCKET_CHUNK] for at in range(0, len(data), WEBSOCKET_CHUNK))
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # Channels' own would hop to a thread for every event, to close database connections.
+        await getattr(self, get_handler_name(message))(message)
+
+    async def connect(self) -> None:
+        offered = self.scope["subprotocols"]
+        await self.accept(next((name for name in self.subprotocols if name in offered), None))
+        self._wire = _WebSocketWire(self)
+        self._gateway = self._wire.gateway = type(self).gateway(self._wire)
+        self._pushing = asyncio.create_task(self._wire.push())
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        self._gateway.on_data(bytes_data or (text_data or "").encode())
+
+    async def disconnect(self, code: int) -> None:
+        if hasattr(self, "_gateway"):
+            self._gateway.on_lost()
+            self._pushing.cancel()
+
+
+class _WebSocketWire:
+    """Also Twisted's push producer, which is how it hears that the socket is full."""
+
+    is_websocket = True
+    gateway: Gateway
+
+    def __init__(self, consumer: GatewayConsumer) -> None:
+        host, port = consumer.scope["client"]
+        self.peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._consumer = consumer
+        self._protocol = consumer.scope[PROTOCOL]
+        self._transport = self._protocol.transport
+        self._outbox: deque[list[bytes] | None] = deque()
+        self._wanted = asyncio.Event()
+        self._limit_messages(4 * limits.LOGIN_BYTES)
+        self._limited = True
+        # Daphne pings by itself, and would drop a client whose pong we are not reading.
+        self._protocol.autoPingTimeout = 0
+        self._transport.unregisterProducer()
+        self._transport.registerProducer(self, True)
+
+    def write(self, pieces: list[bytes]) -> None:
+        if self._limited and self.gateway.logged_in:
+            self._limited = False
+            self._limit_messages(self._consumer.max_message_bytes)
+        self._outbox.append(pieces)
+        self._wanted.set()
+
+    def set_reading(self, reading: bool) -> None:
+        (self._transport.resumeProducing if reading else self._transport.pauseProducing)()
+
+    def close(self) -> None:
+        self._outbox.append(None)
+        self._wanted.set()
+
+    def abort(self) -> None:
+        self._transport.abortConnection()
+
+    async def push(self) -> None:
+        consumer = self._consumer
+        while await self._wanted.wait():
+            self._wanted.clear()
+            while self._outbox and self._protocol.state == self._protocol.STATE_OPEN:
+                if (pieces := self._outbox.popleft()) is None:
+                    await consumer.close()
+                    return
+                for message in consumer.messages(pieces):
+                    await consumer.send(*((message,) if isinstance(message, str) else (None, message)))
+
+    def pauseProducing(self) -> None:  # noqa: N802
+        self.gateway.on_writable(False)
+
+    def resumeProducing(self) -> None:  # noqa: N802
+        self.gateway.on_writable(True)
+
+    def stopProducing(self) -> None:  # noqa: N802
+        """The consumer hears of the disconnect too, after what had been received."""
+
+    def _limit_messages(self, size: int) -> None:
+        self._protocol.maxFramePayloadSize = self._protocol.maxMessagePayloadSize = size

@@ -1,0 +1,43 @@
+"""The limits that hold on every protocol. docs/limits.md lists them for users."""
+
+import os
+
+from waypost.errors import IllegalArgument
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+def _setting(name: str, default: int, most: int) -> int:
+    text = os.environ.get(name, str(default))
+    if not (text.isascii() and text.isdigit() and 0 < int(text) <= most):
+        raise IllegalArgument(f'{name} must be a whole number from 1 to {most}, not "{text}".')
+    return int(text)
+
+
+# A little over 16 MiB, so that a 16 MiB body fits with its headers.
+MESSAGE_BYTES = _setting("WAYPOST_MAX_MESSAGE_BYTES", 17 * MIB, 256 * MIB)
+HEADER_BYTES = 64 * KIB  # all of a message but its body
+NAME_LENGTH = 512  # a client id, subscription name or temporary destination's name
+COMPOSITE_MEMBERS = 100
+TRANSACTION_BYTES = max(64 * MIB, 2 * MESSAGE_BYTES)
+TRANSACTION_MESSAGES = 100_000  # sends and receipts together
+LATEST_TIME_MS = 9_999_999_999_999  # the year 2286; later expiry and delivery times mean this one
+
+CONNECTIONS = _setting("WAYPOST_MAX_CONNECTIONS", 10_000, 1_000_000)  # a node
+CONSUMERS = 10_000  # a connection
+PRODUCERS = 10_000  # a connection
+TEMPORARIES = 1000  # a connection
+ACTIVE_BRANCHES = 1000  # a connection
+
+LOGIN_SECONDS = 10.0
+LOGIN_BYTES = 16 * KIB
+
+# The server stops reading from a connection past any of these, until it has caught up.
+UNCONFIRMED_BYTES = 16 * MIB
+RUNNING_CALLS = 256
+UNREAD_BYTES = 2 * MIB  # written to a client that had already stopped reading
+
+# What may wait in the node for one directly served subscriber (EXT-19, EXT-20).
+DIRECT_BUFFER_BYTES = 4 * MIB
+DIRECT_BUFFER_MESSAGES = 10_000

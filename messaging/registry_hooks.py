@@ -1,0 +1,46 @@
+"""Keeps the registry's changes and the stored messages in step."""
+
+import logging
+
+from messaging import runtime
+from messaging.engine.node import Node
+from registry import hooks
+from registry.definitions import Definition
+from registry.models import Registry
+from waypost.errors import WaypostError
+
+logger = logging.getLogger(__name__)
+
+
+def _has_store() -> bool:
+    """Until a node has first started, there are no messages and nobody to tell."""
+    return runtime.is_running() or Registry.get().has_store
+
+
+def _announce(revision: int) -> None:
+    async def announce(node: Node) -> None:
+        if node.store.is_up:
+            await node.announce(revision)
+
+    try:
+        if _has_store():
+            runtime.run(announce)
+    except WaypostError as error:
+        # Nodes also look for changes by themselves, every few seconds.
+        logger.info("No node was told of a change to the definitions: %s", error)
+
+
+def _guard(definition: Definition, force: bool) -> None:
+    if _has_store():
+        runtime.run(lambda node: node.repair.seal(definition, force=force))
+
+
+def _drop(definition: Definition) -> None:
+    if _has_store():
+        runtime.run(lambda node: node.repair.drop(definition))
+
+
+def register() -> None:
+    hooks.on_change(_announce)
+    hooks.guard_delete(_guard)
+    hooks.on_deleted(_drop)

@@ -1,0 +1,63 @@
+"""The operations that go to Redis together, as one call of lua/batch.lua."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from messaging.store import keys
+from messaging.store.ops import Op
+from messaging.store.scripts import BATCH
+
+R = TypeVar("R")
+
+# Past either of these a batch takes no more, so that no call keeps Redis for long.
+_FULL_BYTES = 4 * 1024 * 1024
+_FULL_OPS = 256
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Reply(msgspec.Struct, array_like=True, gc=False):
+    wrote: bool
+    results: list[Any]
+    failures: list[tuple[int, str]]
+    woken: list[str]
+    timers: list[tuple[str, int]]
+    changes: list[tuple[int, list[tuple[str, str | bool]]]]
+
+
+decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+class Batch:
+    __slots__ = ("_arguments", "_bytes", "_calls", "_keys", "_lanes", "callbacks")
+
+    def __init__(self) -> None:
+        self._keys = list(keys.SHARED)
+        self._lanes: dict[str, int] = {}
+        self._arguments: list[bytes] = []
+        self._calls: list[tuple[Any, ...]] = []
+        self._bytes = 0
+        self.callbacks: list[Callable[[Any], None]] = []
+
+    @property
+    def full(self) -> bool:
+        return self._bytes > _FULL_BYTES or len(self._calls) >= _FULL_OPS
+
+    def add(self, op: Op[R], done: Callable[[R], None]) -> None:
+        for lane in op.lanes:
+            if lane not in self._lanes:
+                self._lanes[lane] = len(self._keys) + 1
+                self._keys += keys.of_lane(lane)
+        self._calls.append((len(self._arguments) + 1, len(self._keys), *op.call))
+        if op.arguments or op.keys:
+            self._keys += op.keys
+            self._arguments += op.arguments
+            self._bytes += sum(map(len, op.arguments))
+        self.callbacks.append(done)
+
+    def command(self, node: str, link: int, number: int, generation: int) -> tuple[Any, ...]:
+        """The EVALSHA command. With `link` 0 the batch must only read."""
+        header = _encode((node, link or False, number, generation, self._lanes, self._calls))
+        return ("EVALSHA", BATCH.sha, len(self._keys), *self._keys, header, *self._arguments)

@@ -1,0 +1,27 @@
+"""What a lane holds and has held, kept as it changes."""
+
+import msgspec
+
+
+class Counts(msgspec.Struct, frozen=True, array_like=True):
+    """The field order is the stored one, and that of COUNTS in includes/lanes.lua."""
+
+    ready: int = 0
+    held: int = 0
+    delayed: int = 0
+    bytes: int = 0
+    trashed: int = 0
+    # Totals since the lane began.
+    sent: int = 0
+    acknowledged: int = 0
+    expired: int = 0
+    dead: int = 0
+    removed: int = 0
+
+    @property
+    def depth(self) -> int:
+        """Every message that is not yet settled."""
+        return self.ready + self.held + self.delayed
+
+
+decode = msgspec.msgpack.Decoder(Counts).decode

@@ -1,0 +1,95 @@
+"""Whether a Redis is fit to hold messages, and how full it is."""
+
+from dataclasses import dataclass
+
+import hiredis
+
+from messaging.store import keys
+from messaging.store.link import Link
+from waypost.errors import WaypostError
+
+# Sends stop here, so that there is room left to deliver, move and delete.
+SEND_MEMORY_SHARE = 0.8
+
+_DURABLE_SETTINGS = {
+    "appendonly": "yes",
+    "appendfsync": "always",
+    "no-appendfsync-on-rewrite": "no",
+    "maxmemory-policy": "noeviction",
+}
+
+
+class UnfitStore(WaypostError):
+    """Waypost will not use this Redis, and trying again will not help."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    used_bytes: int = 0
+    limit_bytes: int = 0  # 0 if Redis has no limit
+
+    @property
+    def send_limit_bytes(self) -> int:
+        return int(self.limit_bytes * SEND_MEMORY_SHARE)
+
+
+def parse_info(reply: bytes) -> dict[str, str]:
+    return dict(line.split(":", 1) for line in reply.decode().splitlines() if ":" in line)
+
+
+def memory(fields: dict[str, str]) -> Memory:
+    used = int(fields["used_memory"]) - int(fields.get("mem_not_counted_for_evict", 0))
+    return Memory(used, int(fields.get("maxmemory", 0)))
+
+
+async def weaknesses(link: Link) -> list[str]:
+    """The settings by which this Redis could evict keys or forget a confirmed write."""
+    try:
+        flat = await link.ask("CONFIG", "GET", *_DURABLE_SETTINGS)
+    except hiredis.ReplyError as error:
+        if not str(error).startswith(("ERR", "NOPERM")):
+            raise
+        return ["CONFIG GET is refused, so appendfsync and maxmemory-policy cannot be checked"]
+    found = {name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)}
+    return [
+        f'{name} is "{found.get(name, "")}" and should be "{wanted}"'
+        for name, wanted in _DURABLE_SETTINGS.items()
+        if found.get(name) != wanted
+    ]
+
+
+def check_version(fields: dict[str, str]) -> str:
+    if int(fields["redis_version"].split(".")[0]) < 7:
+        raise UnfitStore(f"Redis {fields['redis_version']} is too old: Waypost needs 7.0 or later.")
+    if "valkey_version" in fields:
+        return f"Valkey {fields['valkey_version']}"
+    return f"Redis {fields['redis_version']}"
+
+
+async def check_identity(link: Link, registry_id: str, *, may_be_new: bool) -> None:
+    """Check that the data is this registry's, in a format that we read. Marks a new store."""
+    stored_format, owner = await link.ask("HMGET", keys.STATE, "format", "registry")
+    if stored_format is None:
+        if not may_be_new:
+            raise UnfitStore(
+                "Redis is empty, but this registry has stored messages before. Check "
+                "WAYPOST_REDIS_URL or restore a backup; to go on without the messages, start once "
+                "with WAYPOST_ACCEPT_EMPTY_STORE=true."
+            )
+        await link.ask_all(
+            [
+                ("HSETNX", keys.STATE, "registry", registry_id),
+                ("HSETNX", keys.STATE, "format", keys.FORMAT),
+            ]
+        )
+        await check_identity(link, registry_id, may_be_new=False)
+    elif int(stored_format) > keys.FORMAT:
+        raise UnfitStore(
+            f"Redis holds messages in format {int(stored_format)}, from a newer Waypost; this one "
+            f"reads format {keys.FORMAT}. Upgrade Waypost."
+        )
+    elif owner.decode() != registry_id:
+        raise UnfitStore(
+            "Redis holds the messages of another Waypost registry. Check WAYPOST_REDIS_URL and "
+            "WAYPOST_DATABASE_URL."
+        )

@@ -1,0 +1,106 @@
+"""Every Redis key, with its type and what deletes it. docs/storage.md explains the layout.
+
+All keys carry one shard's hash tag, and each script call declares the ones it may touch.
+"""
+
+from functools import lru_cache
+
+FORMAT = 1
+
+_PREFIX = "waypost:{0}:"
+
+# Hash: format, identity, counters, and each node's link number and last reply. Never deleted.
+STATE = _PREFIX + "state"
+# Sorted set: node -> when its lease ends. A member goes when the node has been cleared away.
+NODES = _PREFIX + "nodes"
+# Hash: the nodes, connections, consumers, subscriptions and temporaries that exist now.
+DIRECTORY = _PREFIX + "directory"
+# Stream: the latest changes to the directory, one entry a generation. Capped.
+CHANGES = _PREFIX + "changes"
+# Hash: lane -> its counts. A field goes when the lane is dropped.
+LANES = _PREFIX + "lanes"
+# Sorted set: lane -> when it next needs tending. Tending removes or moves the member.
+TIMERS = _PREFIX + "timers"
+# Hash: sender -> its last sequence, and refused sends. A clean close or the sweep deletes fields.
+SENDERS = _PREFIX + "senders"
+# Hash: topic message -> how many lanes hold it, where that is more than one.
+SHARES = _PREFIX + "shares"
+# Sorted set: REST lease -> when it ends. Settling or expiry removes the member.
+LEASES = _PREFIX + "leases"
+# Hashes: xid -> a prepared or operator-settled branch, and the sends of a prepared one.
+BRANCHES = _PREFIX + "branches"
+BRANCH_SENDS = _PREFIX + "branch-sends"
+
+# In the order that includes/context.lua names them.
+SHARED = (
+    STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, SHARES, LEASES, BRANCHES,
+    BRANCH_SENDS,
+)  # fmt: skip
+
+
+def queue_lane(uid: str) -> str:
+    return "q" + uid
+
+
+def subscription_lane(uid: str) -> str:
+    return "s" + uid
+
+
+def history_lane(topic_uid: str) -> str:
+    return "h" + topic_uid
+
+
+def is_queue_lane(lane: str) -> bool:
+    return lane[0] == "q"
+
+
+def lane_uid(lane: str) -> str:
+    return lane[1:]
+
+
+def log(lane: str) -> str:
+    """Stream: sequence -> message, with the body cut short if it is large. All topics share one."""
+    return f"{_PREFIX}{lane if is_queue_lane(lane) else 'topics'}:log"
+
+
+def large(lane: str) -> str:
+    """Stream: sequence -> the whole of a large message."""
+    return f"{_PREFIX}{lane if is_queue_lane(lane) else 'topics'}:large"
+
+
+def ready(lane: str) -> str:
+    """Sorted set of tickets, all scored 0, so that their text is their order."""
+    return f"{_PREFIX}{lane}:ready"
+
+
+def held(lane: str) -> str:
+    """Hash: ticket -> holder."""
+    return f"{_PREFIX}{lane}:held"
+
+
+@lru_cache(maxsize=4096)
+def of_lane(lane: str) -> tuple[str, ...]:
+    """A lane's keys, in the order that includes/lanes.lua names them. Dropping it deletes them."""
+    prefix = f"{_PREFIX}{lane}:"
+    return (
+        log(lane),
+        large(lane),
+        ready(lane),
+        held(lane),
+        prefix + "delayed",  # sorted set: ticket -> when it is due
+        prefix + "expiring",  # sorted set: waiting ticket -> when it expires
+        prefix + "returned",  # sorted set: ready ticket that re-entered out of turn -> a counter
+        prefix + "marks",  # hash: ticket -> past deliveries; last value -> its ticket
+        prefix + "groups",  # hash: message group -> the consumer that owns it
+        prefix + "trash",  # sorted set of "bin|due|ticket", all scored 0
+    )
+
+
+def duplicates(uid: str) -> str:
+    """Sorted set: a destination's latest duplicate ids (EXT-10). Goes with the destination."""
+    return f"{_PREFIX}d{uid}:duplicates"
+
+
+def channel(node: str) -> str:
+    """The pub/sub channel on which a node hears wake-ups and direct messages."""
+    return f"{_PREFIX}node:{node}"

@@ -1,0 +1,82 @@
+"""Finding the Redis to write to, and how many replicas must have a write before it counts."""
+
+import asyncio
+import ssl
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import hiredis
+from redis.connection import parse_url
+
+from messaging.store.link import Link, Server
+from waypost.errors import ConnectionLost, IllegalArgument
+
+_SENTINEL_SCHEMES = {"sentinel": "redis", "sentinels": "rediss"}
+_SENTINEL_TIMEOUT = 1.0
+
+
+def _server(url: str) -> Server:
+    options: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
+    tls = None
+    if url.startswith("rediss://"):
+        tls = ssl.create_default_context(cafile=options.get("ssl_ca_certs"))
+        if "ssl_certfile" in options:
+            tls.load_cert_chain(options["ssl_certfile"], options.get("ssl_keyfile"))
+    known = ("host", "port", "path", "db", "username", "password")
+    return Server(tls=tls, **{name: options[name] for name in known if name in options})
+
+
+class Locator:
+    """Reads a redis://, rediss://, unix:// or sentinel[s]://host:port,host:port/name URL."""
+
+    def __init__(self, url: str) -> None:
+        scheme = url.partition("://")[0]
+        self.service = ""
+        self._sentinels: list[Server] = []
+        try:
+            if scheme not in _SENTINEL_SCHEMES:
+                self._server = _server(url)
+                return
+            parts = urlsplit(url)
+            login, at, hosts = parts.netloc.rpartition("@")
+            self.service, _, db = parts.path.strip("/").partition("/")
+            servers = [
+                _server(f"{_SENTINEL_SCHEMES[scheme]}://{login}{at}{host}/{db}?{parts.query}")
+                for host in hosts.split(",")
+            ]
+        except (ValueError, OSError) as error:
+            raise IllegalArgument(f"WAYPOST_REDIS_URL cannot be used: {error}") from None
+        if not self.service:
+            raise IllegalArgument("WAYPOST_REDIS_URL needs the Sentinel service's name as its path.")
+        self._server = servers[0]
+        self._sentinels = [replace(server, db=0) for server in servers]
+
+    async def locate(self) -> tuple[Server, int]:
+        """The primary, and the number of its replicas that Sentinel takes to be up."""
+        if not self._sentinels:
+            return self._server, 0
+        for sentinel in list(self._sentinels):
+            try:
+                async with asyncio.timeout(_SENTINEL_TIMEOUT):
+                    address, replicas = await self._ask(sentinel)
+            except (OSError, ConnectionLost, hiredis.ReplyError):
+                self._sentinels.remove(sentinel)
+                self._sentinels.append(sentinel)
+                continue
+            flags = [dict(zip(row[::2], row[1::2], strict=True))[b"flags"] for row in replicas]
+            primary = replace(self._server, host=address[0].decode(), port=int(address[1]))
+            return primary, sum(b"_down" not in flag for flag in flags)
+        raise ConnectionLost(f'No Sentinel answers for the service "{self.service}".')
+
+    async def _ask(self, sentinel: Server) -> list[Any]:
+        link = await Link.open(sentinel)
+        try:
+            return await link.ask_all(
+                [
+                    ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service),
+                    ("SENTINEL", "REPLICAS", self.service),
+                ]
+            )
+        finally:
+            link.close()

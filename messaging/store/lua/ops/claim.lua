@@ -1,0 +1,44 @@
+-- claim: deal the first ready tickets, in turn, to consumers that take anything.
+--
+-- A taker is {consumer, messages, bytes}. `waiting` counts the consumers with room, listed or
+-- not, so that those listed take no more than their share.
+-- Returns "stale", "grouped" (use scan and claim_chosen), or {ready left, one hold() a taker}.
+
+function ops.claim(id, takers, waiting)
+  if catalog_is_stale then return 'stale' end
+  local lane = lane_of(id)
+  if lane.grouped > 0 then return 'grouped' end
+  local share = waiting > #takers and math.ceil(lane.ready / waiting) or STEP
+  local wanted, hands = 0, {}
+  for i, taker in ipairs(takers) do
+    taker[2], hands[i] = math.min(taker[2], share), {}
+    wanted = wanted + taker[2]
+  end
+  wanted = lane.doomed == 0 and math.min(wanted, lane.ready, STEP) or 0
+
+  local tickets, from_index = lane.fresh, false
+  if wanted > 0 and (lane.unsorted or #tickets < lane.ready) then
+    index_fresh(lane)
+    tickets, from_index = call('ZRANGE', lane.ready_key, 0, wanted - 1), true
+  end
+  local dealt, dealt_before = 0, -1
+  while dealt < wanted and dealt > dealt_before do
+    dealt_before = dealt
+    for i = 1, #takers do
+      local taker, hand = takers[i], hands[i]
+      if dealt < wanted and #hand < taker[2] and taker[3] > 0 then
+        dealt = dealt + 1
+        hand[#hand + 1] = tickets[dealt]
+        taker[3] = taker[3] - size_of(tickets[dealt])
+      end
+    end
+  end
+  if dealt > 0 and from_index then
+    write('ZREMRANGEBYRANK', lane.ready_key, 0, dealt - 1)
+  elseif dealt > 0 then
+    lane.fresh = {}
+    for i = dealt + 1, #tickets do lane.fresh[i - dealt] = tickets[i] end
+  end
+  for i = 1, #takers do hands[i] = hold(lane, takers[i][1], hands[i]) end
+  return {lane.ready, hands}
+end

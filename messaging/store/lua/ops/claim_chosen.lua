@@ -1,0 +1,29 @@
+-- claim_chosen: give consumers the tickets that they chose from a scan, if those are still ready
+-- and their groups are nobody else's (EXT-2).
+--
+-- A taker is {consumer, tickets}. Returns "stale" if the scan is out of date, else one hold() a
+-- taker.
+
+function ops.claim_chosen(id, epoch, takers)
+  local lane = lane_of(id)
+  if catalog_is_stale or epoch ~= lane.epoch then return 'stale' end
+  local hands = {}
+  for n, taker in ipairs(takers) do
+    local consumer, tickets, hand = taker[1], taker[2], {}
+    for i, due_ms in ipairs(find_waiting(lane, tickets)) do
+      local ticket, allowed = tickets[i], due_ms == 0
+      local _, group, closes = extras_of(ticket)
+      if allowed and group ~= '' then
+        local owner = call('HGET', lane.groups_key, group)
+        allowed = may_take(owner, consumer, ticket)
+        if allowed and (not owner or closes ~= '') then
+          write('HSET', lane.groups_key, group, consumer .. '!' .. (closes ~= '' and ticket or ''))
+        end
+      end
+      if allowed then hand[#hand + 1] = ticket end
+    end
+    write_all('ZREM', lane.ready_key, hand)
+    hands[n] = hold(lane, consumer, hand)
+  end
+  return hands
+end

@@ -1,0 +1,13 @@
+-- forget_senders: delete the named senders' records; with a `cursor`, also one step's worth of
+-- records last written before `before_ms`. Returns the next cursor, "0" at the end.
+
+function ops.forget_senders(names, cursor, before_ms)
+  local page = cursor and call('HSCAN', SENDERS, cursor, 'COUNT', STEP) or {'0', {}}
+  for i = 1, #page[2], 2 do
+    if tonumber(string.match(page[2][i + 1], '^%d+')) < before_ms then
+      names[#names + 1] = page[2][i]
+    end
+  end
+  write_all('HDEL', SENDERS, names)
+  return page[1]
+end

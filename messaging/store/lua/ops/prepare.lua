@@ -1,0 +1,16 @@
+-- prepare: store an XA branch, whose sends are the operation's argument, and pass its receipts
+-- to `holder`, which no node's death returns (XA-7). Returns "ok", "known" or "not_held".
+
+function ops.prepare(xid, record, receipts, holder)
+  if call('HEXISTS', BRANCHES, xid) == 1 then return 'known' end
+  local kept = {}
+  for i, receipt in ipairs(receipts) do
+    local lost
+    kept[i], lost = split_held(lane_of(receipt[1]), receipt[2], receipt[3])
+    if #lost > 0 then return 'not_held' end
+  end
+  for i, receipt in ipairs(receipts) do set_holder(lane_of(receipt[1]), holder, kept[i]) end
+  write('HSET', BRANCHES, xid, record)
+  write('HSET', BRANCH_SENDS, xid, ARGV[first_arg + 1])
+  return 'ok'
+end

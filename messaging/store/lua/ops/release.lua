@@ -1,0 +1,13 @@
+-- release: put held tickets back in their place, hidden until `due_ms`. See return_held().
+-- Returns how many of them their holders had lost.
+
+function ops.release(receipts, why, due_ms)
+  local all_lost = 0
+  for _, receipt in ipairs(receipts) do
+    local lane = lane_of(receipt[1])
+    local kept, lost = split_held(lane, receipt[2], receipt[3])
+    return_held(lane, kept, why, due_ms)
+    all_lost = all_lost + #lost
+  end
+  return all_lost
+end

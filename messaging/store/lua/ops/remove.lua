@@ -1,0 +1,18 @@
+-- remove: delete those of at most STEP tickets that wait, adding them to the count `outcome`.
+-- With a `bin` they can be restored until it is emptied. Returns how many there were.
+
+function ops.remove(id, tickets, outcome, bin)
+  local lane = lane_of(id)
+  if not bin then return remove_waiting(lane, tickets, outcome) end
+  local taken, dues = take_waiting(lane, tickets)
+  if #taken == 0 then return 0 end
+  leave(lane, taken)
+  local entries = {}
+  for i = 1, #taken do
+    entries[2 * i - 1], entries[2 * i] = '0', format('%s|%d|%s', bin, dues[i], taken[i])
+  end
+  write_all('ZADD', lane.trash_key, entries)
+  lane.trashed, lane[outcome] = lane.trashed + #taken, lane[outcome] + #taken
+  set_timer(lane, tonumber(sub(bin, 1, 13)))
+  return #taken
+end

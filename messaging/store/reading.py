@@ -1,0 +1,84 @@
+"""Reading messages and indexes. Nothing here changes anything."""
+
+from messaging.store import counts, keys, ops, tickets
+from messaging.store.counts import Counts
+from messaging.store.store import Store
+
+_NOTHING = Counts()
+_FIELDS_A_CALL = 2000
+
+
+async def payloads(store: Store, lane: str, wanted: list[str], *, whole: bool) -> dict[str, bytes]:
+    """The stored bytes by ticket, for those still stored. Unless `whole`, no large bodies."""
+    by_id = {ticket[1:17].encode() + b"-0": ticket for ticket in wanted}
+    large = {i for i, t in by_id.items() if whole and tickets.size(t) > tickets.LARGE_BYTES}
+    small = by_id.keys() - large
+    log, found = keys.log(lane), {}
+    if len(small) > 1:
+        # Tickets are mostly neighbours in the log, and then one range has them all.
+        for entry_id, fields in await store.ask(
+            "XRANGE", log, min(small), max(small), "COUNT", len(small)
+        ):
+            if entry_id in small:
+                found[by_id[entry_id]] = fields[1]
+                small.remove(entry_id)
+    singles = [("XRANGE", log, i, i) for i in small]
+    singles += [("XRANGE", keys.large(lane), i, i) for i in large]
+    for entries in await store.ask_all(singles) if singles else ():
+        for entry_id, fields in entries:
+            found[by_id[entry_id]] = fields[1]
+    return found
+
+
+async def lane_counts(store: Store, lanes: list[str]) -> dict[str, Counts]:
+    starts = range(0, len(lanes), _FIELDS_A_CALL)
+    pages = await store.ask_all(
+        [("HMGET", keys.LANES, *lanes[start : start + _FIELDS_A_CALL]) for start in starts]
+    )
+    stored = (value for page in pages for value in page)
+    return {
+        lane: counts.decode(value) if value else _NOTHING
+        for lane, value in zip(lanes, stored, strict=True)
+    }
+
+
+async def all_counts(store: Store) -> dict[str, Counts]:
+    found, cursor = {}, None
+    while cursor != b"0":
+        cursor, flat = await store.ask("HSCAN", keys.LANES, cursor or 0, "COUNT", _FIELDS_A_CALL)
+        for lane, value in zip(flat[::2], flat[1::2], strict=True):
+            found[lane.decode()] = counts.decode(value)
+    return found
+
+
+async def ready_after(store: Store, lane: str, ticket: str, limit: int) -> list[str]:
+    """Ready tickets in delivery order. An empty `ticket` starts at the front."""
+    page = await store.ask("ZRANGE", keys.ready(lane), "(" + ticket, "+", "BYLEX", "LIMIT", 0, limit)
+    return [member.decode() for member in page]
+
+
+async def ready_before(store: Store, lane: str, ticket: str, limit: int) -> list[str]:
+    """The ready tickets before `ticket`, nearest first. "~" starts at the back."""
+    page = await store.ask(
+        "ZRANGE", keys.ready(lane), "(" + ticket, "-", "BYLEX", "REV", "LIMIT", 0, limit
+    )
+    return [member.decode() for member in page]
+
+
+async def ready_at(store: Store, lane: str, position: int) -> str | None:
+    page = await store.ask("ZRANGE", keys.ready(lane), position, position)
+    return page[0].decode() if page else None
+
+
+async def delayed_after(
+    store: Store, lane: str, due_ms: int, ticket: str, limit: int
+) -> list[tuple[str, int]]:
+    flat = await store.read(ops.page_delayed(lane, due_ms, ticket, limit))
+    return [(member, int(due)) for member, due in zip(flat[::2], flat[1::2], strict=True)]
+
+
+async def held(store: Store, lane: str, cursor: str, limit: int) -> tuple[str, dict[str, str]]:
+    """About `limit` held tickets with their holders, and the next cursor: "0" at the end."""
+    following, flat = await store.ask("HSCAN", keys.held(lane), cursor, "COUNT", limit)
+    pairs = zip(flat[::2], flat[1::2], strict=True)
+    return following.decode(), {ticket.decode(): holder.decode() for ticket, holder in pairs}

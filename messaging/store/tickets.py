@@ -1,0 +1,57 @@
+"""A ticket names one message in a lane, and sorts as the message is delivered.
+
+    f 1767225600000000 000001150 [:expires:group:closes:value]
+    | |                |         only if the message has any of these
+    | |                size in bytes
+    | sequence: microseconds when it was stored, or one more than the last
+    rank: "a" for priority 9 down to "j" for 0; "0" for history and its replay
+
+It holds all that Lua needs, so Lua never looks inside a message. includes/tickets.lua is the
+other half of this file.
+"""
+
+import hashlib
+import re
+
+RANKS = "jihgfedcba"
+HISTORY_RANK = "0"
+PLAIN_LENGTH = 26
+LARGE_BYTES = 4096
+
+_TICKET = re.compile(r"[0a-j][0-9]{25}(:[0-9]+:[0-9a-f]*:!?:[0-9a-f]*)?")
+
+
+def digest(text: str) -> str:
+    """A short stand-in for users' text."""
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
+
+
+def suffix(size: int, expires_ms: int, group: str, closes: bool, value: str) -> str:
+    """What follows the sequence. `group` and `value` are digests, or empty."""
+    if not (expires_ms or group or value):
+        return f"{size:09d}"
+    return f"{size:09d}:{expires_ms}:{group}:{'!' if closes else ''}:{value}"
+
+
+def is_ticket(text: str) -> bool:
+    return _TICKET.fullmatch(text) is not None
+
+
+def sequence(ticket: str) -> int:
+    return int(ticket[1:17])
+
+
+def stored_ms(ticket: str) -> int:
+    return sequence(ticket) // 1000
+
+
+def size(ticket: str) -> int:
+    return int(ticket[17:26])
+
+
+def expires_ms(ticket: str) -> int:
+    return int(ticket.split(":")[1]) if len(ticket) > PLAIN_LENGTH else 0
+
+
+def group(ticket: str) -> str:
+    return ticket.split(":")[2] if len(ticket) > PLAIN_LENGTH else ""

@@ -1,0 +1,218 @@
+"""Group commit: one batch in flight, and whatever gathers meanwhile forms the next."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import hiredis
+
+from messaging.store import keys
+from messaging.store.batch import Batch, Reply, decode_reply
+from messaging.store.link import Link
+from messaging.store.ops import Op
+from messaging.store.scripts import JOIN
+from waypost.errors import ConnectionLost
+
+logger = logging.getLogger(__name__)
+
+R = TypeVar("R")
+Builder = Callable[[Batch], None]
+
+LEASE_MS = 8000
+_WAIT_MS = 1000
+
+# A batch is built in this order. A claim follows the sends, so that it can take what they store;
+# a change to the directory comes last, because the rest was planned under the old one.
+OPS, SENDS, CLAIMS, AMENDMENTS = range(4)
+
+
+class Fenced(ConnectionLost):
+    """This node's view of Redis can no longer be trusted, so the node has to start afresh."""
+
+    code = ConnectionLost.code
+
+
+class Writer:
+    """Applies each operation exactly once, and reports it only when it is durable.
+
+    A batch whose reply is lost waits here for the next link, which either finds the reply that
+    Redis kept or sends the batch again.
+    """
+
+    def __init__(
+        self,
+        node: str,
+        on_reply: Callable[[Reply], None],
+        on_trouble: Callable[[Exception], None],
+    ) -> None:
+        self.generation = 0  # of the directory, as far as this node knows it
+        self.replicas = 0
+        self._node = node
+        self._on_reply = on_reply
+        self._on_trouble = on_trouble
+        self._loop = asyncio.get_running_loop()
+        self._link: Link | None = None
+        self._link_number = 0
+        self._builders: tuple[deque[Builder], ...] = (deque(), deque(), deque(), deque())
+        self._futures: set[asyncio.Future[Any]] = set()
+        self._in_flight: Batch | None = None
+        self._number = 0
+        self._last_written = 0
+        self._due = False
+        self._closed: Exception | None = None
+
+    def schedule(self, phase: int, builder: Builder) -> None:
+        """Call `builder` when the next batch is built, so that it sees the latest state."""
+        self._builders[phase].append(builder)
+        if not self._due and self._in_flight is None:
+            self._due = True
+            self._loop.call_soon(self._flush)
+
+    def submit(self, op: Op[R], done: Callable[[R], None]) -> None:
+        self.schedule(OPS, lambda batch: batch.add(op, done))
+
+    def run(self, op: Op[R]) -> "asyncio.Future[R]":
+        """Queue `op` at once. It is applied even if the future is cancelled."""
+        future: asyncio.Future[R] = self.future()
+        self.submit(op, lambda result: resolve(future, result))
+        return future
+
+    def future(self) -> "asyncio.Future[Any]":
+        """A future that fails if the store closes first."""
+        future = self._loop.create_future()
+        if self._closed:
+            future.set_exception(self._closed)
+        else:
+            self._futures.add(future)
+            future.add_done_callback(self._futures.discard)
+        return future
+
+    async def attach(self, link: Link) -> None:
+        """Take a new link into use. Raises Fenced if Redis has gone back in time, or on without us."""
+        self._link_number += 1
+        try:
+            kept = await link.ask(
+                "EVAL", JOIN.source, 2, keys.STATE, keys.NODES,
+                self._node, self._link_number, LEASE_MS,
+            )  # fmt: skip
+        except hiredis.ReplyError as error:
+            if str(error).startswith("FENCED"):
+                raise Fenced("This node's lease ended while it was out of touch.") from None
+            raise
+        number, _, reply = kept.partition(b" ")
+        applied = self._in_flight is not None and int(number) == self._number
+        if not applied and int(number) != self._last_written:
+            raise Fenced("Redis has lost writes that it had confirmed.")
+        self._link = link
+        if applied:
+            self._replied(reply)
+        elif self._in_flight is not None:
+            self._send(self._in_flight)
+        else:
+            self._flush()
+
+    def detach(self) -> None:
+        self._link = None
+
+    def close(self, reason: Exception) -> None:
+        self._link, self._closed = None, reason
+        for builders in self._builders:
+            builders.clear()
+        for future in list(self._futures):
+            if not future.done():
+                future.set_exception(reason)
+                future.exception()  # Not every caller is still waiting.
+
+    def _flush(self) -> None:
+        if self._in_flight is not None or self._link is None:
+            self._due = False
+            return
+        batch = Batch()
+        self._due = True
+        try:
+            for builders in self._builders:
+                # Each phase gets one turn in every batch, so a flood of sends starves no claim.
+                for turn in range(len(builders)):
+                    if turn and batch.full:
+                        break
+                    builders.popleft()(batch)
+                if builders and builders is self._builders[OPS]:
+                    break  # A claim must not overtake the return of earlier messages.
+        except Exception as error:
+            logger.exception("Building a batch failed")
+            self._on_trouble(Fenced(f"Internal error: {error!r}"))
+            return
+        self._due = False
+        if batch.callbacks:
+            self._in_flight = batch
+            self._number += 1
+            self._send(batch)
+        else:
+            self._flush_soon()
+
+    def _flush_soon(self) -> None:
+        if not self._due and any(self._builders):
+            self._due = True
+            self._loop.call_soon(self._flush)
+
+    def _send(self, batch: Batch) -> None:
+        assert self._link is not None
+        command = batch.command(self._node, self._link_number, self._number, self.generation)
+        self._link.send([command], [self._replied])
+
+    def _replied(self, raw: bytes | Exception) -> None:
+        if isinstance(raw, Exception):
+            fenced = str(raw).startswith("FENCED")
+            self._on_trouble(Fenced("Another node took this one for dead.") if fenced else raw)
+            return
+        reply = decode_reply(raw)
+        if self.replicas and reply.wrote:
+            self._replicate(reply)
+        else:
+            self._complete(reply)
+
+    def _replicate(self, reply: Reply) -> None:
+        def counted(count: int | Exception) -> None:
+            if isinstance(count, Exception):
+                self._on_trouble(count)
+            elif count >= self.replicas:
+                self._complete(reply)
+            else:
+                # The store keeps `replicas` current, and changes the link after a failover.
+                self._replicate(reply)
+
+        if self._link is not None:
+            self._link.send([("WAIT", self.replicas, _WAIT_MS)], [counted])
+
+    def _complete(self, reply: Reply) -> None:
+        batch = self._in_flight
+        assert batch is not None
+        if reply.wrote:
+            self._last_written = self._number
+        try:
+            if reply.failures:
+                raise RuntimeError(f"An operation failed in Redis: {reply.failures}")
+            self._on_reply(reply)
+            for done, result in zip(batch.callbacks, reply.results, strict=True):
+                done(result)
+        except Fenced as error:
+            self._on_trouble(error)
+            return
+        except Exception as error:
+            # What this node believes may now be wrong. Starting afresh returns all that it holds.
+            logger.exception("Completing a batch failed")
+            self._on_trouble(Fenced(f"Internal error: {error!r}"))
+            return
+        self._in_flight = None
+        self._flush_soon()
+
+
+def resolve(future: "asyncio.Future[R]", result: R) -> None:
+    if not future.done():
+        future.set_result(result)
+
+
+def ignore(result: object) -> None:
+    """The callback of an operation whose result nobody needs."""
