@@ -75,7 +75,7 @@ class Addresses:
             found = [self.member(address)]
             self.require(principal, right, found[0])
             return found
-        parts = [address]
+        parts: list[Destination] = [address]
         if isinstance(address, Queue | Topic) and "," in address.name:
             texts = address.name.split(",", limits.COMPOSITE_MEMBERS)
             if len(texts) > limits.COMPOSITE_MEMBERS:

@@ -31,7 +31,9 @@ async def page(
 ) -> Page:
     node, store = connection.node, connection.node.store
     selector = compile_selector(text, coerce=coerce)
-    members = await node.addresses.resolve(address, connection.principal, Right.BROWSE, create=False)
+    members = await node.addresses.resolve(
+        address, connection.principal, Right.BROWSE, create=False
+    )
     member = members[0]
     if len(members) > 1 or member.is_pattern or member.definition.kind != "queue":
         raise InvalidDestination(f"Only a single queue can be browsed, and {address} is not one.")
@@ -46,7 +48,9 @@ async def page(
     listed = [ticket for ticket in listed if not 0 < tickets.expires_ms(ticket) <= now]
     if selector:
         heads = await reading.payloads(store, lane, listed, whole=False)
-        listed = [ticket for ticket in listed if ticket in heads and selector(decode(heads[ticket]))]
+        listed = [
+            ticket for ticket in listed if ticket in heads and selector(decode(heads[ticket]))
+        ]
     size = 0
     for count, ticket in enumerate(listed[:-1], 1):
         if (size := size + tickets.size(ticket)) > _PAGE_BYTES:

@@ -1,6 +1,7 @@
 """Refuses sends while there is still room to deliver and delete."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from messaging.limits import MIB
@@ -21,7 +22,7 @@ class Capacity:
         self._room = float("inf")
         self._taken = 0
         self._shortage = ""
-        self.on_low = lambda: None
+        self.on_low: Callable[[], None] = lambda: None
 
     @property
     def refusal(self) -> str:

@@ -50,7 +50,9 @@ class Connection:
         self.principal = principal
         self.id = node.new_id()
         self.client_id = ""
-        self.origin = "connection " + tickets.digest(f"{principal.user_id}:{connection_id or self.id}")
+        self.origin = "connection " + tickets.digest(
+            f"{principal.user_id}:{connection_id or self.id}"
+        )
         self.origins = {self.origin}
         self.consumers: set[Consumer] = set()
         self.outstanding: dict[int, Delivery] = {}  # by tag
@@ -264,7 +266,9 @@ class Connection:
         def plan(amendment: Amendment) -> None:
             uid = self._temporaries[destination]
             lanes = [keys.queue_lane(uid), *directory.topic_subscriptions.get(uid, ())]
-            if any(lane in c.sources.feeds for c in self.consumers if not c.stopped for lane in lanes):
+            if any(
+                lane in c.sources.feeds for c in self.consumers if not c.stopped for lane in lanes
+            ):
                 raise errors.JMSError(f"{destination} has an open consumer.")
             directory.remove(amendment, [uid])
 

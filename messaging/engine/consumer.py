@@ -316,7 +316,11 @@ class Consumer:
         self.unsettled += count
         if self._pulls:
             pulled = min(self._pulls, count)
-            self._pulls, self._pulled, count = self._pulls - pulled, self._pulled + pulled, count - pulled
+            self._pulls, self._pulled, count = (
+                self._pulls - pulled,
+                self._pulled + pulled,
+                count - pulled,
+            )
             size -= sum(len(delivery.payload) for delivery in deliveries[:pulled])
         self._messages -= count
         self._bytes -= size

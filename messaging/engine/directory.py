@@ -6,6 +6,7 @@ its author had seen all before it. So rules are checked here, in Python, and hol
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from messaging.engine import entries
 from messaging.engine.entries import (
@@ -37,12 +38,13 @@ class Amendment:
         self.doomed.append(keys.queue_lane(uid) if is_queue else keys.history_lane(uid))
         self.deleted_keys.append(keys.duplicates(uid))
 
-    def as_op(self) -> "ops.Op[str]":
+    def as_op(self) -> ops.Op[Literal["stale", "ok"]]:
         changed = [*self.put, *self.removed.values()]
         changes: list[tuple[str, str | ops.No]] = [(name, False) for name in self.removed]
         changes += [(entry.id, entries.encode(entry)) for entry in self.put]
         routes = any(isinstance(entry, SubscriptionEntry | TemporaryEntry) for entry in changed)
         catalog = any(isinstance(entry, CatalogEntry) for entry in changed)
+        affects: Literal["catalog", "routes"] | None
         affects = "catalog" if catalog else "routes" if routes else None
         return ops.amend(changes, affects, self.replaying, self.doomed, self.deleted_keys)
 

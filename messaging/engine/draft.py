@@ -32,8 +32,8 @@ class Send:
     """
 
     __slots__ = (
-        "checks_duplicates", "directs", "done", "envelopes", "into", "receipts", "refusal", "stamp", "submitted",
-        "terms", "transacted", "weight",
+        "checks_duplicates", "directs", "done", "envelopes", "into", "receipts", "refusal",
+        "stamp", "submitted", "terms", "transacted", "weight",
     )  # fmt: skip
 
     def __init__(
@@ -163,7 +163,9 @@ class Draft:
             for leg in legs:
                 if leg.destination not in reached and all(s(envelope) for s in leg.selectors):
                     reached.add(leg.destination)
-                    self._plan_leg(send, envelope, leg, reached, len(duplicates) + 1 if checked else 0)
+                    self._plan_leg(
+                        send, envelope, leg, reached, len(duplicates) + 1 if checked else 0
+                    )
             if checked:
                 if (key := keys.duplicates(uid)) not in self._keys:
                     self._keys.append(key)
@@ -180,7 +182,9 @@ class Draft:
             if inlet.lane not in reached and (not inlet.selector or inlet.selector(envelope)):
                 reached.add(inlet.lane)
                 self._count(inlet, len(payload))
-                self._put(envelope, payload, (inlet.lane,), inlet.settings.last_value_property, None)
+                self._put(
+                    envelope, payload, (inlet.lane,), inlet.settings.last_value_property, None
+                )
         if not (leg.history or leg.subscriptions):
             return
         lanes, directly = [], []
@@ -200,7 +204,9 @@ class Draft:
             suffix = tickets.suffix(len(payload), envelope.expires_ms, "", False, "")
             rank = RANKS[envelope.priority]
             send.directs = send.directs or []
-            send.directs.append(Direct(directly, rank, suffix, payload, len(self.stored), duplicate))
+            send.directs.append(
+                Direct(directly, rank, suffix, payload, len(self.stored), duplicate)
+            )
 
     def _count(self, inlet: Inlet, size: int) -> None:
         """Add a message to what the send needs room for (EXT-12)."""

@@ -47,7 +47,7 @@ class Feed:
         self.search = Search()
         self.drained_at = 0  # the dispatcher's wake-up since which it has found nothing more
         self.open = False  # not paused, not replaying, and not standing by
-        # After a rebind the old queue is `leaving`, and the new one `waiting` until that is drained.
+        # After a rebind the old queue is `leaving`, and the new one `waiting` for it to drain.
         self.leaving = False
         self.waiting = False
 

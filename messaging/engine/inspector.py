@@ -50,7 +50,7 @@ class Stored:
 
     @property
     def held_by(self) -> str:
-        """A consumer's id; or text that starts with "lease-" (REST) or "xa-" (a prepared branch)."""
+        """A consumer's id, or text starting "lease-" (REST) or "xa-" (a prepared branch)."""
         who = self.holder.partition(" ")[0]
         return "lease-" if who.startswith("lease-") else who  # The rest would settle the lease.
 
@@ -82,7 +82,7 @@ class Inspector:
         self._node = node
 
     def lane(self, definition: Definition) -> str:
-        """A queue's lane, or a topic's history. The history's `sent` counts all that was published."""
+        """A queue's lane, or a topic's history, whose `sent` counts all that was published."""
         is_queue = definition.kind == "queue"
         return keys.queue_lane(definition.uid) if is_queue else keys.history_lane(definition.uid)
 
@@ -98,7 +98,9 @@ class Inspector:
         wanted, found = list(lanes), {}
         for start in range(0, len(wanted), _OLDEST_A_CALL):
             some = wanted[start : start + _OLDEST_A_CALL]
-            for lane, ticket in zip(some, await self._node.store.read(ops.oldest(some)), strict=True):
+            for lane, ticket in zip(
+                some, await self._node.store.read(ops.oldest(some)), strict=True
+            ):
                 if ticket:
                     found[lane] = tickets.stored_ms(ticket)
         return found

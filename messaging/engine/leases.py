@@ -91,7 +91,9 @@ class Leases:
 
     async def acknowledge(self, principal: Principal, receipt: str) -> None:
         lane, holder, ticket = await self._open(principal, receipt)
-        settling = self._node.store.writer.run(ops.settle([(lane, holder, [ticket])], "acknowledged"))
+        settling = self._node.store.writer.run(
+            ops.settle([(lane, holder, [ticket])], "acknowledged")
+        )
         await self._end(lane, holder, ticket, held=not await settling)
 
     async def nack(

@@ -74,7 +74,11 @@ class Node:
         self.definitions = Definitions(catalog, self._catalog_changed)
         self.notices = Notices(self)
         self.store = Store(
-            config.store, self.id, on_reply=self._replied, on_notice=self.notices.hear, on_end=self.end
+            config.store,
+            self.id,
+            on_reply=self._replied,
+            on_notice=self.notices.hear,
+            on_end=self.end,
         )
         self.capacity = Capacity(self.store, config.data_dir)
         self.recent = Recent()
@@ -100,9 +104,11 @@ class Node:
         return f"{self.id}.{next(self._numbers)}"
 
     async def start(self, is_predecessor: Callable[[NodeEntry], bool] = lambda _: False) -> None:
-        """Join the other nodes. A predecessor is known to be dead, so its lease is not waited out."""
+        """Join the other nodes. A predecessor is known dead, so its lease is not waited out."""
         config = self.config
-        entry = NodeEntry(id=self.id, name=config.name, since_ms=now_ms(), addresses=config.addresses)
+        entry = NodeEntry(
+            id=self.id, name=config.name, since_ms=now_ms(), addresses=config.addresses
+        )
         try:
             await self.store.open()
             loading = self.store.writer.future()
@@ -138,8 +144,7 @@ class Node:
         if self.ended.done():
             return
         self.ended.set_result(reason)
-        lost = ConnectionLost(f"The server lost its message store: {reason}")
-        lost = reason if self._stopping else lost
+        lost = reason if self._stopping else ConnectionLost(f"The message store was lost: {reason}")
         self.store.close(lost)
         self.definitions.close()
         self.chores.stop()
@@ -147,7 +152,7 @@ class Node:
             connection.end(lost)
 
     def spawn(self, work: Coroutine[Any, Any, R], *, vital: bool = False) -> "asyncio.Task[R]":
-        """Run `work` in the background. If `vital` work fails, messages may be stuck: the node ends."""
+        """Run `work` in the background. If `vital` work fails the node ends, freeing messages."""
 
         def finished(task: "asyncio.Task[R]") -> None:
             self._tasks.discard(task)

@@ -108,7 +108,9 @@ class Producer:
         if route is None:
             if len(self._routes) >= _KEPT_ROUTES:
                 self._routes.clear()
-            route = self._routes[destination] = self._node.router.route(destination, self._principal)
+            route = self._routes[destination] = self._node.router.route(
+                destination, self._principal
+            )
         return route
 
     def _resume(self) -> None:

@@ -129,7 +129,10 @@ class Repair:
         lanes += node.directory.topic_subscriptions.get(definition.uid, ())
         for record in await node.xa.records():
             receives = any(lane in record.receipts for lane in lanes)
-            sends = record.state == "prepared" and f"{definition.kind}://{definition.name}" in record.sends
+            sends = (
+                record.state == "prepared"
+                and f"{definition.kind}://{definition.name}" in record.sends
+            )
             if receives or sends:
                 raise IllegalState(f'A prepared XA transaction uses "{definition.name}".')
         depth = await self._run(ops.seal(lanes, force, _SEAL_MS))
@@ -147,7 +150,9 @@ class Repair:
         def plan(amendment: Amendment) -> None:
             amendment.put.append(CatalogEntry(id="catalog", revision=node.catalog.revision))
             amendment.drop_destination(definition.uid, is_queue=definition.kind == "queue")
-            node.directory.remove(amendment, node.directory.topic_subscriptions.get(definition.uid, ()))
+            node.directory.remove(
+                amendment, node.directory.topic_subscriptions.get(definition.uid, ())
+            )
 
         await node.amend(plan)
 
@@ -167,7 +172,9 @@ class Repair:
         if addresses.of_lane(lane) is None:
             return None
         properties = intake.own_properties(envelope)
-        send = Send([msgspec.structs.replace(envelope, destination=destination, properties=properties)])
+        send = Send(
+            [msgspec.structs.replace(envelope, destination=destination, properties=properties)]
+        )
         send.into = lane
         return send
 

@@ -66,7 +66,9 @@ async def _adopt(node: "Node", subscription: SubscriptionEntry, topic: Definitio
         if not page:
             return
         items = []
-        for ticket, head in (await reading.payloads(node.store, history, page, whole=False)).items():
+        for ticket, head in (
+            await reading.payloads(node.store, history, page, whole=False)
+        ).items():
             envelope = decode(head)
             if not 0 < envelope.expires_ms <= now_ms() and (not selector or selector(envelope)):
                 suffix = intake.ticket_suffix(envelope, tickets.size(ticket))

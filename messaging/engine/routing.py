@@ -140,7 +140,9 @@ class Router:
             entries += [e for e in by_topic.get("", {}).values() if self._collects(e, topic)]
             queues += self._virtual_consumers.get(topic.name, ())
             queues += [
-                inlet for pattern, inlet in self._promotions if patterns.matches(pattern, topic.name)
+                inlet
+                for pattern, inlet in self._promotions
+                if patterns.matches(pattern, topic.name)
             ]
         inlets = [
             Inlet(entry.id, topic, compile_selector(entry.selector, coerce=entry.coerce), entry)
@@ -148,7 +150,9 @@ class Router:
         ]
         history = keys.history_lane(topic.uid)
         if retains(topic):
-            kept = replace(topic, max_depth=topic.retain_count, max_bytes=0, when_full="drop_oldest")
+            kept = replace(
+                topic, max_depth=topic.retain_count, max_bytes=0, when_full="drop_oldest"
+            )
             inlets.append(Inlet(history, kept))
         leg = Leg(member.destination, tuple(queues), tuple(inlets), history)
         self._topic_legs[topic.uid] = leg

@@ -107,7 +107,8 @@ class Settlement:
         delay_ms: int | None = None,
     ) -> "asyncio.Future[bool]":
         """Count a failed delivery of each: then it is redelivered (EXT-8) or dead (EXT-6)."""
-        spent, again = [], []
+        spent: list[Delivery] = []
+        again: list[Delivery] = []
         for delivery in deliveries:
             is_spent = 0 < delivery.settings.max_deliveries <= delivery.count
             (spent if is_spent else again).append(delivery)

@@ -252,7 +252,9 @@ class Sources:
 
     def _current_queues(self) -> set[str]:
         return {
-            lane for lane, feed in self.feeds.items() if keys.is_queue_lane(lane) and not feed.leaving
+            lane
+            for lane, feed in self.feeds.items()
+            if keys.is_queue_lane(lane) and not feed.leaving
         }
 
     def _wanted_queues(self) -> dict[str, None]:

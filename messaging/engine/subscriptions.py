@@ -48,7 +48,9 @@ def plan_open(
         if _terms(existing) == _terms(wanted):
             return existing
         if in_use:  # TOPIC-6
-            raise JMSError(f'Subscription "{wanted.name}" is in use with another topic or selector.')
+            raise JMSError(
+                f'Subscription "{wanted.name}" is in use with another topic or selector.'
+            )
         _require_owner(node, connection.principal, existing)
         directory.remove(amendment, [existing.id])
     amendment.put.append(wanted)

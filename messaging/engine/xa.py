@@ -143,7 +143,9 @@ class Xa:
         self, connection: "Connection", xid: Xid, how: Literal["end", "suspend", "fail"] = "end"
     ) -> None:
         """XA-3"""
-        branch = self._find(connection, xid, ("active",) if how == "suspend" else ("active", "suspended"))
+        branch = self._find(
+            connection, xid, ("active",) if how == "suspend" else ("active", "suspended")
+        )
         if how == "fail":
             branch.failure = branch.failure or "Its work was ended as failed."
         branch.associations -= 1
@@ -217,7 +219,9 @@ class Xa:
         settled = msgspec.structs.replace(
             record, state="committed" if commit else "rolled_back", receipts={}
         )
-        await (self._commit if commit else self._undo)(record, msgspec.json.encode(settled).decode())
+        await (self._commit if commit else self._undo)(
+            record, msgspec.json.encode(settled).decode()
+        )
 
     def abandon(self, connection: "Connection") -> None:
         """XA-7: a connection has ended."""

@@ -160,7 +160,9 @@ class Gateway:
         if self.closed:
             return
         if reason:
-            logger.info("Closing the %s connection of %s: %s", self.protocol, self.wire.peer, reason)
+            logger.info(
+                "Closing the %s connection of %s: %s", self.protocol, self.wire.peer, reason
+            )
             self.say_goodbye(reason)
         self._flush()
         self.on_lost()

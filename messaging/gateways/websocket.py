@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from channels.consumer import get_handler_name
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from messaging import limits
-from messaging.gateways.link import Gateway, Wire
+from messaging.gateways.link import Gateway
 from waypost.frames import WEBSOCKET_CHUNK
 
 # The node's server puts Daphne's protocol object in the scope under this name. ASGI has no word
@@ -20,7 +20,7 @@ PROTOCOL = "waypost.protocol"
 class GatewayConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     """A subclass names its `gateway`, and may offer `subprotocols`, best first."""
 
-    gateway: ClassVar[Callable[[Wire], Gateway]]
+    gateway: ClassVar[type[Gateway]]
     subprotocols: ClassVar[tuple[str, ...]] = ()
     # The most that one WebSocket message may hold, once the client has logged in.
     max_message_bytes: ClassVar[int] = WEBSOCKET_CHUNK
@@ -40,7 +40,7 @@ class GatewayConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         offered = self.scope["subprotocols"]
         await self.accept(next((name for name in self.subprotocols if name in offered), None))
         self._wire = _WebSocketWire(self)
-        self._gateway = self._wire.gateway = type(self).gateway(self._wire)
+        self._gateway = self._wire.gateway = self.gateway(self._wire)
         self._pushing = asyncio.create_task(self._wire.push())
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
@@ -99,15 +99,17 @@ class _WebSocketWire:
                     await consumer.close()
                     return
                 for message in consumer.messages(pieces):
-                    await consumer.send(*((message,) if isinstance(message, str) else (None, message)))
+                    await consumer.send(
+                        *((message,) if isinstance(message, str) else (None, message))
+                    )
 
-    def pauseProducing(self) -> None:  # noqa: N802
+    def pauseProducing(self) -> None:
         self.gateway.on_writable(False)
 
-    def resumeProducing(self) -> None:  # noqa: N802
+    def resumeProducing(self) -> None:
         self.gateway.on_writable(True)
 
-    def stopProducing(self) -> None:  # noqa: N802
+    def stopProducing(self) -> None:
         """The consumer hears of the disconnect too, after what had been received."""
 
     def _limit_messages(self, size: int) -> None:

@@ -50,7 +50,9 @@ async def weaknesses(link: Link) -> list[str]:
         if not str(error).startswith(("ERR", "NOPERM")):
             raise
         return ["CONFIG GET is refused, so appendfsync and maxmemory-policy cannot be checked"]
-    found = {name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)}
+    found = {
+        name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)
+    }
     return [
         f'{name} is "{found.get(name, "")}" and should be "{wanted}"'
         for name, wanted in _DURABLE_SETTINGS.items()

@@ -17,7 +17,7 @@ _SENTINEL_TIMEOUT = 1.0
 
 
 def _server(url: str) -> Server:
-    options: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
+    options: dict[str, Any] = parse_url(url)
     tls = None
     if url.startswith("rediss://"):
         tls = ssl.create_default_context(cafile=options.get("ssl_ca_certs"))
@@ -48,7 +48,9 @@ class Locator:
         except (ValueError, OSError) as error:
             raise IllegalArgument(f"WAYPOST_REDIS_URL cannot be used: {error}") from None
         if not self.service:
-            raise IllegalArgument("WAYPOST_REDIS_URL needs the Sentinel service's name as its path.")
+            raise IllegalArgument(
+                "WAYPOST_REDIS_URL needs the Sentinel service's name as its path."
+            )
         self._server = servers[0]
         self._sentinels = [replace(server, db=0) for server in servers]
 

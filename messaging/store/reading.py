@@ -53,7 +53,9 @@ async def all_counts(store: Store) -> dict[str, Counts]:
 
 async def ready_after(store: Store, lane: str, ticket: str, limit: int) -> list[str]:
     """Ready tickets in delivery order. An empty `ticket` starts at the front."""
-    page = await store.ask("ZRANGE", keys.ready(lane), "(" + ticket, "+", "BYLEX", "LIMIT", 0, limit)
+    page = await store.ask(
+        "ZRANGE", keys.ready(lane), "(" + ticket, "+", "BYLEX", "LIMIT", 0, limit
+    )
     return [member.decode() for member in page]
 
 

@@ -141,7 +141,9 @@ class Store:
         except (OSError, hiredis.ReplyError) as error:
             self._drop_links()
             cause = str(error) or "no answer"
-            raise ConnectionLost(f"Cannot use Redis at {server or 'its Sentinel'}: {cause}") from None
+            raise ConnectionLost(
+                f"Cannot use Redis at {server or 'its Sentinel'}: {cause}"
+            ) from None
         except BaseException:
             self._drop_links()
             raise

@@ -90,7 +90,7 @@ class Writer:
         return future
 
     async def attach(self, link: Link) -> None:
-        """Take a new link into use. Raises Fenced if Redis has gone back in time, or on without us."""
+        """Take a new link into use. Raises Fenced if Redis has gone back, or on without us."""
         self._link_number += 1
         try:
             kept = await link.ask(

@@ -208,6 +208,7 @@ class Migration(migrations.Migration):
                 ("revision", models.BigIntegerField(default=0)),
                 ("secret_key", models.CharField(blank=True, max_length=200)),
                 ("furnished", models.BooleanField(default=False)),
+                ("has_store", models.BooleanField(default=False)),
             ],
         ),
         migrations.CreateModel(

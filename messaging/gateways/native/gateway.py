@@ -54,7 +54,11 @@ class NativeGateway(Gateway):
                 _HANDLERS[type(frame)](self, frame)
 
     def say_goodbye(self, reason: WaypostError) -> None:
-        self.write(pack(frames.Goodbye(reason.code, str(reason), isinstance(reason, errors.ConnectionLost))))
+        self.write(
+            pack(
+                frames.Goodbye(reason.code, str(reason), isinstance(reason, errors.ConnectionLost))
+            )
+        )
 
     def beat(self) -> None:
         self.write(pack(frames.Heartbeat()))
@@ -74,13 +78,17 @@ class NativeGateway(Gateway):
                 self._done(call, error)
             else:
                 if call:
-                    self.write(result if isinstance(result, bytes) else pack(frames.Done(call, result)))
+                    self.write(
+                        result if isinstance(result, bytes) else pack(frames.Done(call, result))
+                    )
 
         self.spawn(answer())
 
     def _done(self, call: int, error: WaypostError | None) -> None:
         if call:
-            self.write(pack(frames.Failed(call, error.code, str(error)) if error else frames.Done(call)))
+            self.write(
+                pack(frames.Failed(call, error.code, str(error)) if error else frames.Done(call))
+            )
 
     def _settled(self, call: int, found: bool, *steps: Awaitable[bool]) -> None:
         async def all_held() -> None:
@@ -102,7 +110,11 @@ class NativeGateway(Gateway):
             self.set_heartbeats(beat_ms / 1000, 3 * beat_ms / 1000)
             node, user = self.connection.node.config.name, self.connection.principal.name
             self.write(
-                pack(frames.Welcome(node, user, beat_ms, _SEND_WINDOW, limits.MESSAGE_BYTES, _MAX_FRAME_BYTES))
+                pack(
+                    frames.Welcome(
+                        node, user, beat_ms, _SEND_WINDOW, limits.MESSAGE_BYTES, _MAX_FRAME_BYTES
+                    )
+                )
             )
 
         self.login(
@@ -120,7 +132,9 @@ class NativeGateway(Gateway):
         producer, name, done = self._sessions.get(frame.session) or self._open(frame.session)
         send = Send(frame.envelopes, done, (name, frame.sequence), (), frame.transacted)
         if frame.void:
-            send.refusal = errors.TransactionRolledBack("The connection was lost before the commit.")
+            send.refusal = errors.TransactionRolledBack(
+                "The connection was lost before the commit."
+            )
         elif frame.receipts:
             send.receipts = self.connection.find(frame.receipts)
             if len(send.receipts) < len(frame.receipts):
@@ -182,7 +196,9 @@ class NativeGateway(Gateway):
         for frame in early:
             _HANDLERS[type(frame)](self, frame)
 
-    def _consumer(self, frame: frames.Credit | frames.Pull | frames.CloseConsumer) -> Consumer | None:
+    def _consumer(
+        self, frame: frames.Credit | frames.Pull | frames.CloseConsumer
+    ) -> Consumer | None:
         """The frame's consumer. If there is none the frame is kept for later, or answered."""
         consumer = self._consumers.get(frame.consumer)
         if isinstance(consumer, list):
@@ -200,7 +216,9 @@ class NativeGateway(Gateway):
 
     def _pull(self, frame: frames.Pull) -> None:
         if consumer := self._consumer(frame):
-            pull = partial(consumer.pull, max(frame.wait_ms, 0)) if frame.extra else consumer.catch_up
+            pull = (
+                partial(consumer.pull, max(frame.wait_ms, 0)) if frame.extra else consumer.catch_up
+            )
             self._answer(frame.call, pull)
 
     def _acknowledge(self, frame: frames.Acknowledge) -> None:
@@ -226,7 +244,11 @@ class NativeGateway(Gateway):
     def _discard(self, frame: frames.Discard) -> None:
         connection = self.connection
         found = connection.find(frame.tags)
-        step = connection.expire(found) if frame.expired else connection.dead_letter(found, frame.reason)
+        step = (
+            connection.expire(found)
+            if frame.expired
+            else connection.dead_letter(found, frame.reason)
+        )
         self._settled(frame.call, len(found) == len(frame.tags), step)
 
     def _close_consumer(self, frame: frames.CloseConsumer) -> None:
