@@ -38,6 +38,8 @@ class Environment:
     proxies: tuple[Network, ...]
     allow_plaintext: bool
     allow_weak_durability: bool
+    debug: bool
+    log_level: str
 
     @classmethod
     def read(cls, env: Mapping[str, str] = os.environ) -> "Environment":
@@ -58,6 +60,8 @@ class Environment:
             proxies=_networks(env, "WAYPOST_PROXY"),
             allow_plaintext=flag(env, "WAYPOST_ALLOW_PLAINTEXT"),
             allow_weak_durability=flag(env, "WAYPOST_ALLOW_WEAK_DURABILITY"),
+            debug=flag(env, "WAYPOST_DEBUG"),
+            log_level=_log_level(env, "WAYPOST_LOG_LEVEL"),
         )
 
     @property
@@ -140,6 +144,13 @@ def flag(env: Mapping[str, str], name: str) -> bool:
         return _FLAGS[env.get(name, "").strip().lower()]
     except KeyError:
         raise StartError(f"{name} must be 1 or 0, not {env[name]!r}.") from None
+
+
+def _log_level(env: Mapping[str, str], name: str) -> str:
+    level = env.get(name, "").strip().upper() or "INFO"
+    if level not in ("DEBUG", "INFO", "WARNING", "ERROR"):
+        raise StartError(f"{name} must be debug, info, warning or error, not {env[name]!r}.")
+    return level
 
 
 def _port(env: Mapping[str, str], name: str, default: int) -> int:

@@ -10,7 +10,7 @@ import django_stubs_ext
 import environ
 
 from config import redis_urls
-from config.environment import Environment, flag
+from config.environment import Environment
 
 django_stubs_ext.monkeypatch()  # lets ModelForm[...] and ModelAdmin[...] be written at run time
 
@@ -33,7 +33,7 @@ WAYPOST_TLS = bool(_env.tls_cert)
 _package = Path(__file__).resolve().parent
 BASE_DIR = _package if (_package / "templates").is_dir() else _package.parent
 
-DEBUG = flag(os.environ, "WAYPOST_DEBUG")
+DEBUG = _env.debug
 SECRET_KEY = os.environ.get("WAYPOST_SECRET_KEY") or _env.secret_key()
 # Any Host is accepted unless the operator lists some: every page needs a login, and an address
 # built from the header goes only to the caller who sent it.
@@ -92,7 +92,9 @@ _database: dict[str, Any]
 if _env.database_url:
     _database = environ.Env.db_url_config(_env.database_url)
     _database["CONN_HEALTH_CHECKS"] = True
-    _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
+    _options = _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
+    if "sslrootcert" in _options:  # libpq would otherwise fall back to no TLS at all
+        _options.setdefault("sslmode", "verify-full")
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
@@ -163,17 +165,9 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
 }
 
-CHANNEL_LAYERS = {
-    "default": {
-        "BACKEND": "channels_redis.core.RedisChannelLayer",
-        "CONFIG": {
-            "hosts": [redis_urls.channel_layer_host(WAYPOST_REDIS_URL)],
-            "prefix": "waypost-console",
-        },
-    }
-}
-
-CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS = redis_urls.celery_broker(WAYPOST_REDIS_URL)
+CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS, CELERY_BROKER_USE_SSL = (
+    redis_urls.celery_broker(WAYPOST_REDIS_URL)
+)
 CELERY_ACCEPT_CONTENT = ["json"]
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
@@ -189,7 +183,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "config.logs.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
-    "root": {"handlers": ["stderr"], "level": os.environ.get("WAYPOST_LOG_LEVEL", "INFO").upper()},
+    "root": {"handlers": ["stderr"], "level": _env.log_level},
     "loggers": {
         # At lower levels these log task arguments, URLs, frames or SQL.
         name: {"level": "WARNING", "handlers": []}

@@ -1,5 +1,6 @@
 """The Celery worker and its beat, in one process. The supervisor runs this."""
 
+import logging
 import os
 import signal
 import threading
@@ -10,6 +11,8 @@ from celery import beat, signals
 from celery.exceptions import SecurityWarning
 
 from config.celery import app
+
+logger = logging.getLogger("waypost.worker")
 
 _THREADS = 4  # so that a long job does not hold up the periodic chores
 
@@ -48,6 +51,7 @@ def main() -> None:
 def _ready(**_: Any) -> None:
     # Jobs are resumable, so there is no reason to make Ctrl-C wait for one.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    logger.info("The worker is ready.", extra={"action": "worker.ready"})
     service = beat.Service(app, scheduler_cls=SharedScheduler)
     threading.Thread(target=service.start, name="beat", daemon=True).start()
 

@@ -1,0 +1,188 @@
+"""A whole Waypost cluster on loopback, to try failover on. Ctrl-C stops it and deletes its data.
+
+    .venv/bin/python examples/cluster/start.py --nodes 3
+
+It runs PostgreSQL, a Redis primary with two replicas, three Sentinels and the nodes, and prints
+each one's process id, so that you can kill any of them and watch.
+"""
+
+import argparse
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import psycopg
+import redis
+
+LOOPBACK = "127.0.0.1"
+
+
+class Cluster:
+    def __init__(self, stack: ExitStack) -> None:
+        self.stack = stack
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="waypost-")))
+        self.folder.chmod(0o711)  # PostgreSQL may run as another user
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.ports: set[int] = set()
+
+    def port(self) -> int:
+        while True:
+            port = 10_000 + secrets.randbelow(20_000)
+            with suppress(OSError), socket.create_server((LOOPBACK, port)):
+                if port not in self.ports:
+                    self.ports.add(port)
+                    return port
+
+    def home(self, name: str) -> Path:
+        (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+        return self.folder / name
+
+    def run(
+        self,
+        name: str,
+        *command: object,
+        user: str | None = None,
+        env: dict[str, str] | None = None,
+    ) -> None:
+        with (self.folder / f"{name}.log").open("ab") as log:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=self.home(name),
+                env=env,
+                user=user,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # so that they stop in order, not all at Ctrl-C
+            )
+        self.processes[name] = process
+        self.stack.callback(process.wait)
+        self.stack.callback(process.send_signal, signal.SIGINT)
+
+    def wait(self, name: str, is_up: Callable[[], object]) -> None:
+        while self.processes[name].poll() is None:
+            with suppress(httpx.TransportError, psycopg.OperationalError, redis.RedisError):
+                if is_up():
+                    return
+            time.sleep(0.1)
+        sys.exit(f"{name} ended:\n{(self.folder / f'{name}.log').read_text()}")
+
+    def postgres(self) -> str:
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        initdb = debian[-1] if debian else shutil.which("initdb")
+        if not initdb:
+            sys.exit(
+                "Install PostgreSQL first: apt install postgresql, or brew install postgresql."
+            )
+        user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        home, port, password = self.home("postgres"), self.port(), secrets.token_hex(16)
+        (home / "password").write_text(password)
+        if user:
+            shutil.chown(home, user)
+        options = [
+            "-D",
+            "data",
+            "-U",
+            "waypost",
+            "-A",
+            "scram-sha-256",
+            "--pwfile",
+            "password",
+            "-E",
+            "UTF8",
+            "--no-sync",
+        ]
+        subprocess.run([initdb, *options], cwd=home, user=user, check=True, capture_output=True)
+        program = Path(initdb).resolve().with_name("postgres")
+        self.run("postgres", program, "-D", "data", "-h", LOOPBACK, "-p", port, "-k", "", user=user)
+        url = f"postgresql://waypost:{password}@{LOOPBACK}:{port}/postgres"
+        self.wait("postgres", lambda: psycopg.connect(url).close() is None)
+        return url
+
+    def redis(self, name: str, port: int, *lines: str, sentinel: bool = False) -> None:
+        program = shutil.which("redis-server") or shutil.which("valkey-server")
+        if not program:
+            sys.exit("Install Redis first: apt install redis-server, or brew install redis.")
+        settings = self.home(name) / "redis.conf"
+        settings.write_text("\n".join([f"bind {LOOPBACK}", f"port {port}", *lines, ""]))
+        self.run(name, program, settings, *(["--sentinel"] if sentinel else []))
+
+    def redis_with_sentinels(self) -> str:
+        password = secrets.token_hex(16)
+        primary, *replicas = (self.port() for _ in range(3))
+        common = [f"requirepass {password}", f"masterauth {password}", "repl-diskless-sync-delay 0"]
+        durable = ["appendonly yes", "appendfsync always", "maxmemory-policy noeviction", 'save ""']
+        self.redis("redis-1", primary, *common, *durable)
+        for number, port in enumerate(replicas, 2):
+            self.redis(
+                f"redis-{number}", port, *common, *durable, f"replicaof {LOOPBACK} {primary}"
+            )
+        client = redis.Redis.from_url(f"redis://:{password}@{LOOPBACK}:{primary}")
+        self.wait("redis-1", lambda: str(client.info("replication")).count("online") == 2)
+        sentinels = [self.port() for _ in range(3)]
+        for number, port in enumerate(sentinels, 1):
+            self.redis(
+                f"sentinel-{number}",
+                port,
+                f"requirepass {password}",
+                f"sentinel monitor waypost {LOOPBACK} {primary} 2",
+                f"sentinel auth-pass waypost {password}",
+                "sentinel down-after-milliseconds waypost 2000",
+                "sentinel failover-timeout waypost 10000",
+                sentinel=True,
+            )
+        for number, port in enumerate(sentinels, 1):
+            client = redis.Redis.from_url(f"redis://:{password}@{LOOPBACK}:{port}")
+            self.wait(f"sentinel-{number}", lambda c=client: c.sentinel_sentinels("waypost")[1:])
+        hosts = ",".join(f"{LOOPBACK}:{port}" for port in sentinels)
+        return f"sentinel://:{password}@{hosts}/waypost"
+
+    def nodes(self, count: int, shared: dict[str, str]) -> dict[str, str]:
+        urls = {}
+        for name in (f"node-{number}" for number in range(1, count + 1)):
+            own = {
+                f"WAYPOST_{kind}_PORT": str(self.port()) for kind in ("HTTP", "OPENWIRE", "STOMP")
+            }
+            own |= {"WAYPOST_HOST": LOOPBACK, "WAYPOST_DATA_DIR": str(self.home(name))}
+            self.run(
+                name, sys.executable, "-m", "waypost.cli", "serve", env=os.environ | shared | own
+            )
+            urls[name] = f"http://{LOOPBACK}:{own['WAYPOST_HTTP_PORT']}"
+        for name, url in urls.items():
+            self.wait(name, lambda u=url: httpx.get(f"{u}/readyz", trust_env=False).is_success)
+        return urls
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run a Waypost cluster on loopback.")
+    parser.add_argument("--nodes", type=int, default=3)
+    count = parser.parse_args().nodes
+    password = os.environ.get("WAYPOST_ADMIN_PASSWORD") or secrets.token_hex(12)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        cluster = Cluster(stack)
+        shared = {
+            "WAYPOST_DATABASE_URL": cluster.postgres(),
+            "WAYPOST_REDIS_URL": cluster.redis_with_sentinels(),
+            "WAYPOST_ADMIN_PASSWORD": password,
+        }
+        urls = cluster.nodes(count, shared)
+        for name, process in cluster.processes.items():
+            print(f"{name:<11} process {process.pid:<8} {urls.get(name, '')}")
+        print(f"Logs are in {cluster.folder}")
+        print(f"Ready. Log in as admin with the password {password}", flush=True)
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main()
