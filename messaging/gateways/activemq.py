@@ -3,9 +3,9 @@
 import time
 
 from waypost.conversions import convert
-from waypost.destinations import Destination, Queue, Topic, parse_destination
+from waypost.destinations import Destination
 from waypost.envelope import Envelope
-from waypost.errors import InvalidDestination, JMSError, MessageFormat, UnsupportedOperation
+from waypost.errors import JMSError, MessageFormat, UnsupportedOperation
 
 ADVISORY_PREFIX = "ActiveMQ.Advisory."
 SCHEDULED_DELAY = "AMQ_SCHEDULED_DELAY"
@@ -42,12 +42,7 @@ def apply_schedule(envelope: Envelope) -> None:
             envelope.expires_ms = min(envelope.expires_ms + delay_ms, _MAX_MS)
 
 
-def members(destination: Destination) -> list[Destination]:
-    """What a consumer of `destination` listens to: itself, or each part of `A,topic://B`."""
-    if not isinstance(destination, Queue | Topic):
-        return [destination]
-    names = filter(None, map(str.strip, destination.name.split(",")))
-    parts = list(dict.fromkeys(parse_destination(name, type(destination)) for name in names))
-    if not parts:
-        raise InvalidDestination("A destination needs a name.")
-    return parts
+def refuse_advisories(destination: Destination) -> None:
+    """A consumer of one of ActiveMQ's advisory topics would otherwise wait for ever."""
+    if ADVISORY_PREFIX in destination.name:
+        raise UnsupportedOperation(f"Waypost does not publish {destination.name}.")

@@ -128,6 +128,11 @@ class Gateway:
         self._timer.cancel()
         self.spawn(log_in())
 
+    async def log_out(self) -> None:
+        """End the engine's connection but keep the stream, on which a login may follow."""
+        await self.connection.close()
+        self._connection, self._login_bytes = None, 0
+
     def set_heartbeats(self, beat_every: float, silence_limit: float) -> None:
         """In seconds; 0 turns either off. Call this after the login."""
         self._beat_every, self._silence_limit = beat_every, silence_limit

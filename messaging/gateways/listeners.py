@@ -10,6 +10,8 @@ from django.conf import settings
 from messaging import limits
 from messaging.gateways.link import Gateway, Wire
 from messaging.gateways.native.gateway import NativeGateway
+from messaging.gateways.openwire.gateway import OpenWireGateway
+from messaging.gateways.stomp.gateway import StompGateway
 from messaging.gateways.tcp import Chooser, TcpWire
 from waypost.errors import ResourceAllocation
 
@@ -17,11 +19,13 @@ _BACKLOG = 4096
 
 
 def _on_openwire_port(first_byte: int) -> Callable[[Wire], Gateway]:
-    return NativeGateway
+    """OpenWire opens with the length of a short frame, whose first byte is 0."""
+    return NativeGateway if first_byte else OpenWireGateway
 
 
 _LISTENERS: dict[str, Chooser] = {
     "WAYPOST_OPENWIRE_PORT": _on_openwire_port,
+    "WAYPOST_STOMP_PORT": lambda _: StompGateway,
 }
 
 

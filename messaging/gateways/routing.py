@@ -3,6 +3,8 @@
 from django.urls import path
 
 from messaging.gateways.native.gateway import NativeGateway
+from messaging.gateways.stomp import frames as stomp
+from messaging.gateways.stomp.websocket import StompConsumer
 from messaging.gateways.websocket import GatewayConsumer
 from waypost.frames import WEBSOCKET_PATH
 
@@ -13,4 +15,5 @@ class NativeConsumer(GatewayConsumer):
 
 websocket_urlpatterns = [
     path(WEBSOCKET_PATH.lstrip("/"), NativeConsumer.as_asgi()),
+    path(stomp.WEBSOCKET_PATH.lstrip("/"), StompConsumer.as_asgi()),
 ]

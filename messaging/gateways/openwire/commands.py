@@ -35,6 +35,9 @@ class AckType(enum.IntEnum):
     EXPIRED = 6
 
 
+_CONSUMING = (AckType.STANDARD.value, AckType.INDIVIDUAL.value)
+
+
 class TransactionVerb(enum.IntEnum):
     BEGIN = 0
     PREPARE = 1
@@ -62,6 +65,7 @@ class ConnectionInfo(Command):
     client_id: str | None
     password: str | None
     user: str | None
+    fails_over: bool
     reconnected: bool
 
 
@@ -126,6 +130,10 @@ class MessageAck(Command):
     count: int
     cause: str | None
 
+    @property
+    def consumes(self) -> bool:
+        return self.type in _CONSUMING
+
 
 class KeepAliveInfo(Command):
     pass
@@ -155,9 +163,9 @@ def _connection(call: int | None, reader: Reader) -> Command:
     client_id, password, user = _name(reader), _name(reader), _name(reader)
     if _came_through_brokers(reader):
         return Unsupported(call, "networks of brokers")
-    *_, reconnected = reader.unpack(struct.Struct("5?"))
+    *_, fails_over, reconnected = reader.unpack(struct.Struct("5?"))
     identifier.encode()
-    return ConnectionInfo(call, identifier, client_id, password, user, reconnected)
+    return ConnectionInfo(call, identifier, client_id, password, user, fails_over, reconnected)
 
 
 def _consumer(call: int | None, reader: Reader) -> Command:

@@ -44,9 +44,7 @@ class Dispatcher:
     def key(source: str, position: int) -> bytes:
         """A message's identity on the wire, which acknowledgements echo.
 
-        A `failover:` client drops a message whose identity it has seen. So the identity is not the
-        message id, which a copy or a retry shares, but a place in a backlog. JMSMessageID travels
-        beside it as text.
+        It is not the message id, which copies share: JMSMessageID travels beside it, as text.
         """
         return _producer(source) + I64.pack(position)
 

@@ -35,6 +35,14 @@ class Id(NamedTuple):
     def __str__(self) -> str:
         return f"{self.connection}:{self.session}:{self.number}"
 
+    def covers(self, other: "Id") -> bool:
+        """Whether removing this removes `other`: the client names only the parent."""
+        return (
+            self.kind == CONNECTION_ID
+            or (self.kind == SESSION_ID and self.session == other.session)
+            or self == other
+        )
+
 
 def read_id(reader: Reader, expected: int | None = None) -> Id:
     kind = reader.object_type()

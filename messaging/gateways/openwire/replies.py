@@ -19,6 +19,7 @@ from waypost.frames import Xid
 from waypost.values import Long
 
 INACTIVITY_MS = 30_000
+DELAY_MS = 10_000  # before the first check
 
 _MAX_REASON = 4000
 _COMMAND_START = bytes(5)  # the server numbers no command and wants no response
@@ -51,14 +52,14 @@ def wire_format() -> bytes:
     options = {
         "TcpNoDelayEnabled": True,
         "MaxInactivityDuration": Long(INACTIVITY_MS),
-        "MaxInactivityDurationInitalDelay": Long(10_000),
+        "MaxInactivityDurationInitalDelay": Long(DELAY_MS),
         "ProviderName": "Waypost",
     }
     return blob(b"\1" + MAGIC + I32.pack(VERSION) + blob(pack_map(options)))[1:]
 
 
 def broker_info(identity: str) -> bytes:
-    """`identity` is what XA's isSameRM compares, so all nodes of one broker give the same."""
+    """`identity` is what XA's isSameRM compares: it says whose branches a connection can join."""
     broker = pack_id(Id(BROKER_ID, identity))
     return command(2, broker + ABSENT * 2 + string("Waypost") + bytes(5 + 8) + ABSENT * 2)
 
@@ -90,6 +91,12 @@ def failure(call: int | None, error: errors.WaypostError, package: str) -> bytes
         name = f"{package}.{simple}"
     thrown = b"\1" + string(name) + string(reason)
     return command(16, thrown + ABSENT) if call is None else command(31, I32.pack(call) + thrown)
+
+
+def login_refused(call: int, reason: str) -> bytes:
+    """This class, unlike JMSSecurityException, also stops a `failover:` client from retrying."""
+    thrown = b"\1" + string("java.lang.SecurityException") + string(reason[:_MAX_REASON])
+    return command(31, I32.pack(call) + thrown)
 
 
 def producer_ack(producer: Id, size: int) -> bytes:

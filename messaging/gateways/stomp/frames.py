@@ -9,6 +9,7 @@ from waypost.errors import MessageTooLarge, ProtocolError
 VERSIONS = ("1.0", "1.1", "1.2")
 MAX_HEAD_BYTES = 128 * 1024
 HEARTBEAT = b"\n"
+WEBSOCKET_PATH = "/ws/v1/stomp"
 
 # STOMP 1.2, Value Encoding: these stay unescaped, so that a 1.0 peer can read them.
 _NEVER_ESCAPED = ("CONNECT", "STOMP", "CONNECTED")

@@ -108,14 +108,18 @@ public class Messages extends Fixture {
 
         Message received = next(plain().createConsumer(queue));
         assertEquals(headers(sent), headers(received));
-        assertEquals(
-                new HashSet<Object>(Collections.list((Enumeration<?>) sent.getPropertyNames())),
-                new HashSet<Object>(Collections.list((Enumeration<?>) received.getPropertyNames())));
+        assertEquals(propertyNames(sent), propertyNames(received));
         for (String property : properties.keySet()) {
             assertEquals(properties.get(property), received.getObjectProperty(property));
         }
         assertFalse(received.getJMSRedelivered());
         assertEquals(1, deliveryCount(received));
+    }
+
+    private static Set<Object> propertyNames(Message message) throws JMSException {
+        Set<Object> names = new HashSet<>(Collections.list((Enumeration<?>) message.getPropertyNames()));
+        names.remove("JMSXUserID");
+        return names;
     }
 
     private static List<Object> headers(Message m) throws JMSException {

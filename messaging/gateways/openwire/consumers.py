@@ -1,0 +1,275 @@
+"""A Java consumer: its window, and what its acknowledgements mean."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+
+from messaging.engine.connection import Connection
+from messaging.engine.consumer import Consumer
+from messaging.engine.delivery import Delivery
+from messaging.gateways.browser import Browser
+from messaging.gateways.openwire.commands import AckType, ConsumerInfo, MessageAck
+from messaging.gateways.openwire.dispatch import Dispatcher
+from waypost.destinations import Queue, TemporaryQueue
+from waypost.envelope import Envelope
+from waypost.errors import IllegalState, MessageFormat, UnsupportedOperation, WaypostError
+from waypost.frames import ConsumerSpec
+
+UNKNOWN = -2  # as the last message seen
+
+# Dispatch numbers are tags added to this, so that those from before a restart are lower.
+_FIRST_NUMBER = time.time_ns() // 1000
+_CONNECTION_CONSUMER = -1  # as a session number
+_MOST_PULLS = 4
+_SUPPRESSED = "Suppressing duplicate delivery"
+_ATTEMPTS = re.compile(r"Delivery\[(\d{1,9})\]")
+_AUDIT_SPAN = 1 << 16  # the client's audit takes time in proportion to a jump in the sequence
+
+Write = Callable[[bytes], None]
+Held = dict[bytes, Delivery]  # by identity on the wire
+
+
+def spec_of(info: ConsumerInfo) -> ConsumerSpec:
+    if info.priority:
+        raise UnsupportedOperation("Waypost does not support consumer.priority.")
+    is_topic = not isinstance(info.destination, Queue | TemporaryQueue)
+    return ConsumerSpec(
+        info.destination,
+        info.selector,
+        info.subscription,
+        durable=info.subscription is not None,
+        no_local=info.no_local and is_topic,
+        replay=info.retroactive and is_topic,
+        exclusive=info.exclusive,
+    )
+
+
+class Receiver:
+    """While a consumer lives the client redelivers from its own memory, so nothing is sent twice.
+
+    `audited` says that the client drops what it takes for repeats, as a `failover:` client does.
+    """
+
+    def __init__(
+        self, connection: Connection, info: ConsumerInfo, write: Write, *, audited: bool
+    ) -> None:
+        self._connection = connection
+        self._info = info
+        self._write = write
+        self._audited = audited
+        self._dispatcher = Dispatcher(info.id, info.destination)
+        self._consumer: Consumer
+        self._held: Held = {}
+        self._in_order = True
+        self._buffered: dict[int, bool] = {}  # the tags that fill the window, in order
+        self._prefetch = 0
+        self._seen = 0  # the highest tag that the application is known to have had
+        self._last_enlisted: bytes | None = None
+        self._copies: set[str] = set()  # tickets that the client mistook for repeats
+        self._pulls = 0
+        self._written = 0
+        self._closed = False
+
+    async def open(self, on_end: Callable[[WaypostError], None]) -> None:
+        self._consumer = await self._connection.subscribe(spec_of(self._info), self._send, on_end)
+        self.set_prefetch(self._info.prefetch)
+
+    def set_prefetch(self, prefetch: int) -> None:
+        change, self._prefetch = prefetch - self._prefetch, prefetch
+        self._consumer.grant(change)
+
+    def pull(self, timeout_ms: int) -> None:
+        """0 waits for ever and -1 not at all. The client has no timer of its own."""
+        if self._pulls >= _MOST_PULLS:
+            self._write(self._dispatcher.nothing())
+        elif not self._prefetch:
+            self._pulls += 1
+            self._connection.node.spawn(self._pull(max(timeout_ms, 0) if timeout_ms else None))
+
+    def acknowledged(self, ack: MessageAck) -> Held:
+        """Apply an acknowledgement. Gives what it consumes, for the caller to settle.
+
+        Ids that are not held are ignored, since `failover:` repeats them; but a transaction must
+        not commit without its receipts.
+        """
+        last = self._held.get(ack.last or b"")
+        kind = ack.type
+        if ack.consumes:
+            if ack.transaction is not None:
+                # An XA branch that is resumed acknowledges all of its work again.
+                if last is None and ack.last != self._last_enlisted:
+                    raise IllegalState("A message that it received has gone to another consumer.")
+                self._last_enlisted = ack.last
+            return self._take(ack, last) if last else {}
+        if last is None:
+            return {}
+        if kind == AckType.POISON:
+            self._poisoned(self._take(ack, last), ack.cause or "The client rejected it.")
+        elif kind == AckType.EXPIRED:
+            seen = self._seen  # the client drops these on arrival, ahead of what it has buffered
+            self._connection.expire(list(self._take(ack, last).values()))
+            self._seen = seen
+        elif kind == AckType.DELIVERED or kind == AckType.REDELIVERED:
+            self._seen = max(self._seen, last.tag)
+            self._free(list(takewhile(last.tag.__ge__, self._buffered)))
+        else:
+            raise UnsupportedOperation(f"Waypost does not support acknowledgement type {kind}.")
+        return {}
+
+    def restore(self, taken: Held) -> None:
+        """Their transaction rolled back. The client replays them, unless the consumer is gone."""
+        if self._closed:
+            reason = "Its transaction rolled back."
+            self._connection.fail(list(taken.values()), reason, back_off=False)
+        else:
+            self._held.update(taken)
+            self._in_order = False
+
+    async def close(self, last_seen: int) -> None:
+        """Return what is held: counted if the application had it, and flagged if it may have.
+
+        A session or connection reports only the highest number that any of its consumers saw.
+        """
+        self._closed = True
+        held, limit = list(self._held.values()), last_seen - _FIRST_NUMBER
+        if last_seen == UNKNOWN or self._info.id.session == _CONNECTION_CONSUMER:
+            limit = self._connection.last_tag
+        elif any(delivery.tag == limit for delivery in held):
+            self._seen = max(self._seen, limit)
+        doubtful = [delivery for delivery in held if self._seen < delivery.tag <= limit]
+        returning = self._connection.release(doubtful, "orphaned")
+        await self._consumer.close(self._seen, [d for d in held if d.tag <= self._seen])
+        await returning
+
+    def _send(self, deliveries: list[Delivery]) -> None:
+        frames, held, message = [], self._held, self._dispatcher.message
+        for delivery in deliveries:
+            envelope = delivery.envelope()
+            key = self._identify(delivery, envelope)
+            try:
+                frames.append(
+                    message(envelope, key, _FIRST_NUMBER + delivery.tag, delivery.count - 1)
+                )
+            except MessageFormat as error:
+                self._connection.dead_letter([delivery], str(error))
+                self._consumer.grant(min(self._prefetch, 1))
+                continue
+            held[key] = delivery
+            if self._prefetch:
+                self._buffered[delivery.tag] = True
+        self._written += len(frames)
+        self._write(b"".join(frames))
+
+    def _identify(self, delivery: Delivery, envelope: Envelope) -> bytes:
+        """A place in the backlog will do, except for the client's audit, which remembers runs of
+        numbers from a few producers. It gets the sender's own numbering, where an id shows one.
+        """
+        if not self._audited:
+            return Dispatcher.key(delivery.lane, delivery.position)
+        if delivery.ticket not in self._copies:
+            sender = envelope.id[-200:].rstrip("0123456789")
+            run, number = divmod(int(envelope.id[-200:].removeprefix(sender) or 0), _AUDIT_SPAN)
+            key = Dispatcher.key(f"{delivery.lane} {sender}{run}", number)
+            if key not in self._held:
+                return key
+        self._copies.discard(delivery.ticket)
+        return Dispatcher.key(f"{delivery.lane} {delivery.position} {delivery.tag}", 0)
+
+    def _take(self, ack: MessageAck, last: Delivery) -> Held:
+        """Remove the range that an acknowledgement names, which is in dispatch order."""
+        self._seen = max(self._seen, last.tag)
+        if ack.first == ack.last or ack.type == AckType.INDIVIDUAL:
+            del self._held[ack.last or b""]
+            self._free((last.tag,))
+            return {ack.last or b"": last}
+        if not self._in_order:
+            self._held = dict(sorted(self._held.items(), key=lambda item: item[1].tag))
+            self._in_order = True
+        first = self._held.get(ack.first or b"")
+        start = first.tag if first else 0
+        earlier = takewhile(lambda item: item[1].tag <= last.tag, self._held.items())
+        taken = {key: delivery for key, delivery in earlier if delivery.tag >= start}
+        if not 0 < len(taken) <= ack.count:
+            # The client has reordered its buffer. To guess could consume an unseen message.
+            raise IllegalState(
+                f"An acknowledgement of {ack.count} messages names a range of {len(taken)}. With "
+                "messagePrioritySupported or nonBlockingRedelivery, acknowledge each message alone."
+            )
+        for key in taken:
+            del self._held[key]
+        self._free(delivery.tag for delivery in taken.values())
+        return taken
+
+    def _free(self, tags: Iterable[int]) -> None:
+        freed, pop = 0, self._buffered.pop
+        for tag in tags:
+            freed += pop(tag, False)
+        if freed:
+            self._consumer.grant(freed)
+
+    def _poisoned(self, taken: Held, cause: str) -> None:
+        deliveries = list(taken.values())
+        if not cause.startswith(_SUPPRESSED):
+            if attempts := _ATTEMPTS.match(cause):
+                for delivery in deliveries:
+                    delivery.count = max(delivery.count, int(attempts[1]))
+            self._connection.dead_letter(deliveries, cause)
+        elif all(delivery.count > 1 for delivery in deliveries):
+            self._connection.acknowledge(deliveries)  # the first acknowledgement was lost
+        else:
+            # A first delivery is no repeat: it is an operator's copy, with the original's id.
+            self._copies.update(delivery.ticket for delivery in deliveries)
+            self._connection.release(deliveries, "unseen")
+
+    async def _pull(self, wait_ms: int | None) -> None:
+        written = self._written
+        try:
+            # Again if what came could not be written for Java, and was dead-lettered.
+            while self._written == written and await self._consumer.pull(wait_ms):
+                pass
+        finally:
+            self._pulls -= 1
+        if self._written == written and not self._closed:
+            self._write(self._dispatcher.nothing())
+
+
+class QueueBrowser:
+    """To the client, a consumer whose acknowledgements only ask for more."""
+
+    def __init__(self, connection: Connection, info: ConsumerInfo, write: Write) -> None:
+        self._connection = connection
+        self._info = info
+        self._write = write
+        self._dispatcher = Dispatcher(info.id, info.destination)
+        self.browser: Browser
+
+    async def open(self, on_end: Callable[[WaypostError], None]) -> None:
+        def ended(error: WaypostError | None) -> None:
+            if error:
+                on_end(error)
+            self._write(self._dispatcher.nothing())
+
+        self.browser = Browser(self._connection, spec_of(self._info), self._send, ended)
+        await self.browser.open()
+        self.browser.grant(self._info.prefetch)
+
+    def set_prefetch(self, prefetch: int) -> None:
+        self.browser.grant(prefetch)
+
+    def pull(self, timeout_ms: int) -> None:
+        self.browser.grant(1)
+
+    def acknowledged(self, ack: MessageAck) -> Held:
+        self.browser.grant(ack.count)
+        return {}
+
+    async def close(self, last_seen: int) -> None:
+        self.browser.close()
+
+    def _send(self, copy: Delivery) -> None:
+        key = Dispatcher.key(copy.lane, copy.position)
+        try:
+            self._write(self._dispatcher.message(copy.envelope(), key, 0, copy.count - 1))
+        except MessageFormat:
+            self.browser.grant(1)  # a Java consumer would not get it either

@@ -1,0 +1,406 @@
+"""Turns OpenWire commands into calls on the engine, and its answers into commands."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from messaging import limits
+from messaging.engine.connection import Connection
+from messaging.engine.draft import Send
+from messaging.gateways.activemq import refuse_advisories
+from messaging.gateways.link import Wire
+from messaging.gateways.openwire import advisories, commands, replies
+from messaging.gateways.openwire.advisories import Advisories
+from messaging.gateways.openwire.commands import Command, TransactionVerb
+from messaging.gateways.openwire.consumers import QueueBrowser, Receiver
+from messaging.gateways.openwire.decoder import Decoder
+from messaging.gateways.openwire.identifiers import (
+    CONNECTION_ID,
+    PRODUCER_ID,
+    SESSION_ID,
+    Id,
+    TransactionId,
+)
+from messaging.gateways.openwire.messages import Message
+from messaging.gateways.openwire.producers import Producers
+from messaging.gateways.openwire.xa import Branches
+from messaging.gateways.sequential import SequentialGateway
+from messaging.gateways.transactions import Transaction, Transactions
+from waypost import errors
+from waypost.destinations import Temporary
+from waypost.errors import WaypostError
+from waypost.frames import Xid
+
+_SHORTEST_INACTIVITY_MS = 300
+_RECONNECT_PAUSE_SECONDS = 2.0
+
+
+class OpenWireGateway(SequentialGateway[Command]):
+    """A command that fails is answered with its exception, and the connection goes on."""
+
+    protocol = "openwire"
+
+    _producers: Producers
+    _branches: Branches
+
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire, Decoder(limits.MESSAGE_BYTES))
+        self._options: dict[str, Any] | None = None
+        self._package = "javax.jms"
+        self._fails_over = self._reconnected = False
+        self._transactions = Transactions()
+        self._consumers: dict[Id, Receiver | QueueBrowser] = {}
+        self._advisories: dict[Id, Advisories] = {}
+
+    def handle(self, command: Command) -> None:
+        if self._connection is None and not isinstance(command, _BEFORE_LOGIN):
+            raise errors.JMSSecurity("Log in first.")
+        try:
+            _HANDLERS[type(command)](self, command)
+        except errors.ProtocolError:
+            raise
+        except WaypostError as error:
+            self._answer(command.call, error)
+
+    def say_goodbye(self, reason: WaypostError) -> None:
+        # A failover: client should reconnect without troubling its ExceptionListener.
+        if not (self._fails_over and isinstance(reason, errors.ConnectionLost)):
+            self._answer(None, reason)
+
+    def beat(self) -> None:
+        self.write(replies.KEEP_ALIVE)
+
+    def on_writable(self, writable: bool) -> None:
+        if writable:
+            for each in self._advisories.values():
+                each.flush()
+            for consumer in self._consumers.values():
+                if isinstance(consumer, QueueBrowser):
+                    consumer.browser.grant(0)
+        super().on_writable(writable)
+
+    def after_close(self) -> None:
+        super().after_close()
+        while self._advisories:
+            self._advisories.popitem()[1].close()
+        for consumer in self._consumers.values():
+            if isinstance(consumer, QueueBrowser):
+                consumer.browser.close()
+
+    def _answer(self, call: int | None, error: WaypostError | None = None) -> None:
+        if error:
+            self.write(replies.failure(call, error, self._package))
+        elif call is not None:
+            self.write(replies.response(call))
+
+    def _in_turn(self, command: Command, work: Callable[[], Awaitable[object]]) -> None:
+        self.in_turn(work, partial(self._answer, command.call))
+
+    # The connection.
+
+    def _negotiate(self, info: commands.WireFormatInfo) -> None:
+        if self._options is not None:
+            raise errors.ProtocolError("The wire format is agreed only once.")
+        self._options = info.options
+        if str(info.options.get("ProviderVersion")).startswith("6."):
+            self._package = "jakarta.jms"
+        self.write(replies.wire_format())
+        if info.version < commands.VERSION:
+            raise errors.ProtocolError(
+                f"Waypost speaks OpenWire version {commands.VERSION}, not {info.version}. "
+                "Use ActiveMQ's client 5.15 or later."
+            )
+
+    def _log_in(self, info: commands.ConnectionInfo) -> None:
+        if self._options is None or self.logged_in:
+            raise errors.ProtocolError("ConnectionInfo comes once, after WireFormatInfo.")
+        options = self._options
+        self._fails_over, self._reconnected = info.fails_over, info.reconnected
+
+        def welcome() -> None:
+            connection = self.connection
+            self._producers, self._branches = Producers(connection), Branches(connection)
+            period = _agreed_seconds(options, "MaxInactivityDuration", replies.INACTIVITY_MS)
+            delay = _agreed_seconds(options, "MaxInactivityDurationInitalDelay", replies.DELAY_MS)
+            self.set_heartbeats(period / 3, period and period + delay)
+            # A branch lives on one node until it is prepared, and only its user can join it.
+            self.write(replies.broker_info(f"{connection.node.id}:{connection.principal.user_id}"))
+            self._answer(info.call)
+            self.after_login()
+
+        def refused(error: WaypostError) -> None:
+            if info.reconnected or isinstance(error, errors.ConnectionLost):
+                self.say_goodbye(error)
+            elif isinstance(error, errors.JMSSecurity):
+                self.write(replies.login_refused(info.call or 0, str(error)))
+            else:
+                self._answer(info.call, error)
+
+        self.login(
+            info.user,
+            info.password,
+            connection_id=info.id,
+            client_id=info.client_id,
+            then=welcome,
+            failed=refused,
+        )
+
+    async def _connect(self, *login: str | None) -> Connection:
+        try:
+            return await super()._connect(*login)
+        except WaypostError:
+            if self._reconnected:  # The client will try again as soon as it is refused.
+                await asyncio.sleep(_RECONNECT_PAUSE_SECONDS)
+            raise
+
+    def _keep_alive(self, command: Command) -> None:
+        if command.call is not None:
+            self.beat()
+
+    def _unsupported(self, command: commands.Unsupported) -> None:
+        raise errors.UnsupportedOperation(f"Waypost does not support {command.name}.")
+
+    def _remove(self, info: commands.RemoveInfo) -> None:
+        removed = info.id
+
+        async def remove() -> None:
+            if removed.kind == CONNECTION_ID:
+                await self.all_sent()
+            self._producers.remove(removed)
+            if removed.kind in (CONNECTION_ID, SESSION_ID):
+                for name, transaction in self._transactions:
+                    if removed.covers(Id(SESSION_ID, "", transaction.session)):
+                        self._transactions.end(name).roll_back()
+            for consumer in list(filter(removed.covers, self._advisories)):
+                self._advisories.pop(consumer).close()
+            closing = [
+                self._consumers.pop(c) for c in list(filter(removed.covers, self._consumers))
+            ]
+            await asyncio.gather(*(consumer.close(info.last_seen) for consumer in closing))
+            if removed.kind == CONNECTION_ID:
+                await self.log_out()  # A resource adapter logs in again on the same socket.
+
+        if removed.kind == PRODUCER_ID:
+            self._producers.remove(removed)
+            self._answer(info.call)
+        else:
+            self._in_turn(info, remove)
+
+    def _change_destination(self, info: commands.DestinationInfo) -> None:
+        connection, destination = self.connection, info.destination
+        if isinstance(destination, Temporary):
+            change = connection.delete_temporary if info.remove else connection.create_temporary
+            self._in_turn(info, partial(change, destination))
+        elif info.remove:
+            raise errors.UnsupportedOperation(
+                "Waypost does not support destroyDestination. Delete it in the console."
+            )
+        else:
+            self._in_turn(info, partial(connection.check, destination))
+
+    # Sending.
+
+    def _add_producer(self, info: commands.ProducerInfo) -> None:
+        if info.window > 0:
+            self._producers.add_window(info.id)
+        if info.destination is None:
+            self._answer(info.call)
+        else:
+            self._in_turn(info, partial(self.connection.check, info.destination))
+
+    def _send(self, message: Message) -> None:
+        content, producer = message.content, message.producer
+        try:
+            if isinstance(content, WaypostError):
+                raise content
+            if message.transaction is None:
+                send = Send((content,))
+                if self._fails_over:
+                    send.stamp = self._producers.stamp_name(producer), message.sequence
+                pipe = self._producers.pipe(producer.session)
+                self.submit(pipe, send, partial(self._finish_send, message))
+                return
+            if isinstance(message.transaction, Xid):
+                self._branches.enlist(message.transaction, (content,), [], list)
+            else:
+                transaction = self._working(message.transaction, producer)
+                # failover: replays a transaction's sends, and then repeats any unanswered one.
+                if message.sequence > transaction.sequences.get(producer, -1):
+                    self._transactions.add(transaction, content)
+                    transaction.sequences[producer] = message.sequence
+        except WaypostError as error:
+            if message.call is None:
+                self._doom(message.transaction, error)
+            self._finish_send(message, error)
+        else:
+            self._finish_send(message, None)
+
+    def _finish_send(self, message: Message, error: WaypostError | None) -> None:
+        self._answer(message.call, error)
+        if message.call is None and message.producer in self._producers.windowed:
+            self.write(replies.producer_ack(message.producer, message.charge))
+
+    # Receiving.
+
+    def _add_consumer(self, info: commands.ConsumerInfo) -> None:
+        connection = self.connection
+        if info.id in self._consumers or info.id in self._advisories:
+            self._answer(info.call)  # failover: may both replay and repeat it
+            return
+        if len(self._consumers) + len(self._advisories) >= limits.CONSUMERS:
+            raise errors.ResourceAllocation(f"A connection may have {limits.CONSUMERS} consumers.")
+        if advisories.is_wanted(info):
+            self._advisories[info.id] = Advisories(connection, info, self.write)
+            self._answer(info.call)
+            return
+        refuse_advisories(info.destination)
+        consumer = (
+            QueueBrowser(connection, info, self.write)
+            if info.browser
+            else Receiver(connection, info, self.write, audited=self._fails_over)
+        )
+
+        def ended(reason: WaypostError) -> None:
+            self._answer(None, reason)
+            self.write(replies.close_consumer(info.id))
+
+        def opened(error: WaypostError | None) -> None:
+            self._answer(info.call, error)
+            if error is None:
+                self._consumers[info.id] = consumer
+                if self.closed:
+                    self.after_close()
+            elif self._reconnected:  # Nobody hears the answer to a replayed command.
+                ended(error)
+
+        self.in_turn(partial(consumer.open, ended), opened)
+
+    def _control(self, control: commands.ConsumerControl) -> None:
+        if consumer := self._consumers.get(control.id):
+            consumer.set_prefetch(control.prefetch)
+        self._answer(control.call)
+
+    def _pull(self, pull: commands.MessagePull) -> None:
+        if consumer := self._consumers.get(pull.id):
+            consumer.pull(pull.timeout_ms)
+        self._answer(pull.call)
+
+    def _acknowledge(self, ack: commands.MessageAck) -> None:
+        consumer, taken = self._consumers.get(ack.id), None
+        try:
+            taken = consumer.acknowledged(ack) if consumer else None
+            if taken and ack.transaction is None:
+                done = None if ack.call is None else partial(self._answer, ack.call)
+                self.connection.acknowledge(list(taken.values()), done)
+                return
+            if taken and ack.transaction is not None and isinstance(consumer, Receiver):
+                deliveries, restore = list(taken.values()), partial(consumer.restore, taken)
+                if isinstance(ack.transaction, Xid):
+                    self._branches.enlist(ack.transaction, (), deliveries, lambda _: restore())
+                else:
+                    transaction = self._working(ack.transaction, ack.id)
+                    transaction.receipts += deliveries
+                    transaction.undo.append(restore)
+            elif consumer is None and ack.transaction is not None and ack.consumes:
+                raise errors.IllegalState("A message that it received has gone back to its queue.")
+        except WaypostError as error:
+            if taken and isinstance(consumer, Receiver):
+                consumer.restore(taken)
+            self._doom(ack.transaction, error)
+            raise
+        self._answer(ack.call)
+
+    def _unsubscribe(self, info: commands.RemoveSubscriptionInfo) -> None:
+        self._in_turn(info, partial(self.connection.unsubscribe, info.subscription))
+
+    # Transactions.
+
+    def _working(self, number: int, worker: Id) -> Transaction:
+        transaction = self._transactions[number]
+        transaction.session = worker.session
+        return transaction
+
+    def _doom(self, name: TransactionId | None, error: WaypostError) -> None:
+        if isinstance(name, Xid):
+            self._branches.fail(name)
+        elif name in self._transactions:
+            self._transactions[name].failure = error
+
+    def _transaction(self, info: commands.TransactionInfo) -> None:
+        name, verb = info.transaction, info.verb
+        if isinstance(name, int):
+            if verb is TransactionVerb.COMMIT_ONE_PHASE:
+                self._commit(name, info.call)
+                return
+            if verb is TransactionVerb.BEGIN:
+                self._transactions.begin(name)
+            elif verb is not TransactionVerb.ROLLBACK:
+                raise errors.IllegalState(f"A local transaction has no {verb.name}.")
+            elif name in self._transactions:
+                self._transactions.end(name).roll_back()
+        elif name is not None and verb is TransactionVerb.BEGIN:
+            self._branches.begin(name)
+        elif name is not None and verb is TransactionVerb.END:
+            self._branches.end(name)
+        else:
+            self.spawn(self._finish_branch(info.call or 0, verb, name))
+            return
+        self._answer(info.call)
+
+    def _commit(self, number: int, call: int | None) -> None:
+        if number not in self._transactions:
+            raise errors.TransactionRolledBack("The transaction ended with an earlier connection.")
+        transaction = self._transactions.end(number)
+
+        def done(error: WaypostError | None) -> None:
+            if error:
+                transaction.roll_back()
+            self._answer(call, error)
+
+        try:
+            self.submit(self._producers.pipe(transaction.session), transaction.as_send(), done)
+        except WaypostError as error:
+            done(error)
+
+    async def _finish_branch(self, call: int, verb: TransactionVerb, xid: Xid | None) -> None:
+        async def finish() -> None:
+            self.write(await self._branches.finish(call, verb, xid))
+
+        await self.report(finish, lambda error: self._answer(call, error) if error else None)
+
+
+def _agreed_seconds(options: dict[str, Any], name: str, ours_ms: int) -> float:
+    """Both sides take the lower time. Zero turns the check off."""
+    theirs = options.get(name)
+    if not isinstance(theirs, int) or theirs <= 0:
+        return 0
+    return max(min(theirs, ours_ms), _SHORTEST_INACTIVITY_MS) / 1000
+
+
+_BEFORE_LOGIN = (
+    commands.WireFormatInfo,
+    commands.ConnectionInfo,
+    commands.KeepAliveInfo,
+    commands.ShutdownInfo,
+    commands.Notice,
+    commands.Unsupported,
+)
+_HANDLERS: dict[type, Callable[[OpenWireGateway, Any], None]] = {
+    Message: OpenWireGateway._send,
+    commands.MessageAck: OpenWireGateway._acknowledge,
+    commands.WireFormatInfo: OpenWireGateway._negotiate,
+    commands.ConnectionInfo: OpenWireGateway._log_in,
+    commands.KeepAliveInfo: OpenWireGateway._keep_alive,
+    commands.ShutdownInfo: lambda gateway, _: gateway.close(),
+    commands.Notice: lambda gateway, notice: gateway._answer(notice.call),
+    commands.Unsupported: OpenWireGateway._unsupported,
+    commands.RemoveInfo: OpenWireGateway._remove,
+    commands.DestinationInfo: OpenWireGateway._change_destination,
+    commands.ProducerInfo: OpenWireGateway._add_producer,
+    commands.ConsumerInfo: OpenWireGateway._add_consumer,
+    commands.ConsumerControl: OpenWireGateway._control,
+    commands.MessagePull: OpenWireGateway._pull,
+    commands.RemoveSubscriptionInfo: OpenWireGateway._unsubscribe,
+    commands.TransactionInfo: OpenWireGateway._transaction,
+}

@@ -1,0 +1,49 @@
+"""What the server remembers of a client's producers."""
+
+from messaging import limits
+from messaging.engine.connection import Connection
+from messaging.engine.producer import Producer
+from messaging.gateways.openwire.identifiers import SESSION_ID, Id
+from waypost.errors import ResourceAllocation
+
+
+class Producers:
+    """One ordered pipe for each session, and each producer's window and name."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.windowed: set[Id] = set()
+        self._connection = connection
+        self._pipes: dict[int, Producer] = {}
+        self._names: dict[Id, str] = {}
+
+    def pipe(self, session: int) -> Producer:
+        pipe = self._pipes.get(session)
+        if pipe is None:
+            _check_room(len(self._pipes))
+            pipe = self._pipes[session] = self._connection.producer()
+        return pipe
+
+    def add_window(self, producer: Id) -> None:
+        _check_room(len(self.windowed))
+        self.windowed.add(producer)
+
+    def stamp_name(self, producer: Id) -> str:
+        """Under this name the engine knows a send that `failover:` repeats (EXT-23)."""
+        name = self._names.get(producer)
+        if name is None:
+            _check_room(len(self._names))
+            name = self._names[producer] = str(producer)[-limits.NAME_LENGTH :]
+        return name
+
+    def remove(self, removed: Id) -> None:
+        """Forget a producer, or all those of a session or connection."""
+        self.windowed = {producer for producer in self.windowed if not removed.covers(producer)}
+        for producer in list(filter(removed.covers, self._names)):
+            self._connection.forget_sender(self._names.pop(producer))
+        if removed.kind == SESSION_ID:
+            self._pipes.pop(removed.session, None)
+
+
+def _check_room(count: int) -> None:
+    if count >= limits.PRODUCERS:
+        raise ResourceAllocation(f"A connection may have {limits.PRODUCERS} producers.")

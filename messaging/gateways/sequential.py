@@ -1,0 +1,113 @@
+"""A gateway whose client sends commands without waiting, and counts on their order."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Generic, Protocol, TypeVar
+
+from messaging.engine.draft import Send
+from messaging.engine.producer import Producer
+from messaging.gateways.link import Gateway, Wire
+from waypost.errors import ConnectionLost, WaypostError
+
+C = TypeVar("C")
+C_co = TypeVar("C_co", covariant=True)
+
+_TURN_SECONDS = 0.02
+
+Done = Callable[[WaypostError | None], None]
+
+
+class Decoder(Protocol[C_co]):
+    def feed(self, data: bytes) -> None: ...
+    def next(self) -> C_co | None: ...
+
+
+class SequentialGateway(Gateway, Generic[C]):
+    """Handles commands one by one. Sends and acknowledgements take no task and no wait.
+
+    While commands are held up nothing more is read, so the end of the stream cannot overtake them.
+    """
+
+    def __init__(self, wire: Wire, decoder: Decoder[C]) -> None:
+        super().__init__(wire)
+        self._decoder = decoder
+        self._held_up = False
+        self._sending = 0
+        self._all_sent = asyncio.Event()
+
+    def handle(self, command: C) -> None:
+        """Act on one command. A WaypostError closes the connection, with its reason."""
+        raise NotImplementedError
+
+    def receive(self, data: bytes) -> None:
+        self._decoder.feed(data)
+        end_of_turn = time.monotonic() + _TURN_SECONDS
+        while not (self._held_up or self.closed or self._logging_in):
+            if self._connection and self._connection.congested:
+                return  # A few compressed bytes may be many messages' worth.
+            if (command := self._decoder.next()) is None:
+                return
+            self.handle(command)
+            if time.monotonic() > end_of_turn and not self._held_up:
+                self._held_up = True
+                self._loop.call_soon(self._go_on)
+
+    def after_login(self) -> None:
+        """Go on with the commands that came with the login. Call this last in its `then`."""
+        self.connection.on_relief = self._relieved
+        self.on_data(b"")
+
+    def in_turn(self, work: Callable[[], Awaitable[object]], done: Done) -> None:
+        """Hold later commands up until `work` has ended and `done` has its outcome."""
+
+        async def run() -> None:
+            await self.report(work, done)
+            self._go_on()
+
+        self._held_up = True
+        self.spawn(run())
+
+    async def report(self, work: Callable[[], Awaitable[object]], done: Done) -> None:
+        try:
+            await work()
+        except ConnectionLost:
+            raise  # The outcome is unknown, and only a dropped connection says that.
+        except WaypostError as error:
+            done(error)
+        else:
+            done(None)
+
+    def submit(self, producer: Producer, send: Send, done: Done) -> None:
+        self._sending += 1
+        send.done = partial(self._sent, done)
+        producer.submit(send)
+
+    async def all_sent(self) -> None:
+        """Wait until every send and commit so far has its outcome."""
+        while self._sending and not self.closed:
+            self._all_sent.clear()
+            await self._all_sent.wait()
+
+    def after_close(self) -> None:
+        self._all_sent.set()
+
+    def _sent(self, done: Done, _send: Send, error: WaypostError | None) -> None:
+        self._sending -= 1
+        if isinstance(error, ConnectionLost):
+            self.close(error)
+        else:
+            done(error)
+        if not self._sending:
+            self._all_sent.set()
+
+    def _relieved(self) -> None:
+        self._loop.call_soon(self.on_data, b"")
+
+    def _go_on(self) -> None:
+        self._held_up = False
+        self.on_data(b"")
+
+    def _is_behind(self) -> bool:
+        return self._held_up or self._logging_in or super()._is_behind()

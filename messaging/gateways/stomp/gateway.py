@@ -1,0 +1,278 @@
+"""Turns STOMP frames into calls on the engine, and its answers into frames."""
+
+import asyncio
+import itertools
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from messaging import limits
+from messaging.engine.draft import Send
+from messaging.engine.producer import NotHeld, Producer
+from messaging.gateways.link import Wire
+from messaging.gateways.sequential import SequentialGateway
+from messaging.gateways.stomp import frames
+from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.frames import Frame
+from messaging.gateways.stomp.messages import read_message
+from messaging.gateways.stomp.subscriptions import BROWSED, DURABLE_NAME, Subscription
+from messaging.gateways.transactions import Transactions
+from waypost.destinations import Temporary
+from waypost.errors import (
+    IllegalState,
+    JMSSecurity,
+    ProtocolError,
+    ResourceAllocation,
+    WaypostError,
+)
+
+_SHORTEST_BEAT_MS = 100
+_BEATS_OF_GRACE = 3
+_HEART_BEAT = re.compile(r"\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})\s*")
+
+
+class StompGateway(SequentialGateway[Frame]):
+    """Any failure is answered with ERROR and ends the connection, as STOMP 1.2 requires."""
+
+    protocol = "stomp"
+
+    _producer: Producer
+
+    def __init__(self, wire: Wire) -> None:
+        self._frames = frames.Decoder(limits.MESSAGE_BYTES)
+        super().__init__(wire, self._frames)
+        self._id = f"ID:{secrets.token_hex(12)}"
+        self._numbers = itertools.count(1)
+        self._uncreated: list[Temporary] = []
+        self._addresses = Addresses(self._id, self._uncreated.append)
+        self._transactions = Transactions()
+        self._subscriptions: dict[str, Subscription] = {}
+        self._error_headers: dict[str, str] = {}
+
+    def handle(self, frame: Frame) -> None:
+        try:
+            if frame.command not in _HANDLERS:
+                raise ProtocolError(f"{frame.command[:40]!r} is not a STOMP command.")
+            if not self.logged_in and frame.command not in ("CONNECT", "STOMP"):
+                raise JMSSecurity("Log in first, with a CONNECT frame.")
+            _HANDLERS[frame.command](self, frame)
+        except WaypostError as error:
+            self._answer(frame, error)
+
+    def say_goodbye(self, reason: WaypostError) -> None:
+        headers = {"message": str(reason), "code": reason.code, "content-type": "text/plain"}
+        body = str(reason).replace("\0", "").encode(errors="replace")
+        self._write("ERROR", headers | self._error_headers, body)
+
+    def beat(self) -> None:
+        self.write(frames.HEARTBEAT)
+
+    def on_writable(self, writable: bool) -> None:
+        super().on_writable(writable)
+        for subscription in self._subscriptions.values():
+            if subscription.browser:
+                subscription.browser.grant(0)
+
+    def after_close(self) -> None:
+        super().after_close()
+        for subscription in self._subscriptions.values():
+            if subscription.browser:
+                subscription.browser.close()
+
+    def _write(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
+        self.write(frames.pack(command, headers, body, version=self._frames.version))
+
+    def _answer(self, frame: Frame, error: WaypostError | None = None) -> None:
+        receipt = {"receipt-id": frame.headers["receipt"]} if "receipt" in frame.headers else {}
+        if error:
+            self._error_headers |= receipt
+            self.close(error)
+        elif receipt:
+            self._write("RECEIPT", receipt)
+
+    async def _prepare(self) -> None:
+        """Let earlier sends land, and create the temporary destinations just mentioned."""
+        await self.all_sent()
+        while self._uncreated:
+            await self.connection.create_temporary(self._uncreated.pop())
+
+    def _in_turn(
+        self,
+        frame: Frame,
+        work: Callable[[], Awaitable[object]],
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
+        async def prepared() -> None:
+            await self._prepare()
+            await work()
+
+        def done(error: WaypostError | None) -> None:
+            self._answer(frame, error)
+            if self.closed:
+                self.after_close()
+            else:
+                then()
+
+        self.in_turn(prepared, done)
+
+    # The connection.
+
+    def _log_in(self, frame: Frame) -> None:
+        if self.logged_in:
+            raise ProtocolError("CONNECT may be sent only once.")
+        headers = frame.headers
+        offered = {each.strip() for each in headers.get("accept-version", "1.0").split(",")}
+        if offered.isdisjoint(frames.VERSIONS):
+            self._error_headers["version"] = ",".join(frames.VERSIONS)
+            raise ProtocolError(f"Waypost speaks STOMP {', '.join(frames.VERSIONS)}.")
+        version = self._frames.version = max(offered.intersection(frames.VERSIONS))
+        beats = _HEART_BEAT.fullmatch(headers.get("heart-beat", "0,0"))
+        if beats is None:
+            raise ProtocolError("The header 'heart-beat' must be two numbers, such as 5000,5000.")
+        theirs_ms, ours_ms = (
+            max(int(ms), _SHORTEST_BEAT_MS) if int(ms) and version != "1.0" else 0
+            for ms in beats.groups()
+        )
+
+        def welcome() -> None:
+            self._producer = self.connection.producer()
+            agreed = {"version": version, "heart-beat": f"{ours_ms},{theirs_ms}"}
+            self._write("CONNECTED", agreed | {"session": self._id, "server": "Waypost"})
+            self.set_heartbeats(ours_ms / 1000, _BEATS_OF_GRACE * theirs_ms / 1000)
+            self.after_login()
+
+        login, passcode = headers.get("login"), headers.get("passcode")
+        self.login(login, passcode, client_id=headers.get("client-id"), then=welcome)
+
+    def _disconnect(self, frame: Frame) -> None:
+        async def disconnect() -> None:
+            for name, _ in self._transactions:
+                self._transactions.end(name).roll_back()
+            await asyncio.gather(*(each.close() for each in self._subscriptions.values()))
+            await self.connection.close()
+
+        self._in_turn(frame, disconnect, self.close)
+
+    # Sending.
+
+    def _send(self, frame: Frame) -> None:
+        envelope = read_message(frame, f"{self._id}-{next(self._numbers)}", self._addresses)
+
+        def send() -> None:
+            if "transaction" in frame.headers:
+                self._transactions.add(self._transactions[frame.headers["transaction"]], envelope)
+                self._answer(frame)
+            else:
+                self.submit(self._producer, Send((envelope,)), partial(self._answer, frame))
+
+        if self._uncreated:
+            self.in_turn(self._prepare, lambda e: self._answer(frame, e) if e else send())
+        else:
+            send()
+
+    def _begin(self, frame: Frame) -> None:
+        self._transactions.begin(frame.required("transaction"))
+        self._answer(frame)
+
+    def _commit(self, frame: Frame) -> None:
+        transaction = self._transactions.end(frame.required("transaction"))
+
+        def done(error: WaypostError | None) -> None:
+            if transaction.rejected and not error:
+                self.connection.fail(transaction.rejected, _REJECTED)
+            self._answer(frame, error)
+
+        self.submit(self._producer, transaction.as_send(), done)
+
+    def _abort(self, frame: Frame) -> None:
+        self._transactions.end(frame.required("transaction")).roll_back()
+        self._answer(frame)
+
+    # Receiving.
+
+    def _subscription_name(self, frame: Frame) -> str:
+        """In 1.0 a subscription with no id goes by its destination."""
+        if self._frames.version == "1.0" and "id" not in frame.headers:
+            return frame.required("destination")
+        return frame.required("id")
+
+    def _subscribe(self, frame: Frame) -> None:
+        name = self._subscription_name(frame)
+        if name in self._subscriptions:
+            raise IllegalState(f"Subscription {name!r} is open already.")
+        if len(self._subscriptions) >= limits.CONSUMERS:
+            raise ResourceAllocation(f"A connection may have {limits.CONSUMERS} subscriptions.")
+        subscription = Subscription(self.connection, frame, self._addresses, self._write)
+        self._subscriptions[name] = subscription
+        self._in_turn(frame, partial(subscription.open, self.close), subscription.start)
+
+    def _unsubscribe(self, frame: Frame) -> None:
+        if DURABLE_NAME in frame.headers:
+            self._in_turn(frame, partial(self.connection.unsubscribe, frame.headers[DURABLE_NAME]))
+            return
+        name = self._subscription_name(frame)
+        if name not in self._subscriptions and "id" not in frame.headers:
+            name = next((k for k, v in self._subscriptions.items() if v.address == name), name)
+        if name not in self._subscriptions:
+            raise IllegalState(f"Subscription {name!r} is not open.")
+        self._in_turn(frame, self._subscriptions.pop(name).close)
+
+    def _settle(self, frame: Frame) -> None:
+        """ACK and NACK. A NACK is a failed delivery, which the destination's policy handles."""
+        name = frame.headers.get("transaction")
+        transaction = None if name is None else self._transactions[name]
+        found = self._find(frame)
+        if found is None:
+            self._answer(frame)
+            return
+        subscription, tag = found
+        taken = subscription.take(tag)
+        deliveries = [held.delivery for held in taken.values()]
+        if transaction:
+            settled = transaction.receipts if frame.command == "ACK" else transaction.rejected
+            settled += deliveries
+            transaction.undo.append(partial(subscription.restore, taken))
+            self._answer(frame)
+        elif frame.command == "ACK":
+            done = partial(self._answer, frame) if "receipt" in frame.headers else None
+            self.connection.acknowledge(deliveries, done)
+        else:
+            failing = self.connection.fail(deliveries, frame.headers.get("reason", _REJECTED))
+            self.spawn(self.report(lambda: failing, partial(self._answer, frame)))
+        subscription.free(len(taken))
+
+    def _find(self, frame: Frame) -> tuple[Subscription, int] | None:
+        """The delivery that an ACK names, by its `ack` header or else its message id.
+
+        Clients do acknowledge late, after UNSUBSCRIBE or a cumulative ACK. That is an error only
+        if they would otherwise be told that it had worked.
+        """
+        wanted = frame.headers.get("id") or frame.required("message-id")
+        named = self._subscriptions.get(frame.headers.get("subscription", ""))
+        if wanted == BROWSED or (named and named.browser):
+            return None
+        is_tag = wanted.isascii() and wanted.isdigit() and len(wanted) < 20
+        for subscription in [named] if named else self._subscriptions.values():
+            tag = int(wanted) if is_tag else subscription.tag_of(wanted)
+            if tag is not None and tag in subscription.held:
+                return subscription, tag
+        if "receipt" in frame.headers or "transaction" in frame.headers:
+            raise NotHeld()
+        return None
+
+
+_REJECTED = "A STOMP client sent NACK."
+_HANDLERS: dict[str, Callable[[StompGateway, Frame], None]] = {
+    "CONNECT": StompGateway._log_in,
+    "STOMP": StompGateway._log_in,
+    "DISCONNECT": StompGateway._disconnect,
+    "SEND": StompGateway._send,
+    "BEGIN": StompGateway._begin,
+    "COMMIT": StompGateway._commit,
+    "ABORT": StompGateway._abort,
+    "SUBSCRIBE": StompGateway._subscribe,
+    "UNSUBSCRIBE": StompGateway._unsubscribe,
+    "ACK": StompGateway._settle,
+    "NACK": StompGateway._settle,
+}

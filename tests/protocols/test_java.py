@@ -1,0 +1,100 @@
+"""The stock ActiveMQ client against Waypost. The checks themselves are in java/suite/."""
+
+import re
+import subprocess
+from urllib.parse import quote
+
+import pytest
+
+from tests.protocols.jvm import PORTABLE, SOURCES, login_properties
+from tests.support.naming import free_port, unique
+from tests.support.server import ROOT, Server
+
+
+def assert_all_pass(lines, classes):
+    """Every test in the sources must have run."""
+    expected = [
+        f"PASS {name}.{method}"
+        for name in classes
+        for method in re.findall(
+            r"@Test\s+public void (\w+)", (SOURCES / f"suite/{name}.java").read_text()
+        )
+    ]
+    assert [line for line in lines if not line.startswith("PASS")] == []
+    assert sorted(lines) == sorted(expected)
+
+
+@pytest.fixture(scope="module")
+def open_server(jvm, tmp_path_factory):
+    """A server that this module may restart, and that admits clients without a login."""
+    with Server(tmp_path_factory.mktemp("open"), WAYPOST_ANONYMOUS_ROLE="application") as server:
+        yield server
+
+
+def bind_names_for_jndi(server):
+    root = unique("jndi")
+    orders = server.queue(f"{root}.orders", bind=[f"{root}/orders"])
+    server.topic(f"{root}.events", bind=[f"{root}/events"])
+    server.factory(root, bind=[f"{root}/factory"], prefetch=7, client_id=root)
+    server.bind(f"{root}/alias", "link", "./orders")
+    for awkward in ("a+b #%2F?заказы", r"x\/y"):
+        server.bind(quote(f"{root}/sub/{awkward}"), "queue", orders)
+    node = f"tcp://127.0.0.1:{server.openwire_port}"
+    for name, url in {
+        "embedded": "vm://local?brokerConfig=xbean:file:none.xml",
+        "trusting": f"{node}?jms.trustAllPackages=true",
+        "tuned": f"failover:({node},{node}?soTimeout=5)?randomize=false&jms.useAsyncSend=true",
+    }.items():
+        server.factory(f"{root}.{name}", openwire_url=url)
+    return {"context": root, "registry": server.url, "down": f"http://127.0.0.1:{free_port()}"}
+
+
+def test_the_suite(jvm, server):
+    classes = [*PORTABLE, "Differences", "Jndi"]
+    properties = login_properties(server) | bind_names_for_jndi(server)
+    lines, _ = jvm.run("suite.Suite", *classes, **properties)
+    assert_all_pass(lines, classes)
+    assert "Traceback" not in server.log()
+
+
+def test_failover_and_prepared_branches_across_a_kill(jvm, open_server):
+    with jvm.start("suite.Suite", "Restart", **login_properties(open_server)) as process:
+        try:
+            assert process.stdout.readline() == "RESTART\n"
+            open_server.restart()
+            output, _ = process.communicate("back\n", timeout=100)
+        finally:
+            process.kill()
+    assert_all_pass(output.splitlines(), ["Restart"])
+
+
+def test_the_classic_producer_and_consumer(jvm, open_server):
+    url = f"tcp://localhost:{open_server.openwire_port}"
+    assert jvm.run("Producer", url=url) == (["Sent to TestQueue"], 0)
+    (waiting,) = open_server.api("GET", "browse/TestQueue")["messages"]
+    assert (waiting["body"], waiting["user"]) == ("Hello from Java", "anonymous")
+    assert jvm.run("Consumer", url=url) == (["Received: Hello from Java"], 0)
+    assert open_server.api("GET", "browse/TestQueue")["messages"] == []
+
+
+def test_a_client_without_a_login_is_told_how_to_get_in(jvm, server, capfd):
+    """LIFE-1"""
+    assert jvm.run("Producer", url=f"tcp://localhost:{server.openwire_port}") == ([], 1)
+    assert re.search("JMSSecurityException: .*WAYPOST_ANONYMOUS_ROLE", capfd.readouterr().err)
+
+
+def test_the_jndi_and_spring_examples(jvm, open_server):
+    open_server.queue("myqueue", bind=["Queue/myqueue"])
+    open_server.topic("mytopic", bind=["Topic/mytopic"])
+    login = open_server.login("application")
+    expected = {
+        "JndiQueue": "The receiver heard: Hello, queue\n",
+        "JndiTopic": "A subscriber heard: Hello, topic\n" * 2,
+        "SpringEcho": "The reply: HELLO, SPRING\n",
+    }
+    for example, output in expected.items():
+        command = [ROOT / "examples/java/run", example]
+        ended = subprocess.run(
+            command, env=open_server.client_env(login), capture_output=True, text=True, timeout=100
+        )
+        assert (ended.stdout, ended.returncode) == (output, 0), ended.stderr
