@@ -93,6 +93,13 @@ def claim_folder(env: Environment) -> Iterator[Path]:
         yield folder
 
 
+def is_claimed(env: Environment) -> bool:
+    """Whether a server is running on the data folder."""
+    with suppress(FileNotFoundError), (env.data_dir / "run" / "supervisor.lock").open() as lock:
+        return not _try_lock(lock)
+    return False
+
+
 def _end_holder(lock: IO[str]) -> None:
     """Take a child's lock, killing the process group that holds it. All survive a crash."""
     deadline = time.monotonic() + _STOP_TIMEOUT_S

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import typer
 
 from config import supervisor
 from config.environment import Environment, StartError
+from waypost.cli import output
 from waypost.errors import WaypostError
 
 
@@ -46,6 +48,21 @@ def restore(
     print(f"Restored {env.data_dir}." + (f" What was there is in {replaced}." if replaced else ""))
 
 
+def doctor(as_json: output.Json = False) -> None:
+    """Check the installation that the WAYPOST_* variables describe. Exits with 1 on a fault."""
+    import django
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
+    with _in_one_line():
+        env = Environment.read()
+        django.setup()
+    from config.doctor import examine
+
+    findings = [asdict(finding) for finding in examine(env)]
+    output.table(findings, as_json, "check", "result", "detail", empty="")
+    raise typer.Exit(any(finding["result"] == "fail" for finding in findings))
+
+
 @contextmanager
 def _in_one_line() -> Iterator[None]:
     try:
@@ -61,4 +78,5 @@ def manage(
     from django.core.management import execute_from_command_line
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
-    execute_from_command_line(["waypost manage", *arguments])
+    with _in_one_line():
+        execute_from_command_line(["waypost manage", *arguments])

@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 import os
 import secrets
+import socket
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from urllib.parse import quote, urlsplit
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each with its loopback address
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
     **dict.fromkeys(("", "0", "false", "no", "off"), False),
@@ -27,6 +29,7 @@ class StartError(Exception):
 class Environment:
     data_dir: Path
     host: str
+    advertised_host: str
     http_port: int
     openwire_port: int
     stomp_port: int
@@ -44,9 +47,12 @@ class Environment:
     @classmethod
     def read(cls, env: Mapping[str, str] = os.environ) -> "Environment":
         home = Path(env.get("XDG_DATA_HOME") or "~/.local/share")
+        host = env.get("WAYPOST_HOST", "").strip("[] ") or "127.0.0.1"
         return cls(
             data_dir=Path(env.get("WAYPOST_DATA_DIR") or home / "waypost").expanduser().resolve(),
-            host=(env.get("WAYPOST_HOST") or "127.0.0.1").strip("[]"),
+            host=host,
+            advertised_host=env.get("WAYPOST_ADVERTISED_HOST", "").strip("[] ")
+            or (socket.gethostname() if host in _EVERY_ADDRESS else host),
             http_port=_port(env, "WAYPOST_HTTP_PORT", 8161),
             openwire_port=_port(env, "WAYPOST_OPENWIRE_PORT", 61616),
             stomp_port=_port(env, "WAYPOST_STOMP_PORT", 61613),
@@ -104,7 +110,7 @@ class Environment:
     @property
     def local_host(self) -> str:
         """The listeners' address as a program on this machine writes it in a URL."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        host = _EVERY_ADDRESS.get(self.host, self.host)
         return f"[{host}]" if ":" in host else host
 
     @property

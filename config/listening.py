@@ -11,13 +11,16 @@ from config.environment import Environment, StartError
 
 def check_exposure(env: Environment) -> None:
     """Passwords and messages leave this machine unencrypted only if the operator has said so."""
-    loopback = all(ipaddress.ip_address(address).is_loopback for _, address in addresses(env))
-    if not (loopback or env.tls_cert or env.proxies or env.allow_plaintext):
+    if not (is_loopback(env) or env.tls_cert or env.proxies or env.allow_plaintext):
         raise StartError(
             f"Listening on {env.host} without TLS would show passwords to the network. Set "
             "WAYPOST_TLS_CERT and WAYPOST_TLS_KEY, or name the proxy in front in WAYPOST_PROXY, "
             "or set WAYPOST_ALLOW_PLAINTEXT=1."
         )
+
+
+def is_loopback(env: Environment) -> bool:
+    return all(ipaddress.ip_address(address).is_loopback for _, address in addresses(env))
 
 
 def check_ports(env: Environment) -> None:

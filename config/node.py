@@ -40,7 +40,7 @@ def main() -> None:
 
         if env.embedded:
             startup.wait_for_embedded_redis(env)
-    except StartError as error:
+    except (StartError, WaypostError) as error:
         _fail(error)
     gc.freeze()
     gc.enable()

@@ -11,6 +11,7 @@ import environ
 
 from config import redis_urls
 from config.environment import Environment
+from messaging import limits
 
 django_stubs_ext.monkeypatch()  # lets ModelForm[...] and ModelAdmin[...] be written at run time
 
@@ -18,6 +19,7 @@ _env = Environment.read()
 
 WAYPOST_DATA_DIR = _env.data_dir
 WAYPOST_HOST = _env.host
+WAYPOST_ADVERTISED_HOST = _env.advertised_host
 WAYPOST_HTTP_PORT = _env.http_port
 WAYPOST_OPENWIRE_PORT = _env.openwire_port
 WAYPOST_STOMP_PORT = _env.stomp_port
@@ -25,7 +27,6 @@ WAYPOST_REDIS_URL = _env.redis_url
 WAYPOST_EMBEDDED = _env.embedded
 WAYPOST_ALLOW_WEAK_DURABILITY = _env.allow_weak_durability
 WAYPOST_ANONYMOUS_ROLE = os.environ.get("WAYPOST_ANONYMOUS_ROLE", "").strip()
-WAYPOST_PUBLIC_URL = _env.public_url
 WAYPOST_PROXIES = _env.proxies
 WAYPOST_TLS = bool(_env.tls_cert)
 
@@ -129,7 +130,7 @@ if WAYPOST_TLS or _env.public_url.startswith("https:"):
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 # Room for the largest message in Base64 or percent-encoding. config/http_server.py enforces it.
-DATA_UPLOAD_MAX_MEMORY_SIZE = 128 * 1024 * 1024
+DATA_UPLOAD_MAX_MEMORY_SIZE = max(128 * limits.MIB, 4 * limits.MESSAGE_BYTES)
 
 USE_I18N = False
 TIME_ZONE = "UTC"

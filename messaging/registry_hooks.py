@@ -2,6 +2,8 @@
 
 import logging
 
+from django.conf import settings
+
 from messaging import runtime
 from messaging.engine.node import Node
 from registry import hooks
@@ -40,7 +42,32 @@ def _drop(definition: Definition) -> None:
         runtime.run(lambda node: node.repair.drop(definition))
 
 
+def _depth(definition: Definition) -> int:
+    async def count(node: Node) -> int:
+        lanes = [node.inspector.lane(definition)] if definition.kind == "queue" else []
+        lanes += node.directory.topic_subscriptions.get(definition.uid, ())
+        counts = await node.inspector.counts(lanes)
+        return sum(each.depth for each in counts.values())
+
+    return runtime.run(count) if _has_store() else 0
+
+
+def _other_nodes() -> list[hooks.NodeAddress]:
+    async def others(node: Node) -> list[dict[str, str]]:
+        return [entry.addresses for entry in node.inspector.nodes() if entry.id != node.id]
+
+    if settings.WAYPOST_EMBEDDED or not runtime.ready():  # a lookup never waits for Redis
+        return []
+    ports = ("http_port", "openwire_port", "stomp_port")
+    return [
+        hooks.NodeAddress(found["advertised_host"], *(int(found[port]) for port in ports))
+        for found in runtime.run(others)
+    ]
+
+
 def register() -> None:
+    hooks.provide_depth(_depth)
+    hooks.provide_nodes(_other_nodes)
     hooks.on_change(_announce)
     hooks.guard_delete(_guard)
     hooks.on_deleted(_drop)

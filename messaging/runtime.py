@@ -100,6 +100,7 @@ class _Runtime:
             return NodeConfig(store, f"{socket.gethostname()} process {self.pid}", {}, data_dir)
         addresses = {
             "host": settings.WAYPOST_HOST,
+            "advertised_host": settings.WAYPOST_ADVERTISED_HOST,
             "http_port": str(settings.WAYPOST_HTTP_PORT),
             "openwire_port": str(settings.WAYPOST_OPENWIRE_PORT),
             "stomp_port": str(settings.WAYPOST_STOMP_PORT),

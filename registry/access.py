@@ -32,9 +32,7 @@ def administering(by: Principal) -> Iterator[None]:
             yield
         finally:
             _administering.reset(token)
-        after = catalog.current()
-        people = (each.principal for each in after.accounts.values() if each.principal.user_id)
-        if not any(map(after.is_operator, people)):
+        if not catalog.current().has_operator:
             raise IllegalState("That would leave no operator. Make another user one first.")
 
 

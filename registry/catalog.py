@@ -103,6 +103,11 @@ class Catalog:
         """Every right on every name: what it takes to manage users, or to use Django admin."""
         return all(map(self.allowance(principal).everywhere, Right))
 
+    @property
+    def has_operator(self) -> bool:
+        principals = (account.principal for account in self.accounts.values())
+        return any(self.is_operator(principal) for principal in principals if principal.user_id)
+
     def require_operator(self, principal: Principal) -> None:
         if not self.is_operator(principal):
             raise JMSSecurity(f"Only an operator may do this, and {principal.name!r} is not one.")

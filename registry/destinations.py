@@ -78,11 +78,15 @@ def set_paused(definition: Definition, paused: bool, by: Principal) -> None:
 def delete(destination: Destination, by: Principal, *, force: bool = False) -> None:
     """Delete a destination and its names. If it holds messages: IllegalState, unless forced."""
     with changes.editing(by) as known:
-        known.require(by, Right.CONFIGURE, destination.name)
-        if force:
-            known.require(by, Right.REPAIR, destination.name)
+        require_deletion(known, by, destination.name, force)
         destination.force_delete = force
         destination.delete()
+
+
+def require_deletion(known: Catalog, by: Principal, name: str, force: bool) -> None:
+    known.require(by, Right.CONFIGURE, name)
+    if force:
+        known.require(by, Right.REPAIR, name)
 
 
 def _routes(definition: Definition) -> set[tuple[str, str, object]]:

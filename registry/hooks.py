@@ -19,6 +19,7 @@ class NodeAddress:
 change_listeners: list[Callable[[int], object]] = []
 delete_guards: list[Callable[[Definition, bool], object]] = []
 deletion_listeners: list[Callable[[Definition], object]] = []
+depth_sources: list[Callable[[Definition], int]] = []
 node_sources: list[Callable[[], Iterable[NodeAddress]]] = []
 
 
@@ -35,6 +36,11 @@ def guard_delete(guard: Callable[[Definition, bool], object]) -> None:
 def on_deleted(listener: Callable[[Definition], object]) -> None:
     """Call `listener(definition)` once a destination's deletion has been committed."""
     deletion_listeners.append(listener)
+
+
+def provide_depth(source: Callable[[Definition], int]) -> None:
+    """Ask `source(definition)` how many messages a deletion would take. It changes nothing."""
+    depth_sources.append(source)
 
 
 def provide_nodes(source: Callable[[], Iterable[NodeAddress]]) -> None:

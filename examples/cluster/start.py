@@ -88,19 +88,8 @@ class Cluster:
         (home / "password").write_text(password)
         if user:
             shutil.chown(home, user)
-        options = [
-            "-D",
-            "data",
-            "-U",
-            "waypost",
-            "-A",
-            "scram-sha-256",
-            "--pwfile",
-            "password",
-            "-E",
-            "UTF8",
-            "--no-sync",
-        ]
+        login = ["--username=waypost", "--auth=scram-sha-256", "--pwfile=password"]
+        options = ["--pgdata=data", "--encoding=UTF8", "--locale=C", "--no-sync", *login]
         subprocess.run([initdb, *options], cwd=home, user=user, check=True, capture_output=True)
         program = Path(initdb).resolve().with_name("postgres")
         self.run("postgres", program, "-D", "data", "-h", LOOPBACK, "-p", port, "-k", "", user=user)

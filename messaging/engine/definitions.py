@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-from django.db import Error, connections
+from django.db import Error, connection
 
 from registry import catalog
 from registry.catalog import Catalog
@@ -25,11 +25,14 @@ _writing = ThreadPoolExecutor(2, "waypost-sql")
 
 async def in_threads(threads: ThreadPoolExecutor, function: Callable[[], R]) -> R:
     def call() -> R:
+        was_connected = connection.connection is not None
         try:
             return function()
         except Error:
-            connections.close_all()  # The next call reconnects.
-            raise
+            connection.close()
+            if not was_connected:
+                raise
+        return call()  # The thread's connection may date from before a restart of the database.
 
     return await asyncio.get_running_loop().run_in_executor(threads, call)
 

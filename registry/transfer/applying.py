@@ -1,19 +1,20 @@
 """Makes the registry agree with a document, through the same services as any other change.
 
-A dry run does all the same and rolls back, so it meets every refusal that the real one would.
+A dry run does the same and rolls back, so it meets the refusals that the real one would. Only
+deleting a destination is left out of it, since that holds up the destination's senders.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
 
-from registry import audit, changes, destinations, factories, names, naming
+from registry import audit, changes, destinations, factories, hooks, names, naming
 from registry.catalog import Catalog
 from registry.definitions import Principal, Right
-from registry.models import Binding, ConnectionFactory
+from registry.models import Binding, ConnectionFactory, Destination
 from registry.models.bindings import read_entry
 from registry.transfer.accounts import apply_accounts
 from registry.transfer.changes import Change, Outcome
@@ -25,16 +26,15 @@ def apply_document(
     document: Document, by: Principal, *, dry_run: bool, prune: bool, force: bool, expect: str
 ) -> Outcome:
     with changes.editing(by) as known:
-        made = [
-            *apply_accounts(document, by, prune),
-            *_Application(document, known, by, prune, force).run(),
-        ]
+        application = _Application(document, known, by, prune, force)
+        made = [*apply_accounts(document, by, prune), *application.run()]
         outcome = Outcome(made, document.notes)
         if expect and expect != outcome.fingerprint:
             raise IllegalState("The registry has changed since that diff. Look at it again.")
         if dry_run:
             transaction.set_rollback(True)
         elif made:
+            application.delete_destinations()
             audit.record(by, "apply", kind="file", changes=len(made), prune=prune, force=force)
     return outcome
 
@@ -46,6 +46,7 @@ class _Application:
     by: Principal
     prune: bool
     force: bool
+    condemned: list[Destination] = field(default_factory=list)
 
     def run(self) -> Iterator[Change]:
         rows = {kind: self._visible(kind) for kind in MODELS if kind in self.document.items}
@@ -65,12 +66,6 @@ class _Application:
         ]
         if self.prune:
             yield from self._prune_names([row for _, row in doomed])
-        for kind, row in doomed:
-            if kind == "connection_factory":
-                factories.delete(row, self.by)
-            else:
-                destinations.delete(row, self.by, force=self.force)
-            yield Change("delete", kind, row.name)
         # Parents first, so that a name below a link lands where the link leads.
         for path, wanted in sorted(self.document.names.items()):
             with at_line(wanted.line):
@@ -79,6 +74,30 @@ class _Application:
             naming.bind_if_free(row.name, row, self.by)
             for binding in row.bindings.all():
                 yield _name_change(binding.path, "", _holding(binding.type, row.name))
+
+        for kind, row in doomed:
+            if kind == "connection_factory":
+                factories.delete(row, self.by)
+            else:
+                self._condemn(row)
+            yield Change("delete", kind, row.name)
+
+    def _condemn(self, row: Destination) -> None:
+        destinations.require_deletion(self.known, self.by, row.name, self.force)
+        if depth := sum(source(row.definition()) for source in hooks.depth_sources):
+            holds = f"The {row.kind} {row.name!r} holds {depth:,} message{'s' * (depth > 1)}"
+            if not self.force:
+                raise IllegalState(f"{holds}. List it in the file, purge it, or force the pruning.")
+            self.document.notes.append(f"{holds}, which will go with it.")
+        self.condemned.append(row)
+
+    def delete_destinations(self) -> None:
+        for row in self.condemned:
+            destinations.delete(row, self.by, force=self.force)
+        # A guard keeps senders out for a short while only, so the early ones are renewed.
+        for row in self.condemned[:-1]:
+            for guard in hooks.delete_guards:
+                guard(row.definition(), self.force)
 
     def _visible(self, kind: str) -> dict[str, Any]:
         if kind == "connection_factory":
@@ -123,6 +142,7 @@ class _Application:
 
     def _prune_names(self, doomed: list[Any]) -> Iterator[Change]:
         going = {path for row in doomed for path in self.known.names_of(row)}
+        going -= self.document.names.keys()  # these are rebound instead
         needed = {
             names.join(parts[:depth])
             for parts in map(names.split, self.document.names)

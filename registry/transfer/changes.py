@@ -27,7 +27,7 @@ class Change:
 @dataclass(frozen=True)
 class Outcome:
     changes: list[Change]
-    notes: list[str]  # on lines that were read but have no effect
+    notes: list[str]  # on lines that have no effect, and on messages that go
 
     @property
     def diff(self) -> str:

@@ -10,8 +10,9 @@ from tests.support.naming import unique
 
 @pytest.fixture
 def registry(db, monkeypatch):
-    for name in ("change_listeners", "delete_guards", "deletion_listeners", "node_sources"):
-        monkeypatch.setattr(hooks, name, [])
+    for name, value in vars(hooks).items():
+        if isinstance(value, list):
+            monkeypatch.setattr(hooks, name, [])
     first_start.furnish("admin-password")
 
 

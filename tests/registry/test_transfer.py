@@ -91,19 +91,20 @@ def test_a_dry_run_shows_the_diff_that_is_then_held_to(admin):
 
 
 def test_nothing_goes_unless_asked_and_no_messages_unless_forced(admin):
-    def guard(definition, force):
-        if definition.name == "billing" and not force:
-            raise IllegalState("billing holds messages.")
-
-    hooks.guard_delete(guard)
+    guarded = []
+    hooks.provide_depth(lambda definition: 3 if definition.name == "billing" else 0)
+    hooks.guard_delete(lambda definition, force: guarded.append(definition.name))
     apply(SHOP, admin)
     Queue.objects.create(name="DLQ.orders")
     assert apply("queues: [orders]", admin).changes == []
     before = catalog.current()
     with pytest.raises(IllegalState):
         apply("queues: [orders]", admin, prune=True)
-    assert catalog.current() == before
+    plan = apply("queues: [orders]", admin, prune=True, force=True, dry_run=True)
+    assert plan.notes == ["The queue 'billing' holds 3 messages, which will go with it."]
+    assert (catalog.current(), guarded) == (before, [])
     apply("queues: [orders]", admin, prune=True, force=True)
+    assert {*guarded} == {"billing", "no"}
     after = catalog.current()
     assert {*after.queues} == {"orders", "DLQ.orders"}
     assert after.resolve("inbox").max_depth == 0

@@ -1,0 +1,169 @@
+"""`waypost doctor`: checks an installation, running or not. It changes no definition or message."""
+
+import asyncio
+import resource
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+import hiredis
+import httpx
+from cryptography import x509
+from django.conf import settings
+from django.core import checks
+from django.db import Error as DatabaseError
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from config import children, embedded_redis, listening
+from config.environment import Environment, StartError
+from messaging import limits
+from messaging.store import health
+from messaging.store.link import Link
+from messaging.store.locator import Locator
+from registry import catalog
+from registry.models import Registry
+from waypost.errors import WaypostError
+
+Verdict = tuple[Literal["ok", "warn", "fail"], str]
+
+_PATIENCE_S = 5
+_LOW_DISK = 1024 * limits.MIB
+_RENEW_WITHIN = timedelta(days=14)
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    result: str
+    detail: str
+
+
+def examine(env: Environment) -> Iterator[Finding]:
+    for name, check in _CHECKS.items():
+        try:
+            yield Finding(name, *check(env))
+        except (StartError, WaypostError, DatabaseError, OSError, hiredis.ReplyError) as error:
+            yield Finding(name, "fail", " ".join(str(error).split()) or "No answer.")
+
+
+def _data_folder(env: Environment) -> Verdict:
+    free = shutil.disk_usage(env.data_dir).free
+    if env.data_dir.stat().st_mode & 0o077:
+        return "fail", f"Other users can read {env.data_dir}. Run: chmod 700 on it."
+    return "warn" if free < _LOW_DISK else "ok", f"{env.data_dir}, {free // limits.MIB:,} MiB free"
+
+
+def _server(env: Environment) -> Verdict:
+    if not children.is_claimed(env):
+        listening.check_ports(env)
+        return "ok", "Not running. Its ports are free."
+    try:
+        # No login is sent, and the certificate need not name the loopback address.
+        answer = httpx.get(f"{env.local_url}/readyz", verify=False, trust_env=False)
+    except httpx.TransportError as error:
+        return "fail", f"Running, but {env.local_url} does not answer: {error}"
+    if not answer.is_success:
+        return "fail", "Running, but not ready: its database or its Redis does not answer."
+    return "ok", f"Ready at {env.local_url}"
+
+
+def _database(env: Environment) -> Verdict:
+    name = "PostgreSQL" if env.database_url else "SQLite"
+    if not _is_migrated(env):
+        return "warn", f"{name} lacks tables, which the next start will create."
+    if not env.database_url:
+        with connection.cursor() as cursor:
+            if (found := cursor.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
+                return "fail", f"{env.sqlite_file} is damaged: {found}"
+    known = catalog.load()
+    if not known.has_operator:
+        return "warn", "There is no operator. Run: waypost manage createsuperuser"
+    return "ok", f"{name}, {len(known.queues):,} queues, {len(known.topics):,} topics"
+
+
+def _is_migrated(env: Environment) -> bool:
+    if not env.database_url and not env.sqlite_file.exists():
+        return False
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+def _redis(env: Environment) -> Verdict:
+    if env.embedded:
+        program = embedded_redis.binary()
+        if not children.is_claimed(env):
+            return "ok", f"{program} starts with the server."
+    try:
+        registry = Registry.objects.filter(has_store=True).first() if _is_migrated(env) else None
+    except DatabaseError:  # which has a line of its own
+        registry = None
+    return asyncio.run(asyncio.wait_for(_ask_redis(env, registry), _PATIENCE_S))
+
+
+async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
+    server, replicas = await Locator(env.redis_url).locate()
+    link = await Link.open(server)
+    try:
+        fields = health.parse_info(await link.ask("INFO"))
+        version = health.check_version(fields)
+        weaknesses = await health.weaknesses(link)
+        if registry:
+            await health.check_identity(link, registry.uid, may_be_new=False)
+    finally:
+        link.close()
+    memory = health.memory(fields)
+    if fields["role"] != "master":
+        return "fail", "It is a replica. Name the primary, or its Sentinels."
+    if weaknesses:
+        detail = f"It could lose confirmed messages: {'; '.join(weaknesses)}."
+        return "warn" if env.allow_weak_durability else "fail", detail
+    if not memory.limit_bytes:
+        return "warn", "It has no maxmemory, so a backlog can use up the machine's memory."
+    used, most = memory.used_bytes // limits.MIB, memory.send_limit_bytes // limits.MIB
+    detail = f"{version}, {replicas} replicas, {used:,} MiB used; sends stop at {most:,} MiB"
+    return "fail" if used >= most else "warn" if used >= 0.8 * most else "ok", detail
+
+
+def _tls(env: Environment) -> Verdict:
+    listening.check_exposure(env)
+    if listening.tls_context(env) is None:
+        if listening.is_loopback(env):
+            return "ok", "Off, on loopback only."
+        return "warn", f"Off, so whoever can reach {env.host} can read passwords and messages."
+    [leaf, *_] = x509.load_pem_x509_certificates(Path(env.tls_cert).read_bytes())
+    left = leaf.not_valid_after_utc - datetime.now(UTC)
+    detail = f"The certificate is valid until {leaf.not_valid_after_utc:%Y-%m-%d}."
+    return "fail" if left < timedelta() else "warn" if left < _RENEW_WITHIN else "ok", detail
+
+
+def _security(env: Environment) -> Verdict:
+    over_https = settings.SECURE_SSL_REDIRECT  # the deployment checks assume it
+    found = checks.run_checks(include_deployment_checks=over_https)
+    concerns = [f"{each.id}: {each.msg}" for each in found if not each.is_silenced()]
+    if settings.DEBUG:
+        concerns.append("WAYPOST_DEBUG is on.")
+    if settings.WAYPOST_ANONYMOUS_ROLE:
+        concerns.append(f"Clients without a login have the role {settings.WAYPOST_ANONYMOUS_ROLE}.")
+    return ("warn", " ".join(concerns)) if concerns else ("ok", "Django's checks pass.")
+
+
+def _open_files(env: Environment) -> Verdict:
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard == resource.RLIM_INFINITY or hard > limits.CONNECTIONS:
+        return "ok", f"Enough for {limits.CONNECTIONS:,} connections."
+    return "warn", f"The limit of {hard:,} is too low for {limits.CONNECTIONS:,} connections."
+
+
+_CHECKS: dict[str, Callable[[Environment], Verdict]] = {
+    "Data folder": _data_folder,
+    "Server": _server,
+    "Database": _database,
+    "Redis": _redis,
+    "TLS": _tls,
+    "Security": _security,
+    "Open files": _open_files,
+}
