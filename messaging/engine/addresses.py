@@ -106,6 +106,7 @@ class Addresses:
             if destination.name in known:
                 return Member(destination, known[destination.name])
             if patterns.is_wildcard(destination.name):
+                patterns.check_pattern(destination.name)
                 return Member(destination, Definition("", kind, destination.name))
             raise Missing(kind, destination.name)
         entry = self._node.directory.temporaries.get(destination)

@@ -3,6 +3,8 @@
 import secrets
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from messaging import limits
 from messaging.engine.addresses import Member
 from messaging.engine.clock import now_ms
@@ -47,6 +49,12 @@ def plan_open(
             raise JMSError(f'Subscription "{wanted.name}" already has a consumer.')
         if _terms(existing) == _terms(wanted):
             return existing
+        if _terms(existing)[1:] == _terms(wanted)[1:] and _is_on(node, existing, topic):
+            # Another way to the same topic is no change of topic, so the backlog stays.
+            if not in_use:
+                existing = replace(existing, topic=wanted.topic, topic_uid=wanted.topic_uid)
+                amendment.put.append(existing)
+            return existing
         if in_use:  # TOPIC-6
             raise JMSError(
                 f'Subscription "{wanted.name}" is in use with another topic or selector.'
@@ -89,6 +97,11 @@ def _require_owner(node: "Node", principal: Principal, entry: SubscriptionEntry)
     """Only one who could consume a backlog may throw it away."""
     if topic := node.addresses.topic_of(entry):
         node.addresses.require(principal, Right.CONSUME, topic)
+
+
+def _is_on(node: "Node", entry: SubscriptionEntry, topic: Member) -> bool:
+    present = node.addresses.topic_of(entry)
+    return present is not None and present.destination == topic.destination
 
 
 def _terms(entry: SubscriptionEntry) -> tuple[object, ...]:
