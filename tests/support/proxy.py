@@ -34,7 +34,8 @@ class Proxy:
 
     def close(self):
         self.refusing = True
-        self._listener.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
         self.cut()
 

@@ -18,6 +18,7 @@ COMMANDS = {
     "name": "waypost.cli.names:name",
     "export": "waypost.cli.definitions:export",
     "apply": "waypost.cli.definitions:apply",
+    "worker": "waypost.cli.worker:worker",
     "user": "waypost.cli.access:user",
     "group": "waypost.cli.access:group",
     "grant": "waypost.cli.access:grant",

@@ -68,6 +68,8 @@ class Worker:
         self._factory = factory
         self._login = login
         self._stopping = False
+        self._subscribed: set[int] = set()
+        self._all_subscribed = asyncio.Event()
         self._alarms: list[Callable[[], object]] = []
         # A pool of our own, so that waiting for handlers never starves the loop's executor.
         self._threads = ThreadPoolExecutor(len(handlers), "waypost-worker")
@@ -156,11 +158,25 @@ class Worker:
                 session = connection.session("transacted")
                 consumer = await call(session.consumer, handler.destination, **options)
                 consumer.listen(listener(handler, session))
-            await call(connection.start)
-            logger.info("%s is listening on %s.", handler.name, handler.destination)
-            await alarm.wait()
+            await self._wait_for_the_others(handler, alarm)
+            if not alarm.is_set():
+                await call(connection.start)
+                logger.info("%s is listening on %s.", handler.name, handler.destination)
+                await alarm.wait()
         finally:
             await call(connection.close)
+
+    async def _wait_for_the_others(self, handler: Handler, alarm: asyncio.Event) -> None:
+        """No handler starts before all have subscribed, or one could miss what another sends."""
+        self._subscribed.add(id(handler))
+        if self._subscribed == set(map(id, self._handlers)):
+            self._all_subscribed.set()
+        waits = [asyncio.create_task(event.wait()) for event in (self._all_subscribed, alarm)]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
 
 
 def _consumer_options(handler: Handler, is_topic: bool) -> ConsumerOptions:

@@ -1,0 +1,4 @@
+queues:
+  shop.orders: {bind: shop/orders}
+topics:
+  shop.billed: {bind: shop/billed}

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def client(sync_client):
+    return sync_client
