@@ -69,7 +69,7 @@ with factory.connect() as connection:
 
 def _java(target: Target) -> str:
     # An ASCII JSON string is a Java string too, whatever the source file's encoding.
-    name = json.dumps(target.destination.name)
+    name, factory = json.dumps(target.destination.name), json.dumps(target.factory_name)
     if isinstance(target.destination, Name):
         found = f"(Destination) names.lookup({name})"
     else:
@@ -88,7 +88,7 @@ public class Hello {{
         settings.put(Context.SECURITY_PRINCIPAL, {json.dumps(target.user)});
         settings.put(Context.SECURITY_CREDENTIALS, System.getenv("WAYPOST_PASSWORD"));
         Context names = new InitialContext(settings);
-        ConnectionFactory factory = (ConnectionFactory) names.lookup({json.dumps(target.factory_name)});
+        ConnectionFactory factory = (ConnectionFactory) names.lookup({factory});
 
         Connection connection = factory.createConnection();
         connection.start();

@@ -12,7 +12,7 @@ from waypost.frames import Xid
 from waypost.values import Char, Float, Long
 
 CONNECTION = "ID:test-1:1"
-QUEUE = Queue("orders")
+QUEUE = Queue("wire.orders")
 
 
 def command(kind, *fields, call=None):
@@ -108,14 +108,14 @@ def stomp_samples(user="user", password="secret"):
     """A conversation with one of each kind of frame."""
     return [
         f"CONNECT\naccept-version:1.1,1.2\nlogin:{user}\npasscode:{password}\n\n\0".encode(),
-        b"SUBSCRIBE\nid:1\ndestination:/queue/orders\nack:client\nselector:a IS NULL\n\n\0\n",
-        b"SUBSCRIBE\nid:2\ndestination:orders\nbrowser:true\nactivemq.prefetchSize:2\n\n\0",
+        b"SUBSCRIBE\nid:1\ndestination:/queue/wire.orders\nack:client\nselector:a IS NULL\n\n\0\n",
+        b"SUBSCRIBE\nid:2\ndestination:wire.orders\nbrowser:true\nactivemq.prefetchSize:2\n\n\0",
         b"BEGIN\r\ntransaction:t\r\n\r\n\0",
-        b"SEND\ndestination:orders,/topic/b\ntransaction:t\nk\\c:\\n\xc3\xa9\npriority:9\n\nhi\0",
+        b"SEND\ndestination:wire.orders,/topic/b\ntransaction:t\nk\\c:\\n\xc3\xa9\npriority:9\n\nhi\0",
         b"SEND\ndestination:/name/x\ncontent-length:3\nreply-to:/temp-queue/r\nexpires:0\n\na\0b\0",
-        b'SEND\ndestination:orders\namq-msg-type:map\nJMSXGroupSeq:1\n\n{"a":1.5,"b":null}\0',
-        b'SEND\ndestination:orders\namq-msg-type:stream\nAMQ_SCHEDULED_DELAY:5\n\n[1,"\\u0000"]\0',
-        b'SEND\ndestination:orders\namq-msg-type:object\npersistent:false\n\n{"a":[{}]}\0',
+        b'SEND\ndestination:wire.orders\namq-msg-type:map\nJMSXGroupSeq:1\n\n{"a":1.5,"b":null}\0',
+        b'SEND\ndestination:wire.orders\namq-msg-type:stream\nAMQ_SCHEDULED_DELAY:5\n\n[1,"\\u0000"]\0',
+        b'SEND\ndestination:wire.orders\namq-msg-type:object\npersistent:false\n\n{"a":[{}]}\0',
         b"COMMIT\ntransaction:t\nreceipt:1\n\n\0",
         b"UNSUBSCRIBE\nid:2\n\n\0",
         b"ACK\nid:1\n\n\0",
