@@ -109,6 +109,9 @@ class Directory:
         return [name for name in self.entries if name.partition(".")[0] == node]
 
     def _add(self, entry: Entry) -> None:
+        old = self.subscriptions.get(entry.id)
+        if old and isinstance(entry, SubscriptionEntry) and old.topic_uid != entry.topic_uid:
+            self._remove(entry.id)  # it is filed under another topic from now on
         self.entries[entry.id] = entry
         match entry:
             case NodeEntry():
