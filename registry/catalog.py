@@ -12,7 +12,6 @@ from django.db import connection
 from registry import names, rights
 from registry.definitions import Definition, Principal, Right
 from registry.models import (
-    Binding,
     CatalogChange,
     ConnectionFactory,
     Destination,
@@ -20,6 +19,7 @@ from registry.models import (
     Registry,
     Token,
 )
+from registry.models.bindings import read_entries
 from registry.models.destinations import DEFINITION_FIELDS, definition_from
 from waypost.errors import InvalidDestination, JMSSecurity
 
@@ -194,15 +194,10 @@ def _read_destinations(catalog: Catalog, uids: set[str] | None) -> dict[str, Any
 
 def _read_bindings(catalog: Catalog, paths: set[str] | None) -> dict[str, Any]:
     bindings = dict(catalog.bindings)
-    rows = Binding.objects.select_related("destination").order_by()
-    if paths is not None:
-        rows = rows.filter(path__in=paths)
-        for path in paths:
-            bindings.pop(path, None)
-    needed = rows.only(
-        "path", "parent", "link", "factory_id", "destination__kind", "destination__uid"
-    )
-    return {"bindings": bindings | {binding.path: binding.entry() for binding in needed}}
+    for path in paths or ():
+        bindings.pop(path, None)
+    entries = read_entries() if paths is None else read_entries(path__in=paths)
+    return {"bindings": bindings | {entry.path: entry for entry in entries}}
 
 
 def _read_factories(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def actor() -> Principal:
 def touch(part: str, key: str = "") -> None:
     """Start a new revision, in which `key` of one part of the catalog has changed."""
     with transaction.atomic(savepoint=False):
-        revision = _lock().revision + 1
+        revision = _lock() + 1
         Registry.objects.update(revision=revision)
         CatalogChange.objects.create(revision=revision, part=part, key=key)
         _unannounced.add(transaction.get_connection())
@@ -54,8 +54,9 @@ def touch(part: str, key: str = "") -> None:
         transaction.on_commit(_announce, robust=True)
 
 
-def _lock() -> Registry:
-    return Registry.objects.select_for_update().get_or_create(pk=1)[0]
+def _lock() -> int:
+    """Wait for other writers, and give the revision that they left."""
+    return Registry.objects.select_for_update().get_or_create(pk=1)[0].revision
 
 
 def _announce() -> None:

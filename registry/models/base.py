@@ -42,5 +42,5 @@ class Administered(models.Model):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         with transaction.atomic():
-            self.full_clean()
+            self.full_clean(validate_constraints=False)  # clean() has the better words for those
             super().save(*args, **kwargs)

@@ -38,9 +38,7 @@ class Binding(Administered):
 
     @property
     def type(self) -> names.Type:
-        if self.destination:
-            return cast(names.Type, self.destination.kind)
-        return "connection_factory" if self.factory_id else "link" if self.link else "context"
+        return self.entry().type
 
     @property
     def target_name(self) -> str:
@@ -49,8 +47,8 @@ class Binding(Administered):
         return bound.name if bound else self.link
 
     def entry(self) -> names.Entry:
-        target = self.destination_id or str(self.factory_id or "") or self.link
-        return names.Entry(self.path, self.type, target, self.parent)
+        kind = self.destination.kind if self.destination else None
+        return _entry(self.path, self.parent, kind, self.destination_id, self.factory_id, self.link)
 
     def clean(self) -> None:
         if sum(map(bool, (self.destination_id, self.factory_id, self.link))) > 1:
@@ -66,9 +64,22 @@ class Binding(Administered):
             raise ValidationError(f"The context {self.path!r} still holds names.")
 
 
+def read_entries(**where: object) -> list[names.Entry]:
+    columns = ("path", "parent", "destination__kind", "destination_id", "factory_id", "link")
+    return [
+        _entry(*row) for row in Binding.objects.filter(**where).order_by().values_list(*columns)
+    ]
+
+
 def read_entry(path: str) -> names.Entry | None:
-    binding = Binding.objects.select_related("destination").filter(path=path).first()
-    return binding.entry() if binding else None
+    return next(iter(read_entries(path=path)), None)
+
+
+def _entry(
+    path: str, parent: str, kind: str | None, uid: str | None, factory: int | None, link: str
+) -> names.Entry:
+    type = kind or ("connection_factory" if factory else "link" if link else "context")
+    return names.Entry(path, cast(names.Type, type), uid or str(factory or link), parent)
 
 
 class BindingChange(models.Model):

@@ -165,6 +165,9 @@ class _Application:
 
     def _bind(self, path: str, wanted: Name) -> Iterator[Change]:
         holding, held = _holding(wanted.type, wanted.target), ""
+        if (entry := self.known.bindings.get(path)) and self._held(entry) == holding:
+            self.known.require(self.by, Right.LOOKUP, path)  # the common case, without SQL
+            return
         with suppress(NamingError):
             parts = names.split(path)
             held = self._held(names.walk(read_entry, parts, follow_last=False))
