@@ -115,7 +115,10 @@ class Seen(_Frame, tag=5):
 
 
 class Subscribe(_Frame, tag=6):
-    """Open a consumer, numbered by the client, at epoch 0 with no credit."""
+    """Open a consumer, numbered by the client, at epoch 0 with no credit.
+
+    The result says whether it reads from a topic, which a bound name does not show.
+    """
 
     call: int
     consumer: int

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Transport = Literal["websocket", "tcp"]
 
+_LONGEST_RECONNECT = 12 * 3600  # well within the server's memory of a send's outcome (EXT-23)
 _DEFAULT_PORTS = {"ws": 80, "wss": 443, "tcp": 61616, "tls": 61616}
 
 
@@ -92,6 +93,8 @@ class Settings:
             if name != "reconnect_timeout" and not value:
                 raise IllegalArgument(f"{name} must be above zero.")
             object.__setattr__(self, name, value)
+        if self.reconnect_timeout > _LONGEST_RECONNECT:
+            raise IllegalArgument("reconnect_timeout must be at most 12 hours.")
 
     @property
     def transport(self) -> Transport:

@@ -42,6 +42,10 @@ class Sources:
         self._mixed = False  # whether a lane may hold the messages of several topics
         self._lock = asyncio.Lock()
 
+    @property
+    def has_subscription(self) -> bool:
+        return not all(map(keys.is_queue_lane, self.feeds))
+
     async def open(self) -> None:
         """Once this returns, no later send is missed (TOPIC-12)."""
         node, spec = self._node, self._consumer.spec

@@ -75,6 +75,46 @@ def test_a_signal_closes_a_blocked_program_cleanly(sync_client, programs, queue,
     assert bodies(session.browse(queue)) == ["x"]
 
 
+BUSY = """
+import signal, sys, waypost
+with waypost.InitialContext() as names:
+    factory = names.lookup("ConnectionFactory")
+handled = 0
+for _ in range(20):
+    with factory.connect(prefetch=100) as connection:
+        signal.signal(signal.SIGALRM, lambda *_: connection.close())
+        for number, message in enumerate(connection.session().consumer(sys.argv[1])):
+            handled += 1
+            if number == 0:
+                signal.setitimer(signal.ITIMER_REAL, 0.0002)
+print(handled)
+"""
+
+
+def test_a_signal_handler_may_close_in_the_middle_of_a_call(sync_client, programs, queue):
+    session = sync_client.session()
+    session.send_batch(queue, ["x"] * 5000)
+    program = programs.start("-c", BUSY, queue.name)
+    assert program.status() == 0, program.log()
+    left = list(session.browse(queue))
+    assert int(program.log()) + len(left) == 5000
+    assert not any(message.redelivered for message in left)
+
+
+def test_text_that_is_not_unicode_is_refused_and_harms_nothing(client, session, queue):
+    bad = "\ud800"
+    for call in (
+        lambda: session.consumer(queue, selector=f"a = '{bad}'"),
+        lambda: session.browse(Queue(bad)),
+        lambda: session.send(queue, "x", properties={"p": bad}),
+        lambda: client.connect(client_id=bad),
+    ):
+        with pytest.raises(waypost.JMSError, match="Unicode"):
+            call()
+    session.send(queue, bad)  # as a Java string may be
+    assert take(session.consumer(queue)).body == bad
+
+
 def test_a_coroutine_listener_is_refused_by_the_blocking_client(server, sync_client):
     queue, session = Queue(server.queue(max_deliveries=1)), sync_client.session()
 

@@ -61,16 +61,16 @@ def test_what_the_connection_owned_is_restored(client, session, queue, topic):
         client.connect(client_id=connection.client_id)
 
 
-def test_replay_is_not_repeated(server, client, session):
+def test_a_gap_in_a_topic_is_reported_and_replay_is_not_repeated(server, client, session):
     topic, proxy, errors = waypost.Topic(server.topic(retain_count=9)), client.proxy(), Inbox()
     session.send(topic, "history")
     consumer = client.session(via=proxy, on_error=errors.put, heartbeat=1).consumer(
-        topic, replay=True
+        topic.name, replay=True
     )
     take(consumer)
     proxy.cut()
     assert consumer.receive(timeout=0) is None
-    errors.take()
+    assert isinstance(errors.take(), waypost.MessagesMissed)
     session.send(topic, "live")
     assert take(consumer).body == "live"
 

@@ -112,6 +112,8 @@ class LoopDriver(Driver):
                 await self.run(self._establish(link))
                 while await self.run(recovery.tick()):
                     pass
+        except Exception as error:
+            self._keeper_failed(error)
         finally:
             if self._channel.failure is None:  # the loop is ending with the connection open
                 self.connection.shut()

@@ -6,7 +6,7 @@ from typing import Any
 
 from waypost import frames
 from waypost.core.plans import Host, Plan, Signal
-from waypost.errors import ConnectionLost, WaypostError, from_code
+from waypost.errors import ConnectionLost, IllegalArgument, WaypostError, from_code
 from waypost.framing import SERVER_FRAMES, FrameReader, pack
 
 # How urgent the output is: it may wait for the next answer from the server, it should be written
@@ -16,6 +16,14 @@ LAZY, SOON, NOW = 0, 1, 2
 _COALESCE_BYTES = 64 * 1024
 _GREETING_BYTES = 64 * 1024
 _LARGEST_FRAME = 1 << 30
+
+
+def checked_pack(frame: Any) -> bytes:
+    """Pack a frame that holds the application's text."""
+    try:
+        return pack(frame)
+    except UnicodeEncodeError as error:
+        raise IllegalArgument(f"{error.object[:80]!r} is not valid Unicode.") from None
 
 
 class Call(Signal):
@@ -130,7 +138,7 @@ class Channel:
         call = Call(then)
         if self.greeted:
             number = next(self._call_numbers)
-            self.write(pack(kind(number, *fields)))
+            self.write(checked_pack(kind(number, *fields)))
             self._calls[number] = call
         else:
             self._abandon(call)

@@ -11,7 +11,7 @@ import msgspec
 from waypost import frames
 from waypost.core.channel import NOW, Call
 from waypost.core.plans import Plan, Signal
-from waypost.destinations import TemporaryQueue, TemporaryTopic, Topic
+from waypost.destinations import TemporaryQueue
 from waypost.durations import Duration, deadline_after
 from waypost.envelope import BodyType
 from waypost.errors import (
@@ -265,7 +265,7 @@ class Consumer:
             return
         if call.error is None:
             if self._opened:
-                self._report_gap()
+                self._report_gap(on_topic=bool(call.answer.result))
             self.attached = self._opened = True
             self._spec = msgspec.structs.replace(self._spec, replay=False)
             self.grant()
@@ -279,9 +279,8 @@ class Consumer:
                 text = f"The consumer on {self.destination} was not restored: {call.error}"
                 self.on_ended(from_code(call.error.code, text))
 
-    def _report_gap(self) -> None:
-        fleeting = isinstance(self.destination, Topic | TemporaryQueue | TemporaryTopic)
-        if fleeting and not self._spec.durable:
+    def _report_gap(self, on_topic: bool) -> None:
+        if (on_topic and not self._spec.durable) or isinstance(self.destination, TemporaryQueue):
             self._connection.report(
                 MessagesMissed(
                     f"The consumer on {self.destination} is restored, but may have missed "

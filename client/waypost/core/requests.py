@@ -43,7 +43,7 @@ class _ReplyConsumer(Consumer):
                 awaited.fire()
         self._channel.emit(frames.Acknowledge(0, tags))
 
-    def _report_gap(self) -> None:
+    def _report_gap(self, on_topic: bool) -> None:
         """A request whose reply was lost reports that itself, by timing out."""
 
 

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from waypost import frames
 from waypost.core.callbacks import Callbacks, Listeners, logger
-from waypost.core.channel import LAZY, SOON
+from waypost.core.channel import LAZY, SOON, checked_pack
 from waypost.core.composing import Composer, SendOptions
 from waypost.core.consumer import Consumer
 from waypost.core.plans import Plan
@@ -274,6 +274,7 @@ class Session:
         prefetch_bytes = settings.prefetch_bytes if prefetch_bytes is None else prefetch_bytes
         check_count("prefetch", prefetch, 0)
         check_count("prefetch_bytes", prefetch_bytes, 1)
+        checked_pack(spec)  # now, since a reconnect may be what first sends it
         consumer = Consumer(self, spec, prefetch, prefetch_bytes)
         yield from consumer.open()
         return consumer

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
 from waypost import fronts
 from waypost.core import connection, consumer, producer, session, xa
@@ -31,6 +31,14 @@ def _blocking(
     return method
 
 
+def _closing(plan: Callable[[C], Plan[None]]) -> Callable[[fronts.Front[C]], None]:
+    @functools.wraps(plan)
+    def close(self: fronts.Front[C]) -> None:
+        cast(ThreadDriver, self._driver).run_close(plan(self._core))
+
+    return close
+
+
 class Closing:
     close: Any
 
@@ -45,7 +53,7 @@ class Consumer(fronts.ConsumerFront, Closing):
     """Receives from one destination. Iterating goes on until the consumer is closed."""
 
     receive = _blocking(consumer.Consumer.receive)
-    close = _blocking(consumer.Consumer.close)
+    close = _closing(consumer.Consumer.close)
 
     def receive_body(self, cls: type[T], timeout: Duration | None = None) -> T | None:
         """The next message's body as a `cls`, or None on timeout (ACK-10)."""
@@ -61,7 +69,7 @@ class Producer(fronts.ProducerFront, Closing):
 
     send = _blocking(producer.Producer.send)
     send_async = _blocking(producer.Producer.send_async)
-    close = _blocking(producer.Producer.close)
+    close = _closing(producer.Producer.close)
 
 
 class XAResource(fronts.Front[xa.Branches]):
@@ -104,7 +112,7 @@ class Session(fronts.SessionFront, Closing):
     temporary_queue = _blocking(session.Session.temporary_queue)
     temporary_topic = _blocking(session.Session.temporary_topic)
     delete_temporary = _blocking(session.Session.delete_temporary)
-    close = _blocking(session.Session.close)
+    close = _closing(session.Session.close)
 
     @property
     def xa(self) -> XAResource:
@@ -140,7 +148,7 @@ class Connection(fronts.ConnectionFront, Closing):
     start = _blocking(connection.Connection.start)
     stop = _blocking(connection.Connection.stop)
     wait = _blocking(connection.Connection.wait)
-    close = _blocking(connection.Connection.close)
+    close = _closing(connection.Connection.close)
 
     def session(self, ack: AckMode = "auto") -> Session:
         """Open a session: "auto", "client", "dups_ok", "individual", "transacted" or "xa"."""

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from waypost.core.connection import OnError
 from waypost.core.plans import Jobs, Plan, Signal
+from waypost.errors import IllegalState
 from waypost.settings import Settings
 from waypost.transport.driver import Driver
 from waypost.transport.link import Link, dial
@@ -50,7 +51,8 @@ class _Waiter:
 class ThreadDriver(Driver):
     def __init__(self, settings: Settings, started: bool, on_error: OnError | None) -> None:
         super().__init__(settings, started, on_error)
-        self._lock = threading.RLock()  # re-entrant, so that a signal handler may close
+        self._lock = threading.RLock()  # for its knowledge of its owner
+        self._is_locked_here: Callable[[], bool] = self._lock._is_owned  # type: ignore[attr-defined]
         self._reader: _Waiter | None = None
         self._selecting = self._finished = False
         self._parked: list[_Waiter] = []
@@ -61,6 +63,8 @@ class ThreadDriver(Driver):
         threading.Thread(target=self._keep, name="waypost-keeper", daemon=True).start()
 
     def run(self, plan: Plan[T], *, may_read: bool = True) -> T:
+        if self._is_locked_here():
+            raise IllegalState("This interrupts another call on the connection: only close may.")
         with self._lock:
             try:
                 while True:
@@ -72,6 +76,13 @@ class ThreadDriver(Driver):
                 plan.close()
                 if self._channel.haste:
                     self._write()
+
+    def run_close(self, plan: Plan[None]) -> None:
+        """A signal handler that has interrupted the core can only have it closed afterwards."""
+        if self._is_locked_here():
+            threading.Thread(target=self.run, args=(plan,), name="waypost-close").start()
+        else:
+            self.run(plan)
 
     def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
         with self._lock:
@@ -173,6 +184,12 @@ class ThreadDriver(Driver):
         self._bell_pull.close()
 
     def _keep(self) -> None:
+        try:
+            self._reconnect_until_ended()
+        except Exception as error:
+            self.call(self._keeper_failed, error)
+
+    def _reconnect_until_ended(self) -> None:
         recovery = self.connection.recovery
         while endpoint := self.run(recovery.next_endpoint()):
             try:

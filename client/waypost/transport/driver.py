@@ -13,6 +13,9 @@ from waypost.transport.link import Link
 
 T = TypeVar("T")
 
+# After Ctrl-C in the middle of a read or write, nobody knows where the byte stream stands.
+_INTERRUPTED = ConnectionLost("a read or write was interrupted")
+
 
 class Driver(ABC):
     """The core's `Host`. A subclass adds a way of waiting."""
@@ -61,17 +64,24 @@ class Driver(ABC):
     def _lose(self, error: Exception) -> None:
         self._channel.lose(ConnectionLost(getattr(error, "strerror", None) or str(error)))
 
+    def _keeper_failed(self, error: Exception) -> None:
+        """Nobody will reconnect now, so nobody may be left waiting for that."""
+        self._channel.lose(ConnectionLost(f"The connection failed: {error!r}"), retry=False)
+
     def _read(self) -> bool:
         """Give the core what has arrived. False if there was nothing."""
         if self._link is None:
             return False
         try:
             data = self._link.read()
+            if data is not None:
+                self._channel.feed(data)
         except OSError as error:
             self._lose(error)
             return False
-        if data is not None:
-            self._channel.feed(data)
+        except BaseException:
+            self._lose(_INTERRUPTED)
+            raise
         return data is not None
 
     def _write(self) -> None:
@@ -87,6 +97,9 @@ class Driver(ABC):
             if self._link is link:
                 self._lose(error)
             return
+        except BaseException:
+            self._lose(_INTERRUPTED)
+            raise
         if congested != channel.congested:
             self._watch(link, read=True, write=congested)
             self.connection.set_congested(congested)

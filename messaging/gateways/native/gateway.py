@@ -180,10 +180,11 @@ class NativeGateway(Gateway):
         def ended(reason: WaypostError) -> None:
             self.write(pack(frames.ConsumerEnded(number, reason.code, str(reason))))
 
-        async def subscribe() -> None:
+        async def subscribe() -> bool:
             try:
                 opened = await connection.subscribe(frame.spec, deliver, ended, reports_seen=True)
                 self._consumers[number] = opened
+                return opened.sources.has_subscription
             except WaypostError:
                 del self._consumers[number]
                 raise
