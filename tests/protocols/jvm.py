@@ -14,7 +14,7 @@ NEEDED = [
     *(f"jackson-{name}" for name in ("core", "databind", "annotations")),
     *(f"spring3-{name}" for name in ("jms", "core", "beans", "context", "transaction")),
 ]
-PORTABLE = ["Messages", "Acknowledgements", "Queues", "Topics", "Xa", "Spring"]
+PORTABLE = ["Messages", "Acknowledgements", "Queues", "Topics", "Xa", "SessionPools", "Spring"]
 QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
 

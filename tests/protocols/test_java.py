@@ -50,7 +50,7 @@ def bind_names_for_jndi(server):
 
 
 def test_the_suite(jvm, server):
-    classes = [*PORTABLE, "Differences", "Jndi"]
+    classes = ["Differences", *PORTABLE, "Jndi"]
     properties = login_properties(server) | bind_names_for_jndi(server)
     lines, _ = jvm.run("suite.Suite", *classes, **properties)
     assert_all_pass(lines, classes)
@@ -69,6 +69,7 @@ def test_failover_and_prepared_branches_across_a_kill(jvm, open_server):
 
 
 def test_the_classic_producer_and_consumer(jvm, open_server):
+    open_server.queue("TestQueue")
     url = f"tcp://localhost:{open_server.openwire_port}"
     assert jvm.run("Producer", url=url) == (["Sent to TestQueue"], 0)
     (waiting,) = open_server.api("GET", "browse/TestQueue")["messages"]

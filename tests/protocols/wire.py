@@ -20,9 +20,10 @@ def command(kind, *fields, call=None):
     return I32.pack(len(data)) + data
 
 
-def connection_info(user, password, connection=CONNECTION, call=1):
+def connection_info(user, password, connection=CONNECTION, fails_over=False, call=1):
     identifier = pack_id(Id(ids.CONNECTION_ID, connection))
-    return command(3, identifier, ABSENT, string(password), string(user), bytes(7), call=call)
+    flags = bytes([0, 0, 0, 0, fails_over, 0, 0])
+    return command(3, identifier, ABSENT, string(password), string(user), flags, call=call)
 
 
 def consumer_info(destination, prefetch=10, connection=CONNECTION, selector=None, call=2):

@@ -2,9 +2,10 @@ package suite;
 
 import static org.junit.Assert.*;
 
-import java.util.List;
+import java.util.*;
 import java.util.concurrent.*;
 import javax.jms.*;
+import javax.jms.Queue;
 import org.apache.activemq.ActiveMQConnection;
 import org.apache.activemq.ActiveMQSession;
 import org.junit.Test;
@@ -168,5 +169,30 @@ public class Acknowledgements extends Fixture {
         session.commit();
         connection.close();
         expectOnly(queue, "b");
+    }
+
+    @Test
+    public void synchronousAcknowledgements() throws Exception {
+        consumeAllButTheLast(AUTO, "sendAcksAsync=false", "alwaysSyncSend=true");
+    }
+
+    /** The redelivered message is acknowledged after later ones. */
+    @Test
+    public void nonBlockingRedelivery() throws Exception {
+        send(queue, "a");
+        Connection connection = connect("nonBlockingRedelivery=true");
+        Session session = connection.createSession(true, TRANSACTED);
+        MessageConsumer consumer = session.createConsumer(queue);
+        send(queue, "b");
+        expect(consumer, "a");
+        session.rollback();
+        Set<String> texts = new HashSet<>();
+        for (int n = 0; n < 2; n++) {
+            texts.add(text(next(consumer)));
+            session.commit();
+        }
+        assertEquals(Set.of("a", "b"), texts);
+        connection.close();
+        expectOnly(queue);
     }
 }

@@ -7,6 +7,7 @@ import java.util.concurrent.*;
 import javax.jms.*;
 import org.apache.activemq.ActiveMQConnection;
 import org.apache.activemq.ActiveMQConnectionFactory;
+import org.apache.activemq.ActiveMQMessageConsumer;
 import org.apache.activemq.ActiveMQSession;
 import org.apache.activemq.command.ActiveMQQueue;
 import org.junit.Test;
@@ -78,6 +79,7 @@ public class Differences extends Fixture {
         Message dead = expect(plain().createConsumer(deadLetters), "bad");
         assertEquals(sent.getJMSMessageID(), dead.getJMSMessageID());
         assertEquals(queue, ((org.apache.activemq.command.Message) dead).getOriginalDestination());
+        assertEquals(2, dead.getIntProperty("JMS_WaypostDeliveries"));
         assertTrue(dead.getStringProperty("dlqDeliveryFailureCause").contains("redelivery policy"));
     }
 
@@ -153,5 +155,32 @@ public class Differences extends Fixture {
         assertThrows(TransactionRolledBackException.class, session::commit);
         assertTrue(next(heard).getMessage().contains("limit"));
         expectOnly(queue);
+    }
+
+    /** ACK-13: a connection reports only the last message that any of its consumers saw. */
+    @Test
+    public void aBusyNeighbourDoesNotRaiseTheCount() throws Exception {
+        Queue busy = plain().createQueue(name + ".busy");
+        send(queue, "only prefetched");
+        for (int round = 0; round < 3; round++) {
+            Connection connection = connect();
+            Session session = connection.createSession(false, AUTO);
+            ActiveMQMessageConsumer idle = (ActiveMQMessageConsumer) session.createConsumer(queue);
+            while (idle.getMessageSize() == 0) {
+                Thread.sleep(5);
+            }
+            send(busy, "a");
+            expect(session.createConsumer(busy), "a");
+            connection.close();
+        }
+        assertEquals(2, deliveryCount(next(plain().createConsumer(queue))));
+    }
+
+    @Test
+    public void anUnusedConnectionIsDropped() throws Exception {
+        Connection connection = new ActiveMQConnectionFactory(URL).createConnection(USER, PASSWORD);
+        BlockingQueue<JMSException> heard = new LinkedBlockingQueue<>();
+        connection.setExceptionListener(heard::add);
+        next(heard);
     }
 }

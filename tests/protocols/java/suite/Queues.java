@@ -168,38 +168,21 @@ public class Queues extends Fixture {
         expect(consumer, "a");
     }
 
+    /** EXT-4 */
     @Test
-    public void connectionConsumerWithASessionPool() throws Throwable {
-        Connection connection = connect();
-        BlockingQueue<ServerSession> idle = new LinkedBlockingQueue<>();
-        Set<String> seen = ConcurrentHashMap.newKeySet();
-        for (int n = 0; n < 3; n++) {
-            Session session = connection.createSession(false, AUTO);
-            session.setMessageListener(message -> seen.add(message.toString()));
-            idle.add(new ServerSession() {
-                public Session getSession() {
-                    return session;
-                }
+    public void wildcardConsumer() throws Exception {
+        send(queue, "a");
+        assertEquals(queue, expect(plain().createConsumer(plain().createQueue(name + ".*")), "a").getJMSDestination());
+    }
 
-                public void start() {
-                    new Thread(() -> {
-                        session.run();
-                        idle.add(this);
-                    }).start();
-                }
-            });
-        }
-        ServerSessionPool pool = () -> {
-            try {
-                return idle.take();
-            } catch (InterruptedException interrupted) {
-                throw new JMSException("interrupted");
-            }
-        };
-        connection.createConnectionConsumer(queue, null, pool, 2);
-        send(queue, numbers(30));
-        eventually(() -> assertEquals(List.of(30, 3), List.of(seen.size(), idle.size())));
-        connection.close();
-        expectOnly(queue);
+    /** A resource adapter's pool does this to lend one socket to one user after another. */
+    @Test
+    public void loggingInAgainOnOneSocket() throws Exception {
+        ActiveMQConnection connection = (ActiveMQConnection) connect();
+        send(connection.createSession(false, AUTO), queue, "a");
+        connection.doCleanup(true);
+        connection.changeUserInfo(USER, PASSWORD);
+        connection.start();
+        expect(connection.createSession(false, AUTO).createConsumer(queue), "a");
     }
 }

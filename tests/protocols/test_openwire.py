@@ -1,0 +1,172 @@
+"""What the Java client does only in a race or a fault, played out byte by byte."""
+
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from messaging.gateways.openwire import identifiers as ids
+from messaging.gateways.openwire.commands import AckType
+from messaging.gateways.openwire.primitives import ABSENT, I32, I64, U16, Reader, string
+from tests.protocols import wire
+from tests.protocols.stomp_client import StompClient
+from tests.support.naming import unique
+from waypost.destinations import Queue
+
+CONNECTION_ERROR, CONSUMER_CONTROL, DISPATCH, RESPONSE, EXCEPTION = 16, 17, 21, 30, 31
+SUPPRESSED = "Suppressing duplicate delivery on connection"
+
+
+class Client:
+    """A `failover:` client with one consumer."""
+
+    def __init__(self, server, name, login=None):
+        self.name = name
+        self.socket = socket.create_connection(("127.0.0.1", server.openwire_port), timeout=20)
+        self._stream, self._unread = self.socket.makefile("rb"), []
+        self.socket.sendall(wire.wire_format())
+        self.call(wire.connection_info(*(login or server.admin).auth, name, fails_over=True))
+
+    def close(self):
+        self._stream.close()
+        self.socket.close()
+
+    def next(self, *kinds):
+        while not any(frame[0] in kinds for frame in self._unread):
+            self._unread.append(self._stream.read(I32.unpack(self._stream.read(4))[0]))
+        frame = next(frame for frame in self._unread if frame[0] in kinds)
+        self._unread.remove(frame)
+        return frame
+
+    def call(self, command):
+        self.socket.sendall(command)
+        answer = self.next(RESPONSE, EXCEPTION)
+        assert answer[0] == RESPONSE, answer
+
+    def send(self, queue, content, sequence):
+        options = {"destination": queue, "sequence": sequence, "connection": self.name}
+        self.call(wire.message(content=content, **options))
+
+    def consume(self, queue):
+        self.call(wire.consumer_info(queue, connection=self.name))
+
+    def receive(self, content):
+        """The id of the next delivery, which must hold `content`."""
+        frame = self.next(DISPATCH)
+        assert wire.blob(content) in frame
+        reader = Reader(frame, start := frame.index(bytes([1, ids.MESSAGE_ID, 1])))
+        reader.position += 3
+        reader.sized(U16)
+        ids.read_id(reader)
+        return frame[start : reader.position + 16]
+
+    def acknowledge(self, kind, first, last, count=1, cause=None, transaction=ABSENT):
+        consumer = ids.pack_id(ids.Id(ids.CONSUMER_ID, self.name, 1, 1))
+        thrown = b"\1" + string("java.lang.Throwable") + string(cause) if cause else ABSENT
+        fields = ABSENT + transaction + consumer + bytes([kind]) + first + last + I32.pack(count)
+        self.call(wire.command(22, fields, thrown, call=9))
+
+
+@pytest.fixture
+def connect(server):
+    name = unique("ID:")
+    with ExitStack() as stack:
+
+        def connect(login=None):
+            stack.callback((client := Client(server, name, login)).close)
+            return client
+
+        yield connect
+
+
+@pytest.fixture
+def queue(server):
+    return Queue(server.queue())
+
+
+def assert_holds(server, name, *bodies):
+    reader = StompClient(server)
+    reader.send(name, "end")
+    reader.subscribe(name)
+    reader.expect(*bodies, "end")
+    reader.close()
+
+
+def test_a_send_repeated_after_a_lost_answer_is_stored_once(server, connect, queue):
+    """EXT-23"""
+    stale = connect()
+    stale.send(queue, b"one", 1)
+    again = connect()  # while the old socket still looks alive
+    again.send(queue, b"one", 1)
+    again.send(queue, b"two", 2)
+    assert_holds(server, queue.name, "one", "two")
+
+
+def test_a_repeat_that_the_client_suppresses_is_not_a_dead_letter(server, connect, queue):
+    first = connect()
+    first.send(queue, b"one", 1)
+    first.consume(queue)
+    seen = first.receive(b"one")
+    second = connect()
+    second.consume(queue)
+    repeat = second.receive(b"one")
+    assert repeat[:-8] == seen[:-8], "the client's audit would not know it"
+    second.acknowledge(AckType.POISON, repeat, repeat, cause=SUPPRESSED)
+    connect()
+    assert_holds(server, queue.name)
+    assert server.http.get(f"/api/v1/queues/DLQ.{queue.name}").status_code == 404
+
+
+def test_a_first_delivery_taken_for_a_repeat_comes_again_under_a_new_identity(connect, queue):
+    client = connect()
+    client.send(queue, b"copy", 1)
+    client.consume(queue)
+    mistaken = client.receive(b"copy")
+    client.acknowledge(AckType.POISON, mistaken, mistaken, cause=SUPPRESSED)
+    assert client.receive(b"copy")[:-8] != mistaken[:-8]
+
+
+def test_a_range_wider_than_its_count_consumes_nothing(server, connect, queue):
+    client, contents = connect(), [b"one", b"unseen", b"three"]
+    for sequence, content in enumerate(contents):
+        client.send(queue, content, sequence)
+    client.consume(queue)
+    first, _, last = map(client.receive, contents)
+    with pytest.raises(AssertionError, match="2 messages names a range of 3"):
+        client.acknowledge(AckType.STANDARD, first, last, count=2)
+    connect()
+    assert_holds(server, queue.name, "one", "unseen", "three")
+
+
+def test_a_transaction_does_not_commit_without_its_receipt(server, connect, queue):
+    """ACK-14, TX-5"""
+    first = connect()
+    first.send(queue, b"in", 1)
+    first.consume(queue)
+    lost = first.receive(b"in")
+    second = connect()
+    connection = ids.pack_id(ids.Id(ids.CONNECTION_ID, second.name))
+    local = bytes([1, ids.LOCAL_TRANSACTION_ID]) + I64.pack(1) + connection
+    second.call(wire.command(7, connection, local, b"\0", call=4))
+    second.call(wire.message(content=b"out", destination=queue, transaction=local))
+    with pytest.raises(AssertionError, match="IllegalStateException"):
+        second.acknowledge(AckType.STANDARD, lost, lost, transaction=local)
+    with pytest.raises(AssertionError, match="TransactionRolledBackException"):
+        second.call(wire.command(7, connection, local, b"\2", call=5))
+    assert_holds(server, queue.name, "in")
+
+
+def test_a_consumer_is_closed_when_its_queue_is_deleted(server, connect, queue):
+    client = connect()
+    client.consume(queue)
+    server.api("DELETE", f"queues/{queue.name}")
+    assert b"InvalidDestinationException" in client.next(CONNECTION_ERROR)
+    assert client.name.encode() in client.next(CONSUMER_CONTROL)
+
+
+def test_rights_hold(server, connect, queue):
+    client = connect(server.login(grants={queue.name: ["send"]}))
+    with pytest.raises(AssertionError, match="JMSSecurityException"):
+        client.consume(queue)
+    client.send(queue, b"allowed", 1)
+    assert_holds(server, queue.name, "allowed")
