@@ -12,10 +12,12 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 _http = get_asgi_application()  # sets Django up, so it comes before any import of a model
 get_resolver().check()  # imports every view now, so that the first request does not wait
 
+from console import live  # noqa: E402
 from messaging.gateways.routing import websocket_urlpatterns  # noqa: E402
 
 _websockets = [
     *websocket_urlpatterns,
+    *live.websocket_urlpatterns,
     re_path("", refuse),  # type: ignore[arg-type]
 ]
 

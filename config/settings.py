@@ -69,6 +69,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "console.middleware.ConsoleMiddleware",
 ]
 
 ROOT_URLCONF = "config.urls"
@@ -157,6 +158,7 @@ REST_FRAMEWORK = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "Waypost",
     "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
     "DESCRIPTION": 'Every error is a JSON object: `{"code": "NameNotFound", "message": "..."}`.',
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
@@ -176,6 +178,9 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 # Each schedule is a number of seconds. One node runs each turn: see config/worker.py.
 CELERY_BEAT_SCHEDULE = {
+    "resume-jobs": {"task": "messaging.tasks.resume_jobs", "schedule": 5},
+    "sample": {"task": "messaging.tasks.sample", "schedule": 10},
+    "messaging-tidy": {"task": "messaging.tasks.tidy", "schedule": 600},
     "registry-tidy": {"task": "registry.tasks.tidy", "schedule": 3600},
 }
 

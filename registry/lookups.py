@@ -30,7 +30,7 @@ def lookup(known: Catalog, name: str, by: Principal, *, follow: bool = True) -> 
     """
     parts = names.split(name)
     path = names.join(parts)
-    if not _may_see(known, by, path):
+    if not may_see(known, by, path):
         raise refusal(by, Right.LOOKUP, path)
     try:
         return names.walk(known.bindings.get, parts, follow_last=follow)
@@ -47,7 +47,7 @@ def children(known: Catalog, name: str, by: Principal) -> list[tuple[str, names.
     entries = known.children.get(context.path, ())
     listed = ((entry.leaf, entry) for entry in entries)
     return sorted(
-        (pair for pair in listed if _may_see(known, by, names.join([pair[0]], asked))),
+        (pair for pair in listed if may_see(known, by, names.join([pair[0]], asked))),
         key=lambda pair: pair[0],
     )
 
@@ -93,12 +93,12 @@ def recent(name: str, by: Principal) -> QuerySet[Lookup]:
     return Lookup.objects.filter(path=names.canonical(name))
 
 
-def _may_see(known: Catalog, by: Principal, path: str) -> bool:
+def may_see(known: Catalog, by: Principal, path: str) -> bool:
     """A context is visible if anything in it is, so that the tree can be walked down to that."""
     return (
         not path
         or known.allowance(by).on_bound_name(Right.LOOKUP, path)
-        or any(_may_see(known, by, child.path) for child in known.children.get(path, ()))
+        or any(may_see(known, by, child.path) for child in known.children.get(path, ()))
     )
 
 

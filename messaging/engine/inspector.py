@@ -105,6 +105,10 @@ class Inspector:
                     found[lane] = tickets.stored_ms(ticket)
         return found
 
+    async def last_sequence(self) -> int:
+        """No ticket so far has a higher sequence, and each later one will."""
+        return int(await self._node.store.ask("HGET", keys.STATE, "sequence") or 0)
+
     async def listing(self, lane: str, state: State, cursor: str = "", limit: int = 50) -> Listing:
         """Tickets after `cursor`, at a cost that does not depend on the depth.
 

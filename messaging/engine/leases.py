@@ -4,10 +4,13 @@ A lease lives in Redis, so any node can renew or settle it.
 """
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from messaging.engine.delivery import Delivery
+from messaging.engine.draft import Send
+from messaging.engine.producer import Producer
 from messaging.engine.settlement import back_off_ms
 from messaging.store import ops, tickets
 from registry.definitions import Principal, Right
@@ -95,6 +98,18 @@ class Leases:
             ops.settle([(lane, holder, [ticket])], "acknowledged")
         )
         await self._end(lane, holder, ticket, held=not await settling)
+
+    async def commit(
+        self, principal: Principal, envelopes: Sequence[Envelope], receipts: Sequence[str]
+    ) -> None:
+        """Send messages and acknowledge leases, all or nothing."""
+        leases = [await self._open(principal, receipt) for receipt in dict.fromkeys(receipts)]
+        send = Send(envelopes, transacted=len(envelopes) + len(leases) > 1)
+        if leases:
+            send.terms = {"receipts": [(lane, holder, [ticket]) for lane, holder, ticket in leases]}
+        await Producer(self._node, principal).send(send)
+        for lease in leases:
+            await self._end(*lease, held=True)
 
     async def nack(
         self, principal: Principal, receipt: str, reason: str | None, delay_ms: int | None

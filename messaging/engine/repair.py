@@ -88,11 +88,26 @@ class Repair:
         """
         return await self._transfer(lane, wanted, by, self._sent_back)
 
-    async def replace(self, lane: str, ticket: str, envelope: Envelope, by: Principal) -> None:
-        """Send `envelope` and delete the message that it was made from, both or neither."""
+    async def resend(
+        self, envelope: Envelope, by: Principal, original: tuple[str, str] | None, into: str | None
+    ) -> None:
+        """Send `envelope` and delete the `original` (a lane and a ticket), both or neither.
+
+        With `into`, it enters that lane and no other.
+        """
         send = _sent_to(envelope, envelope.destination)
-        send.terms = {"receipts": [(lane, "", _valid([ticket]))], "outcome": "removed"}
+        send.into = into
+        if original:
+            lane, ticket = original
+            send.terms = {"receipts": [(lane, "", _valid([ticket]))], "outcome": "removed"}
+        await self._node.sync()
         await Producer(self._node, by).send(send)
+
+    async def put(self, envelopes: list[Envelope], by: Principal, stamp: tuple[str, int]) -> None:
+        """Store imported messages as they are, all or none, and once for each `stamp`."""
+        send = Send(envelopes, stamp=stamp)
+        send.checks_duplicates = False  # The destination may have seen them before their export.
+        await Producer(self._node, by, verbatim=True).send(send)
 
     async def copy(
         self, lane: str, wanted: list[str], to: Destination, by: Principal, job: str

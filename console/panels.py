@@ -1,0 +1,145 @@
+"""The parts of pages that stay current. One function and one template serve the first render
+and every update, and each checks the caller's rights anew.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.core import signing
+from django.template.loader import render_to_string
+
+from console import charts, paging
+from messaging.models import Job
+from messaging.operations import backlogs, broker, diagnosis, figures, jobs, series, wording
+from messaging.operations.callers import Caller
+from messaging.operations.figures import BROKER, Order
+from registry.definitions import Right
+from waypost.errors import JMSSecurity
+
+Context = dict[str, Any]
+
+_SALT = "console.panels"
+_MOST_JOBS = 3
+
+
+def destinations(
+    caller: Caller, page: int, text: str, kind: str, order: Order, query: str
+) -> Context:
+    listed = paging.numbered(figures.listed(caller, text, kind, order), page)
+    return {
+        "page": listed,
+        "rows": figures.read(listed.rows),
+        "order": order,
+        "query": query,
+        "is_filtered": bool(text or kind or page > 1),
+        "may_create": caller.may_somewhere(Right.CREATE),
+    }
+
+
+def alerts(caller: Caller) -> Context:
+    return {"alerts": [each for each in figures.read(figures.alerting(caller)) if each.alert]}
+
+
+def graphs(caller: Caller, key: str, span: str) -> Context:
+    if key != BROKER:
+        backlogs.by_key(caller, key)
+    elif not caller.sees_everything:
+        raise JMSSecurity("The whole broker's figures take a right on every name.")
+    found, span_ms = series.read(key, span), series.SPANS[span][0]
+    ages = {"": found.age_ms}
+    return {
+        "charts": [
+            charts.draw("Depth", {"": found.depth}, span_ms),
+            charts.draw("Messages a second", {"in": found.in_rate, "out": found.out_rate}, span_ms),
+            charts.draw("Oldest message", ages, span_ms, wording.duration, charts.round_duration),
+        ],
+        "compact": key == BROKER,
+    }
+
+
+def status(caller: Caller, key: str, tab: str) -> Context:
+    backlog = backlogs.by_key(caller, key)
+    dead_letters = backlogs.dead_letters_of(caller, backlog)
+    found, *dead = figures.read([backlog, *filter(None, [dead_letters])])
+    running = jobs.visible(caller).filter(backlog=key, status=Job.Status.RUNNING)
+    is_own = dead_letters and dead_letters.name == f"DLQ.{backlog.name}"
+    return {
+        "backlog": backlog,
+        "figures": found,
+        "dead": dead[0].ready if is_own else None,
+        "stuck": diagnosis.diagnose(caller, found),
+        "running": running[:_MOST_JOBS],
+        "undoable": jobs.undoable(backlog)[:_MOST_JOBS],
+        "can": caller.rights_on(backlog.definition.name),
+        "tab": tab,
+    }
+
+
+def subscriptions(caller: Caller, page: int, query: str, topic: str = "") -> Context:
+    definition = backlogs.by_key(caller, topic).definition if topic else None
+    listed = paging.numbered(backlogs.subscriptions(caller, definition), page)
+    return {"page": listed, "rows": figures.read(listed.rows), "query": query}
+
+
+def consumers(caller: Caller, page: int, query: str, key: str) -> Context:
+    listed = paging.numbered(broker.consumers(backlogs.by_key(caller, key)), page)
+    return {"page": listed, "query": query, "key": key, "is_operator": caller.is_operator}
+
+
+def connections(caller: Caller, page: int, query: str, text: str) -> Context:
+    wanted = (
+        (entry, readers)
+        for entry, readers in broker.connections(caller)
+        if text.casefold()
+        in f"{entry.user} {entry.peer} {entry.client_id} {entry.protocol}".casefold()
+    )
+    return {
+        "page": paging.numbered(wanted, page),
+        "query": query,
+        "is_operator": caller.is_operator,
+    }
+
+
+def health(caller: Caller) -> Context:
+    return {"health": broker.health(caller)}
+
+
+def job_list(caller: Caller, page: int, query: str) -> Context:
+    return {"page": paging.numbered(jobs.visible(caller), page), "query": query}
+
+
+def job(caller: Caller, number: int) -> Context:
+    found = jobs.get(caller, number)
+    return {
+        "job": found,
+        "can_undo": jobs.can_undo(found),
+        "may_repair": jobs.may_steer(caller, found),
+    }
+
+
+_PANELS: dict[str, Callable[..., Context]] = {
+    "alerts": alerts,
+    "connections": connections,
+    "consumers": consumers,
+    "destinations": destinations,
+    "graphs": graphs,
+    "health": health,
+    "job": job,
+    "job_list": job_list,
+    "status": status,
+    "subscriptions": subscriptions,
+}
+
+
+def render(caller: Caller, name: str, arguments: Context) -> str:
+    return render_to_string(f"console/panels/{name}.html", _PANELS[name](caller, **arguments))
+
+
+def sign(name: str, arguments: Context) -> str:
+    """What a page sends back to ask for updates. Signed, so that it needs no other checking."""
+    return signing.Signer(salt=_SALT).sign_object([name, arguments])
+
+
+def unsign(text: str) -> tuple[str, Context]:
+    name, arguments = signing.Signer(salt=_SALT).unsign_object(text)
+    return name, arguments

@@ -1,0 +1,165 @@
+"""Users, groups, their rights, API tokens and the audit log."""
+
+from typing import Any
+
+from django.contrib.auth.models import Group, User
+from django.db.models import Q
+from django.forms import HiddenInput
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_POST, require_safe
+
+from console import paging
+from console.addresses import url
+from console.middleware import Request
+from console.views.dialogs import ask, done, form_page, get_or_post
+from registry import access, audit, forms
+from registry.models import AuditEntry, Grant
+
+_FORMS: dict[str, type[forms.ServiceForm]] = {"user": forms.UserForm, "group": forms.GroupForm}
+
+
+def _frame() -> dict[str, Any]:
+    return {"section": "access", "crumbs": [("Users and rights", url("access"))]}
+
+
+def _holder(request: Request, kind: str, key: int) -> User | Group:
+    request.caller.require_operator()
+    return get_object_or_404(User, pk=key) if kind == "user" else get_object_or_404(Group, pk=key)
+
+
+@require_safe
+def index(request: Request) -> HttpResponse:
+    by = request.caller.principal
+    context = {
+        "section": "access",
+        "title": "Users and rights",
+        "lead": "A user also has their groups' rights. A change reaches open connections.",
+        "users": paging.page_of(access.users(by), request),
+        "groups": paging.page_of(access.groups(by).prefetch_related("grants"), request, "groups"),
+    }
+    return render(request, "console/access/index.html", context)
+
+
+@require_safe
+def holder(request: Request, kind: str, key: int) -> HttpResponse:
+    """A user's or a group's page. Anyone may see their own."""
+    own = kind == "user" and key == request.user.pk
+    found = User.objects.get(pk=key) if own else _holder(request, kind, key)
+    context = {
+        **(_frame() if request.caller.is_operator else {}),
+        "title": str(found),
+        "kind": kind,
+        "holder": found,
+        "audit": paging.page_of(audit.of(kind, str(found)), request),
+    }
+    if isinstance(found, User):
+        grants = Grant.objects.filter(Q(user=found) | Q(group__in=found.groups.all()))
+        context |= {"grants": grants.select_related("group"), "tokens": found.tokens.all()}
+    else:
+        context |= {"grants": found.grants.all(), "members": found.user_set.order_by("username")}
+    return render(request, "console/access/holder.html", context)
+
+
+@get_or_post
+def edit(request: Request, kind: str, key: int | None = None) -> HttpResponse:
+    request.caller.require_operator()
+    found = _holder(request, kind, key) if key else None
+    page = {
+        **_frame(),
+        "title": f"Edit {found}" if found else f"New {kind}",
+        "verb": "Save" if found else "Create",
+        "back": url(kind, key) if found else url("access"),
+    }
+    return form_page(
+        request,
+        _FORMS[kind],
+        lambda saved: done(request, f"{saved} is saved.", url(kind, saved.pk)),
+        page,
+        instance=found,
+    )
+
+
+@get_or_post
+def delete(request: Request, kind: str, key: int) -> HttpResponse:
+    found = _holder(request, kind, key)
+    if request.method == "POST":
+        access.delete(found, request.caller.principal)
+        return done(request, f"{found} is deleted.", url("access"))
+    consequence = {
+        "user": "Their tokens and rights go too, and their connections are closed.",
+        "group": "Its members lose the rights that it gave them.",
+    }[kind]
+    return ask(request, f"Delete {found}?", consequence, url(kind, key), **_frame())
+
+
+class _GrantForm(forms.GrantForm):
+    """The page has already said whom the rights are for."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in _FORMS:
+            self.fields[name].widget, self.fields[name].disabled = HiddenInput(), True
+
+
+@get_or_post
+def grant(request: Request, kind: str, key: int) -> HttpResponse:
+    found, back = _holder(request, kind, key), url(kind, key)
+    page = {
+        **_frame(),
+        "title": f"Grant rights to {found}",
+        "lead": "Lookup matches bound names. Every other right matches physical names.",
+        "verb": "Grant",
+        "back": back,
+    }
+    return form_page(
+        request, _GrantForm, lambda _: done(request, "Granted.", back), page, initial={kind: key}
+    )
+
+
+@require_POST
+def revoke_grant(request: Request, key: int) -> HttpResponse:
+    found = get_object_or_404(access.grants(request.caller.principal), pk=key)
+    back = url("user", found.user_id) if found.user_id else url("group", found.group_id)
+    access.delete(found, request.caller.principal)
+    return done(request, "The rights are revoked.", back)
+
+
+class _TokenForm(forms.TokenForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["user"].widget, self.fields["user"].disabled = HiddenInput(), True
+
+
+@get_or_post
+def new_token(request: Request, key: int) -> HttpResponse:
+    if key != request.user.pk:
+        _holder(request, "user", key)
+    page = {"title": "New API token", "verb": "Create", "back": url("user", key)}
+
+    def show_once(result: tuple[object, str]) -> HttpResponse:
+        return render(request, "console/access/token.html", page | {"secret": result[1]})
+
+    return form_page(request, _TokenForm, show_once, page, initial={"user": key})
+
+
+@require_POST
+def revoke_token(request: Request, key: int) -> HttpResponse:
+    token = get_object_or_404(access.tokens(request.caller.principal), pk=key)
+    access.revoke_token(key, request.caller.principal)
+    return done(request, f"The token “{token.label}” is revoked.", url("user", token.user_id))
+
+
+@require_safe
+def log(request: Request) -> HttpResponse:
+    request.caller.require_operator()
+    entries = AuditEntry.objects.all()
+    if text := request.GET.get("q", "").replace("\0", "").strip():
+        entries = entries.filter(Q(name__icontains=text) | Q(actor=text) | Q(action=text))
+    context = {
+        "section": "audit",
+        "title": "Audit log",
+        "lead": "Every administrative act, however it was made.",
+        "audit": paging.page_of(entries, request),
+    }
+    return render(request, "console/access/log.html", context)

@@ -1,0 +1,80 @@
+"""What the pages of one destination or subscription share."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from console.addresses import url
+from console.middleware import Request
+from messaging.engine.inspector import State
+from messaging.operations import backlogs, search
+from messaging.operations.backlogs import Backlog
+from messaging.operations.search import Filter
+from messaging.operations.selections import WAITING, Selection
+from registry import lookups
+
+
+def backlog_of(request: Request, key: str) -> Backlog:
+    return backlogs.by_key(request.caller, key)
+
+
+def names_of(request: Request, key: str) -> list[str]:
+    """The names of a destination or factory that the caller may look up."""
+    known, by = request.caller.catalog, request.caller.principal
+    return [path for path in known.bound_names.get(key, ()) if lookups.may_see(known, by, path)]
+
+
+def filter_of(request: Request) -> Filter:
+    """The search form has one box and says what it holds; a link may set several parts."""
+    parts = {name: request.GET.get(name, "") for name in Filter.__struct_fields__}
+    by = request.GET.get("by", "text")
+    if by in parts and (text := request.GET.get("q", "").strip()):
+        parts[by] = text
+    return Filter(**parts)
+
+
+def state_of(request: Request) -> State:
+    return next((state for state in search.STATES if state == request.GET.get("state")), "ready")
+
+
+def _top(backlog: Backlog) -> tuple[str, list[tuple[str, str]]]:
+    if backlog.subscription:
+        return "subscriptions", [("Subscriptions", url("subscriptions"))]
+    return "home", [("Destinations", url("home"))]
+
+
+def below(request: Request, backlog: Backlog, title: str) -> dict[str, Any]:
+    """For a page that lies below the backlog's own, such as a form."""
+    section, crumbs = _top(backlog)
+    back = url("destination", backlog.key)
+    return {
+        "section": section,
+        "crumbs": [*crumbs, (backlog.name, back)],
+        "title": title,
+        "back": back,
+        "backlog": backlog,
+        "can": request.caller.rights_on(backlog.definition.name),
+    }
+
+
+def tab(
+    request: Request, backlog: Backlog, template: str, name: str = "", /, **context: Any
+) -> HttpResponse:
+    """One of the tabs of the backlog's own page."""
+    frame = below(request, backlog, backlog.name)
+    frame |= {
+        "crumbs": _top(backlog)[1],
+        "names": names_of(request, backlog.key),
+        "tab": name or template,
+    }
+    return render(request, f"console/destinations/{template}.html", frame | context)
+
+
+def selection_of(request: Request, states: tuple[State, ...] = WAITING) -> Selection:
+    """The ticked messages, or with none ticked all that match, as the query describes them."""
+    if ticked := request.GET.getlist("ticket"):
+        return Selection(states=search.STATES, tickets=tuple(ticked))
+    if "state" in request.GET:
+        states = (state_of(request),)
+    return Selection(only=filter_of(request), states=states)

@@ -1,0 +1,135 @@
+"""Acting on many messages: asking first with the count, and the jobs that follow."""
+
+from typing import Any
+
+import msgspec
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.views.decorators.http import require_POST, require_safe
+
+from console import forms, paging
+from console.addresses import changed_query, url
+from console.middleware import Request
+from console.views import frames
+from console.views.dialogs import ask, form_page, get_or_post
+from messaging.models import Job
+from messaging.operations import actions, backlogs, jobs, wording
+from registry.definitions import Right
+from waypost.errors import InvalidDestination, NamingError
+
+_EXPLANATIONS = {
+    "delete": f"You can undo this for {wording.duration(jobs.UNDO_MS)}, and they return in order.",
+    "erase": "This frees their memory at once, and cannot be undone.",
+    "move": "Each leaves here and arrives there in one step, so none is lost or doubled.",
+    "copy": "The originals stay where they are.",
+    "retry": "Each dead letter goes back only to the queue or subscription where it failed.",
+    "deliver_now": "They become ready at once.",
+    "release": "They go back to their places. A consumer that acknowledges one later is refused.",
+}
+
+
+def _started(request: Request, job: Job) -> HttpResponse:
+    if job.status != Job.Status.DONE:
+        return HttpResponseRedirect(url("job", job.pk))
+    if not jobs.can_undo(job):  # Otherwise the page tells of it, with the button to undo.
+        messages.success(request, jobs.summary(job))
+    return HttpResponseRedirect(url("destination", job.backlog))
+
+
+@get_or_post
+def act(request: Request, key: str) -> HttpResponse:
+    """The query says what to do to which messages. A GET counts them; a POST does it."""
+    caller, backlog = request.caller, frames.backlog_of(request, key)
+    name = request.GET.get("action", "delete")
+    selection = frames.selection_of(request)
+    if (last := request.POST.get("last", request.GET.get("last", ""))).isdecimal() and len(
+        last
+    ) < 18:
+        selection = msgspec.structs.replace(selection, last_sequence=int(last))
+    selection = jobs.authorise(caller, backlog, name, selection)
+    action, problem = actions.ON_MESSAGES[name], None
+    if request.method == "POST":
+        name = "erase" if name == "delete" and "for_good" in request.POST else name
+        try:
+            to = backlogs.parse(caller, request.POST.get("to", "")) if action.takes_target else None
+        except (NamingError, InvalidDestination) as error:
+            problem = error
+        else:
+            return _started(request, jobs.start(caller, backlog, name, selection, to))
+
+    found = jobs.preview(caller, backlog, name, selection, request.GET.get("cursor", ""))
+    progress = {
+        "count": paging.whole_number(request, "count") + found.count,
+        "searched": paging.whole_number(request, "searched") + found.searched,
+        "last": selection.last_sequence,
+    }
+    is_purge = name == "delete" and selection.is_everything and "state" not in request.GET
+    verb = "Purge" if is_purge else action.verb
+    title = f"Purge {backlog.name}?" if is_purge else f"{verb}: messages in {backlog.name}"
+    context: dict[str, Any] = frames.below(request, backlog, title) | progress
+    context |= {
+        "name": name,
+        "action": action,
+        "verb": verb,
+        "selection": selection,
+        "parts": msgspec.to_builtins(selection.only),
+        "total": found.total,
+        "held": 0 if name == "release" or selection.tickets else found.held,
+        "explanation": _EXPLANATIONS[name],
+        "problem": problem,
+        "following": found.cursor
+        and request.path + changed_query(request, cursor=found.cursor, **progress),
+    }
+    template = "act_step" if request.htmx else "act"
+    return render(
+        request, f"console/messages/{template}.html", context, status=400 if problem else 200
+    )
+
+
+@get_or_post
+def import_(request: Request, key: str) -> HttpResponse:
+    backlog = frames.backlog_of(request, key)
+    backlog.require(request.caller, *actions.IMPORT_RIGHTS)
+    page = frames.below(request, backlog, f"Import into {backlog.name}") | {
+        "lead": "Messages keep their ids, headers and bytes. If a line is wrong, none is sent.",
+        "verb": "Import",
+    }
+    return form_page(
+        request,
+        forms.ImportForm,
+        lambda job: _started(request, job),
+        page,
+        caller=request.caller,
+        backlog=backlog,
+    )
+
+
+@require_safe
+def job(request: Request, number: int) -> HttpResponse:
+    found = jobs.get(request.caller, number)
+    context = {"section": "jobs", "crumbs": [("Jobs", url("jobs"))], "title": f"Job {number}"}
+    return render(request, "console/broker/job.html", context | {"job": found})
+
+
+@require_POST
+def cancel(request: Request, number: int) -> HttpResponse:
+    jobs.cancel(request.caller, jobs.get(request.caller, number))
+    return HttpResponseRedirect(url("job", number))
+
+
+@require_POST
+def undo(request: Request, number: int) -> HttpResponse:
+    deletion = jobs.get(request.caller, number)
+    return _started(request, jobs.close_bin(request.caller, deletion, "restore"))
+
+
+@get_or_post
+def erase(request: Request, number: int) -> HttpResponse:
+    deletion = jobs.get(request.caller, number)
+    backlog = frames.backlog_of(request, deletion.backlog)
+    backlog.require(request.caller, Right.REPAIR)
+    if request.method == "POST":
+        return _started(request, jobs.close_bin(request.caller, deletion, "empty"))
+    page = frames.below(request, backlog, f"Delete {wording.counted(deletion.changed)} for good?")
+    return ask(request, consequence=_EXPLANATIONS["erase"], verb="Delete for good", **page)

@@ -1,0 +1,1 @@
+"""The REST API for messages. Each view only translates to messaging.operations."""

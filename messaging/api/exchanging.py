@@ -1,0 +1,210 @@
+"""REST: send, receive under a lease, and ask for a reply."""
+
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from messaging import limits, runtime
+from messaging.api import inputs, outputs
+from messaging.api.outputs import answer, schema
+from messaging.api.views import MessagingView
+from messaging.operations import documents, sending
+from messaging.operations.documents import Document
+from registry import auth
+from waypost.destinations import Name, parse_destination
+from waypost.envelope import JSON, Envelope
+from waypost.errors import IllegalArgument, MessageFormat
+from waypost.frames import ConsumerSpec
+
+_tagged = extend_schema(tags=["messages"])
+_ANY_BODY = {
+    "text/plain": OpenApiTypes.STR,
+    JSON: OpenApiTypes.ANY,
+    "application/octet-stream": OpenApiTypes.BINARY,
+}
+_PROPERTY = "property."
+# What curl and browsers say when they are not told what the body is.
+_UNSTATED = ("", "application/x-www-form-urlencoded", "text/plain")
+
+
+class Batch(msgspec.Struct, forbid_unknown_fields=True):
+    messages: list[Document] = []
+    acknowledge: list[str] = []
+
+
+def _body(request: HttpRequest, body_type: str | None) -> dict[str, Any]:
+    """The fields of a message that the request's own body gives."""
+    data, media = request.body, request.content_type or ""
+    is_text = media in _UNSTATED or media.startswith("text/") or media.endswith(("+xml", "/xml"))
+    body_type = body_type or ("object" if media == JSON else "text" if is_text else "bytes")
+    stated = None if media in (*_UNSTATED, "application/octet-stream") else media
+    try:
+        if body_type in ("map", "stream"):
+            return {"body_type": body_type, "body": msgspec.json.decode(data)}
+        if body_type == "text":
+            data = data.decode((request.content_params or {}).get("charset", "utf-8")).encode()
+        elif body_type == "object" and (stated := stated or JSON) == JSON:
+            data = data.removeprefix(b"\xef\xbb\xbf")
+            msgspec.json.decode(data)
+        elif body_type == "none" and data:
+            raise ValueError("a message of type none has no body")
+    except (ValueError, LookupError, msgspec.DecodeError) as error:
+        raise MessageFormat(
+            f"The body cannot be sent as {body_type}: {error}. To send it as it is, add "
+            "body_type=bytes."
+        ) from None
+    exact = None if body_type == "none" else data
+    return {"body_type": body_type, "body_base64": exact, "content_type": stated}
+
+
+class _Sender(MessagingView):
+    def compose(self, name: str, form: type[inputs.Send]) -> tuple[Envelope, float]:
+        query = self.request.query_params.dict()
+        strings = {
+            k.removeprefix(_PROPERTY): query.pop(k) for k in list(query) if k.startswith(_PROPERTY)
+        }
+        serializer = form(data=query)
+        serializer.is_valid(raise_exception=True)
+        options = dict(serializer.validated_data)
+        destination, timeout = inputs.destination(name, options), options.pop("timeout", 0)
+        sending.check_name(self.caller, destination)
+        options |= _body(self.request._request, options.get("body_type"))
+        document = documents.convert(options)
+        document.properties = document.properties | strings
+        return documents.compose(document, destination), timeout
+
+
+@_tagged
+class SendView(_Sender):
+    @extend_schema(
+        parameters=[inputs.Send], request=_ANY_BODY, responses={201: schema(outputs.Sent)}
+    )
+    def post(self, request: Request, name: str) -> Response:
+        """Send the request's body as one message. It is on disk when the answer comes."""
+        envelope, _ = self.compose(name, inputs.Send)
+        sending.send(self.caller, [envelope])
+        return answer(outputs.Sent(envelope.id), 201)
+
+
+@_tagged
+class RequestView(_Sender):
+    @extend_schema(parameters=[inputs.Ask], request=_ANY_BODY, responses={200: schema(Document)})
+    def post(self, request: Request, name: str) -> Response:
+        """Send as `send` does, and answer with the reply; 408 if none comes in time."""
+        envelope, timeout = self.compose(name, inputs.Ask)
+        reply = sending.request(self.caller, envelope, timeout, auth.peer_of(request))
+        return Response(documents.dump(reply))
+
+
+@_tagged
+class BatchView(MessagingView):
+    @extend_schema(
+        operation_id="send_batch",
+        request={JSON: schema(Batch)},
+        responses={201: schema(outputs.SentAll)},
+    )
+    def post(self, request: Request) -> Response:
+        """A transaction: send messages and acknowledge leases, all or nothing.
+
+        Each message has a `destination`: a bound name, or such as `queue://orders`.
+        """
+        try:
+            batch = msgspec.json.decode(request.body, type=Batch)
+        except (msgspec.DecodeError, ValueError) as error:
+            raise IllegalArgument(f"This is not a batch of messages: {error}") from None
+        if not all(each.destination for each in batch.messages):
+            raise IllegalArgument("Each message needs a destination.")
+        if len(batch.messages) + len(batch.acknowledge) > limits.TRANSACTION_MESSAGES:
+            raise IllegalArgument(f"A batch may hold {limits.TRANSACTION_MESSAGES} messages.")
+        envelopes = [
+            documents.compose(each, parse_destination(each.destination or "", Name))
+            for each in batch.messages
+        ]
+        sending.send(self.caller, envelopes, batch.acknowledge)
+        return answer(outputs.SentAll([envelope.id for envelope in envelopes]), 201)
+
+
+@_tagged
+class ReceiveView(MessagingView):
+    @extend_schema(
+        parameters=[inputs.Receive], request=None, responses={200: schema(Document), 204: None}
+    )
+    def post(self, request: Request, name: str) -> Response:
+        """Take one message under a lease, or answer 204. Settle it by its `receipt`."""
+        options = self.options_of(inputs.Receive)
+        destination, named = inputs.destination(name, options), options["subscription"] or None
+        sending.check_name(self.caller, destination)
+        spec = ConsumerSpec(
+            destination,
+            options["selector"] or None,
+            named,
+            durable=bool(named),
+            shared=options.get("shared", bool(named) and not options["client_id"]),
+            no_local=options["no_local"],
+            replay=options["replay"],
+        )
+        sending.check_receivable(self.caller, spec)
+        by, peer = self.caller.principal, auth.peer_of(request)
+        leased = runtime.run(
+            lambda node: node.leases.receive(
+                by,
+                spec,
+                wait_ms=int(options["wait"] * 1000),
+                lease_ms=int(options["lease"] * 1000),
+                peer=peer,
+                client_id=options["client_id"] or None,
+            )
+        )
+        if leased is None:
+            return Response(status=204)
+        lease = {"receipt": leased.receipt, "lease_until_ms": leased.until_ms}
+        return Response(
+            documents.dump(leased.envelope) | lease | {"deliveries": leased.delivery_count}
+        )
+
+
+@_tagged
+class AcknowledgeView(MessagingView):
+    @extend_schema(request=None, responses={204: None})
+    def post(self, request: Request, receipt: str) -> Response:
+        """The message is handled. 409 if the lease has ended."""
+        by = self.caller.principal
+        runtime.run(lambda node: node.leases.acknowledge(by, receipt))
+        return Response(status=204)
+
+
+@_tagged
+class RenewView(MessagingView):
+    @extend_schema(parameters=[inputs.Renew], request=None, responses={200: schema(outputs.Lease)})
+    def post(self, request: Request, receipt: str) -> Response:
+        """Hold the message for `lease` seconds from now."""
+        by, lease_ms = self.caller.principal, int(self.options_of(inputs.Renew)["lease"] * 1000)
+        return answer(
+            outputs.Lease(runtime.run(lambda node: node.leases.renew(by, receipt, lease_ms)))
+        )
+
+
+@_tagged
+class NackView(MessagingView):
+    @extend_schema(parameters=[inputs.Nack], request=None, responses={204: None})
+    def post(self, request: Request, receipt: str) -> Response:
+        """Return the message. It counts as a failed delivery."""
+        by, options = self.caller.principal, self.options_of(inputs.Nack)
+        delay_ms = int(options["delay"] * 1000) if "delay" in options else None
+        runtime.run(lambda node: node.leases.nack(by, receipt, options["reason"] or None, delay_ms))
+        return Response(status=204)
+
+
+@_tagged
+class RejectView(MessagingView):
+    @extend_schema(parameters=[inputs.Reject], request=None, responses={204: None})
+    def post(self, request: Request, receipt: str) -> Response:
+        """Move the message to the dead-letter queue at once."""
+        by, reason = self.caller.principal, self.options_of(inputs.Reject)["reason"] or None
+        runtime.run(lambda node: node.leases.reject(by, receipt, reason))
+        return Response(status=204)

@@ -1,0 +1,184 @@
+"""The options of the message routes. Spans of time are in seconds."""
+
+import math
+from typing import Any, get_args
+
+from rest_framework import serializers
+from rest_framework.serializers import BooleanField, CharField, ChoiceField, IntegerField
+
+from messaging.operations import actions, documents, series
+from messaging.operations.backlogs import AddressKind
+from messaging.operations.figures import Order
+from messaging.operations.search import STATES, Filter
+from messaging.operations.selections import Selection
+from registry.api.serializers import Strict
+from waypost.destinations import Destination, parse_destination
+
+_KIND_HELP = "`name` looks the name up; `queue` and `topic` take it as a physical name"
+
+
+def _finite(value: float) -> None:
+    if not math.isfinite(value):
+        raise serializers.ValidationError("Give a number.")
+
+
+def _seconds(most: float, least: float = 0, **options: Any) -> serializers.FloatField:
+    return serializers.FloatField(min_value=least, max_value=most, validators=[_finite], **options)
+
+
+def _text(help_text: str = "") -> CharField:
+    return CharField(default="", allow_blank=True, trim_whitespace=False, help_text=help_text)
+
+
+class Address(Strict):
+    kind = ChoiceField(
+        get_args(AddressKind), default="name", help_text=f"{_KIND_HELP}; `subscription` as an id."
+    )
+
+
+class _Destination(Strict):
+    kind = ChoiceField(
+        ["name", "queue", "topic", "temp-queue", "temp-topic"],
+        default="name",
+        help_text=f"{_KIND_HELP}, which may be composite.",
+    )
+
+
+def destination(name: str, options: dict[str, Any]) -> Destination:
+    return parse_destination(f"{options.pop('kind')}://{name}")
+
+
+class Send(_Destination):
+    properties = serializers.JSONField(
+        binary=True,
+        required=False,
+        help_text='A JSON object, such as {"count": 3}. `property.region=eu` sets one string.',
+    )
+    priority = IntegerField(required=False, help_text="From 0 to 9. The default is 4.")
+    persistent = BooleanField(required=False)
+    ttl = serializers.FloatField(required=False, help_text="Seconds until it expires.")
+    delay = serializers.FloatField(required=False, help_text="Seconds until it is delivered.")
+    correlation_id = CharField(required=False, trim_whitespace=False)
+    reply_to = CharField(required=False, help_text="Such as queue://replies or name://jms/replies.")
+    type = CharField(required=False, trim_whitespace=False, help_text="JMSType.")
+    body_type = ChoiceField(
+        get_args(documents.BodyName), required=False, help_text="By default from the Content-Type."
+    )
+
+
+class Ask(Send):
+    timeout = _seconds(300, default=30, help_text="Seconds to wait for the reply.")
+
+
+class Renew(Strict):
+    lease = _seconds(
+        3600, 0.1, default=30, help_text="Seconds until the message returns by itself."
+    )
+
+
+class Receive(Renew, _Destination):
+    wait = _seconds(300, default=0, help_text="Seconds to wait for a message.")
+    selector = _text()
+    subscription = _text("On a topic: the durable subscription to receive from, made if need be.")
+    client_id = _text("With it the subscription is unshared, unless `shared` is set.")
+    shared = BooleanField(required=False)
+    no_local = BooleanField(default=False)
+    replay = BooleanField(default=False, help_text="A new subscription starts with the history.")
+
+
+class Reject(Strict):
+    reason = _text("Kept with the message if it becomes a dead letter.")
+
+
+class Nack(Reject):
+    delay = _seconds(10**9, required=False, help_text="By default the destination's back-off.")
+
+
+class Matching(Address):
+    selector = _text()
+    id = _text("A message id.")
+    correlation_id = _text()
+    origin = _text("Of a dead letter, as `causes` gives it.")
+    cause = _text("Of a dead letter, as `causes` gives it.")
+    text = _text("Found anywhere in the body, in any case.")
+
+
+def filter_of(options: dict[str, Any]) -> Filter:
+    return Filter(**{name: options[name] for name in Filter.__struct_fields__})
+
+
+class Browse(Matching):
+    state = ChoiceField(STATES, default="ready")
+    cursor = _text("From the page before.")
+    position = IntegerField(
+        min_value=0, max_value=10**12, default=0, help_text="Start at this ready message."
+    )
+    limit = IntegerField(min_value=1, max_value=1000, default=100)
+
+
+class Selecting(Matching):
+    state = ChoiceField(STATES, required=False, help_text="By default ready and delayed.")
+    since_ms = IntegerField(min_value=0, max_value=10**15, default=0, help_text="Stored since.")
+    until_ms = IntegerField(min_value=0, max_value=10**15, default=0, help_text="Stored until.")
+
+
+def selection_of(options: dict[str, Any], states: tuple[Any, ...]) -> Selection:
+    tickets = options.get("tickets")
+    return Selection(
+        only=filter_of(options),
+        states=(options["state"],) if "state" in options else states,
+        tickets=None if tickets is None else tuple(tickets),
+        since_ms=options["since_ms"],
+        until_ms=options["until_ms"],
+    )
+
+
+class Wait(Strict):
+    wait = _seconds(300, default=0, help_text="Seconds to wait for the job to end.")
+
+
+class _Starting(Selecting):
+    tickets = serializers.ListField(child=CharField(), required=False, help_text="Only these.")
+    dry_run = BooleanField(default=False, help_text="Only count the messages.")
+    wait = _seconds(300, default=60, help_text="Seconds to wait for the job to end.")
+
+
+class Purge(_Starting):
+    for_good = BooleanField(default=False, help_text="Free the memory now, with no undo.")
+
+
+class Repair(_Starting):
+    action = ChoiceField(list(actions.ON_MESSAGES))
+    to = _text("For move and copy: a bound name, or such as queue://orders.")
+
+
+class Resend(Address):
+    ticket = CharField()
+    changes = serializers.DictField(default=dict, help_text="The fields of the message to replace.")
+    to = _text("By default where it is, or where a dead letter failed.")
+    keep = BooleanField(default=False, help_text="Leave the original in place.")
+
+
+class Import(Address, Wait):
+    dry_run = BooleanField(default=False, help_text="Only check the file.")
+    first_line = IntegerField(min_value=1, default=1, help_text="For a file sent in parts.")
+
+
+class Hunt(Strict):
+    id = CharField()
+    cursor = _text("From the answer before.")
+
+
+class Tail(Address):
+    selector = _text()
+    seconds = _seconds(3600, default=60, help_text="How long to watch.")
+
+
+class Listing(Strict):
+    kind = ChoiceField(["queue", "topic"], required=False)
+    order = ChoiceField(get_args(Order), default="name")
+    text = _text("Part of a physical or bound name.")
+
+
+class Span(Address):
+    span = ChoiceField(list(series.SPANS), default="1h")

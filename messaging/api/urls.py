@@ -1,0 +1,43 @@
+"""The message routes under /api/v1/."""
+
+from django.urls import path
+
+from messaging.api import exchanging, finding, observing, repairing
+
+urlpatterns = [
+    path("send", exchanging.BatchView.as_view()),
+    path("send/<path:name>", exchanging.SendView.as_view()),
+    path("request/<path:name>", exchanging.RequestView.as_view()),
+    path("receive/<path:name>", exchanging.ReceiveView.as_view()),
+    path("leases/<str:receipt>/ack", exchanging.AcknowledgeView.as_view()),
+    path("leases/<str:receipt>/renew", exchanging.RenewView.as_view()),
+    path("leases/<str:receipt>/nack", exchanging.NackView.as_view()),
+    path("leases/<str:receipt>/reject", exchanging.RejectView.as_view()),
+    path("browse/<path:name>", finding.BrowseView.as_view()),
+    path("find", finding.HuntView.as_view()),
+    path("causes/<path:name>", finding.CausesView.as_view()),
+    path("tail/<path:name>", finding.TailView.as_view()),
+    path("export-messages/<path:name>", finding.ExportView.as_view()),
+    path("import-messages/<path:name>", repairing.ImportView.as_view()),
+    path("purge/<path:name>", repairing.PurgeView.as_view()),
+    path("repair/<path:name>", repairing.RepairView.as_view()),
+    path("resend/<path:name>", repairing.ResendView.as_view()),
+    path("pause/<path:name>", repairing.PauseView.as_view()),
+    path("resume/<path:name>", repairing.PauseView.as_view(paused=False)),
+    path("jobs", repairing.JobsView.as_view()),
+    path("jobs/<int:job>", repairing.JobView.as_view()),
+    path("jobs/<int:job>/cancel", repairing.CancelView.as_view()),
+    path("jobs/<int:job>/undo", repairing.BinView.as_view()),
+    path("jobs/<int:job>/erase", repairing.BinView.as_view(closing="empty")),
+    path("status", observing.StatusesView.as_view()),
+    path("status/<path:name>", observing.StatusView.as_view()),
+    path("series/<path:name>", observing.SeriesView.as_view()),
+    path("connections", observing.ConnectionsView.as_view()),
+    path("connections/<str:connection>", observing.ConnectionView.as_view()),
+    path("subscriptions", observing.SubscriptionsView.as_view()),
+    path("subscriptions/<str:subscription>", observing.SubscriptionView.as_view()),
+    path("health", observing.HealthView.as_view()),
+    path("transactions", observing.BranchesView.as_view()),
+    path("transactions/<str:xid>/commit", observing.BranchView.as_view()),
+    path("transactions/<str:xid>/rollback", observing.BranchView.as_view(commit=False)),
+]

@@ -1,0 +1,58 @@
+"""What the message routes share."""
+
+from collections.abc import AsyncIterator, Generator
+from functools import cached_property
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from rest_framework import serializers
+
+from messaging.operations import backlogs
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from registry.api.views import View
+from waypost.errors import IllegalArgument
+
+JSON_LINES = "application/x-ndjson"
+
+
+class MessagingView(View):
+    @cached_property
+    def caller(self) -> Caller:
+        return Caller.of(self.request)
+
+    def options_of(self, form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+        """The options of a POST, which may be in the query, in a JSON body, or in both."""
+        body = self.request.data
+        if not isinstance(body, dict):
+            raise IllegalArgument("The body must be a JSON object.")
+        serializer = form(data={**self.request.query_params.dict(), **body})
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+    def backlog(self, name: str, options: dict[str, Any]) -> Backlog:
+        return backlogs.find(self.caller, name, options.pop("kind"))
+
+    def perform_content_negotiation(self, request: Any, force: bool = False) -> Any:
+        # Some routes answer in another type than JSON, and a caller may ask for just that.
+        return super().perform_content_negotiation(request, force=True)
+
+
+def streamed(pieces: Generator[bytes, None, None], file_name: str = "") -> StreamingHttpResponse:
+    """JSON Lines, sent as they are made. Django would read a blocking iterator to its end first."""
+
+    following = sync_to_async(lambda: next(pieces, None))
+
+    async def pull() -> AsyncIterator[bytes]:
+        try:
+            while (piece := await following()) is not None:
+                yield piece
+        finally:
+            await sync_to_async(pieces.close)()
+
+    response = StreamingHttpResponse(pull(), content_type=JSON_LINES)
+    if file_name:
+        response["Content-Disposition"] = str(content_disposition_header(True, file_name))
+    return response

@@ -1,0 +1,100 @@
+"""What messaging keeps in SQL: bulk jobs, and figures over time. Messages are in Redis."""
+
+from django.db import models
+
+from registry.definitions import Principal
+from registry.models.base import new_uid
+
+
+class Job(models.Model):
+    """One operation on many messages, and how far it has come."""
+
+    class Status(models.TextChoices):
+        PREPARING = "preparing"  # an import whose file is still being read
+        RUNNING = "running"
+        DONE = "done"
+        CANCELLED = "cancelled"
+        FAILED = "failed"
+
+    uid = models.CharField(max_length=32, default=new_uid)  # names its sends in Redis
+    action = models.CharField(max_length=20)
+    backlog = models.CharField(max_length=32, db_index=True)  # a Backlog's key
+    lane = models.CharField(max_length=40)
+    subject = models.CharField(max_length=1100)  # its name at the time
+    selection = models.JSONField(default=dict)
+    target = models.CharField(max_length=600, blank=True)
+    bin = models.CharField(max_length=32, blank=True)
+    undo_until = models.DateTimeField(null=True)
+
+    actor = models.CharField(max_length=150)
+    actor_id = models.BigIntegerField(null=True)
+    credential = models.CharField(max_length=255)
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING, db_index=True)
+    cancelling = models.BooleanField(default=False)
+    error = models.TextField(blank=True)
+    total = models.BigIntegerField(default=0)
+    examined = models.BigIntegerField(default=0)
+    changed = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    # Where to go on from, and who is doing so.
+    step = models.BigIntegerField(default=0)
+    cursor = models.CharField(max_length=200, null=True, default="")  # null after the last step
+    pending = models.JSONField(default=list)  # this step's tickets, written before it is taken
+    runner = models.CharField(max_length=32, blank=True)
+    heard_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(self.actor, self.actor_id, self.credential)
+
+    @property
+    def is_running(self) -> bool:
+        return self.status in (self.Status.PREPARING, self.Status.RUNNING)
+
+
+class JobChunk(models.Model):
+    """Messages that an import has yet to send in one step."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="chunks")
+    step = models.BigIntegerField()
+    envelopes = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("job", "step", name="one_chunk_a_step")]
+
+
+class Reading(models.Model):
+    """A backlog's figures when they were last found changed. Key "" is the whole broker."""
+
+    key = models.CharField(max_length=32, primary_key=True)
+    at_ms = models.BigIntegerField()
+    depth = models.BigIntegerField(db_index=True)
+    oldest_ms = models.BigIntegerField()  # when the oldest ready message came; 0 for none
+    sent = models.BigIntegerField()
+    acknowledged = models.BigIntegerField()
+    in_rate = models.FloatField()
+    out_rate = models.FloatField()
+    alerting = models.BooleanField(db_index=True)
+
+
+class Sample(models.Model):
+    """A backlog's figures over `step_ms` from `at_ms`. While nothing changes there is no row."""
+
+    key = models.CharField(max_length=32)
+    step_ms = models.IntegerField()
+    at_ms = models.BigIntegerField()
+    peak_depth = models.BigIntegerField(default=0)
+    depth = models.BigIntegerField(default=0)  # at the end, as is oldest_ms
+    oldest_ms = models.BigIntegerField(default=0)
+    sent = models.BigIntegerField(default=0)  # within the step, as is acknowledged
+    acknowledged = models.BigIntegerField(default=0)
+    measured_ms = models.BigIntegerField(default=0)  # the time over which those two were counted
+
+    class Meta:
+        constraints = [models.UniqueConstraint("key", "step_ms", "at_ms", name="one_sample_a_step")]
+        indexes = [models.Index(fields=["step_ms", "at_ms"])]

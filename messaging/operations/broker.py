@@ -1,0 +1,186 @@
+"""The broker as a whole: connections, subscriptions, nodes, storage and XA branches."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+from messaging import runtime
+from messaging.engine.entries import ConnectionEntry, ConsumerEntry
+from messaging.engine.inspector import StorageHealth
+from messaging.engine.node import Node
+from messaging.engine.xa import Record
+from messaging.models import Reading
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from messaging.operations.figures import BROKER
+from registry import audit
+from registry.definitions import Right
+from waypost.errors import IllegalArgument, JMSSecurity, NameNotFound, WaypostError
+
+
+@dataclass(frozen=True)
+class Consumer:
+    entry: ConsumerEntry
+    connection: ConnectionEntry
+    backlog: Backlog | None  # None for a temporary destination
+    standby: bool
+
+
+def _consumers(node: Node, lanes: list[str]) -> list[Consumer]:
+    found = []
+    for lane in lanes:
+        member, entries = node.addresses.of_lane(lane), node.inspector.consumers(lane)
+        backlog = None
+        if member and not member.temporary:
+            backlog = Backlog(member.definition, node.directory.subscriptions.get(lane))
+        exclusive = (member and member.definition.exclusive) or any(e.exclusive for e in entries)
+        for place, entry in enumerate(entries):
+            if connection := node.directory.connections.get(entry.connection):
+                found.append(Consumer(entry, connection, backlog, bool(exclusive and place)))
+    return found
+
+
+def consumers(backlog: Backlog) -> list[Consumer]:
+    async def read(node: Node) -> list[Consumer]:
+        await node.sync()
+        if backlog.kind != "topic":
+            return _consumers(node, [backlog.lane])
+        return _consumers(node, [e.id for e in node.inspector.subscriptions(backlog.definition)])
+
+    return runtime.run(read)
+
+
+def connections(caller: Caller) -> list[tuple[ConnectionEntry, list[Consumer]]]:
+    """Oldest first. Who cannot see the whole broker sees only their own."""
+
+    async def read(node: Node) -> tuple[list[ConnectionEntry], list[Consumer]]:
+        await node.sync()
+        return node.inspector.connections(), _consumers(node, list(node.directory.consumers))
+
+    entries, reading = runtime.run(read)
+    by_connection = defaultdict(list)
+    for consumer in reading:
+        by_connection[consumer.connection.id].append(consumer)
+    return [
+        (entry, by_connection[entry.id])
+        for entry in sorted(entries, key=lambda entry: (entry.since_ms, entry.id))
+        if caller.sees_everything or entry.user == caller.principal.name
+    ]
+
+
+def connection(caller: Caller, connection_id: str) -> ConnectionEntry:
+    for entry, _ in connections(caller):
+        if entry.id == connection_id:
+            return entry
+    raise NameNotFound("That connection has ended already.")
+
+
+def close_connection(caller: Caller, connection_id: str) -> None:
+    """End a connection with all its consumers. What they held returns, flagged as redelivered."""
+    caller.require_operator()
+    entry = connection(caller, connection_id)
+
+    async def close(node: Node) -> None:
+        node.repair.disconnect(entry.id)
+
+    runtime.run(close)
+    audit.record(
+        caller.principal, "close connection", kind="user", name=entry.user, peer=entry.peer
+    )
+
+
+def delete_subscription(caller: Caller, backlog: Backlog) -> None:
+    """Delete a subscription that has no consumer, with its backlog."""
+    backlog.require(caller, Right.REPAIR)
+    if not backlog.subscription:
+        raise IllegalArgument(f"{backlog.name} is a {backlog.kind}, not a subscription.")
+    runtime.run(lambda node: node.repair.delete_subscription(backlog.lane))
+    audit.record(caller.principal, "delete subscription", backlog.definition, of=backlog.name)
+
+
+@dataclass(frozen=True)
+class NodeState:
+    id: str
+    name: str
+    since_ms: int
+    addresses: dict[str, str]
+    connections: int
+
+
+@dataclass(frozen=True)
+class Health:
+    storage: StorageHealth
+    nodes: list[NodeState]
+    sampled_ms: int  # when Celery last measured the destinations; 0 if it never has
+
+
+def health(caller: Caller) -> Health:
+    if not caller.sees_everything:
+        raise JMSSecurity("The broker's health is shown to those with a right on every name.")
+
+    async def read(node: Node) -> tuple[StorageHealth, list[NodeState]]:
+        await node.sync()
+        served = [entry.node for entry in node.inspector.connections()]
+        nodes = [
+            NodeState(n.id, n.name, n.since_ms, n.addresses, served.count(n.id))
+            for n in node.inspector.nodes()
+        ]
+        return await node.inspector.storage(), nodes
+
+    sampled = Reading.objects.filter(key=BROKER).values_list("at_ms", flat=True).first()
+    return Health(*runtime.run(read), sampled or 0)
+
+
+def cautions() -> list[str]:
+    """What every page should say about storage."""
+
+    async def read(node: Node) -> list[str]:
+        found = [node.capacity.refusal] if node.capacity.refusal else []
+        if node.store.weaknesses:
+            found.append(
+                "Confirmed messages can be lost: this broker runs with weaker durability. "
+                f"In Redis, {'; '.join(node.store.weaknesses)}."
+            )
+        return found
+
+    with suppress(WaypostError):  # The page itself reports storage that does not answer.
+        return runtime.run(read)
+    return []
+
+
+@dataclass(frozen=True)
+class Branch:
+    xid: str  # format id, global id and qualifier, the last two in hex
+    state: str  # "prepared", or as an operator settled it: "committed" or "rolled_back"
+    user: str
+    prepared_ms: int
+    sends: dict[str, int]  # how many messages go to each destination
+    receipts: int
+
+
+def _records(caller: Caller) -> dict[str, Record]:
+    caller.require_operator()
+    records = sorted(runtime.run(lambda node: node.xa.records()), key=lambda r: r.prepared_ms)
+    return {
+        f"{r.xid.format_id}:{r.xid.global_id.hex()}:{r.xid.qualifier.hex()}": r for r in records
+    }
+
+
+def branches(caller: Caller) -> list[Branch]:
+    """The XA branches in doubt, and those that an operator has settled, oldest first."""
+    return [
+        Branch(
+            xid, r.state, r.owner.name, r.prepared_ms, r.sends, sum(map(len, r.receipts.values()))
+        )
+        for xid, r in _records(caller).items()
+    ]
+
+
+def settle_branch(caller: Caller, xid: str, *, commit: bool) -> None:
+    """Decide a branch in the transaction manager's place (XA-8)."""
+    record = _records(caller).get(xid)
+    if record is None or record.state != "prepared":
+        raise NameNotFound(f"No branch in doubt has the xid {xid}.")
+    runtime.run(lambda node: node.xa.settle(record.xid, commit=commit))
+    action = "commit branch" if commit else "roll back branch"
+    audit.record(caller.principal, action, kind="xid", name=xid, owner=record.owner.name)

@@ -1,0 +1,50 @@
+"""Who is asking, and the catalog that answers for their rights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from registry import auth, catalog
+from registry.catalog import Catalog
+from registry.definitions import Principal, Right
+
+
+@dataclass(frozen=True)
+class Caller:
+    principal: Principal
+    catalog: Catalog
+
+    @classmethod
+    def now(cls, principal: Principal) -> Self:
+        """The principal with the rights that it has at this moment."""
+        return cls(principal, catalog.current())
+
+    @classmethod
+    def of(cls, request: Any) -> Self:
+        return cls.now(auth.principal_of(request))
+
+    @property
+    def is_operator(self) -> bool:
+        return self.catalog.is_operator(self.principal)
+
+    @cached_property
+    def sees_everything(self) -> bool:
+        """Whether the names and figures of the whole broker may be shown."""
+        return any(map(self.catalog.allowance(self.principal).everywhere, Right))
+
+    def require_operator(self) -> None:
+        self.catalog.require_operator(self.principal)
+
+    def may(self, right: Right, name: str) -> bool:
+        return self.catalog.permits(self.principal, right, name)
+
+    def require(self, right: Right, name: str) -> None:
+        self.catalog.require(self.principal, right, name)
+
+    def may_somewhere(self, *rights: Right) -> bool:
+        granted = self.catalog.allowance(self.principal).granted
+        return any(granted.get(right) for right in rights)
+
+    def rights_on(self, name: str) -> dict[str, bool]:
+        """For a page to offer only what would be allowed."""
+        return {right.value: self.may(right, name) for right in Right if right != Right.LOOKUP}

@@ -1,0 +1,114 @@
+"""Export and import as JSON Lines: one message to a line, with nothing lost."""
+
+import io
+import json
+from collections.abc import Generator, Iterator
+from typing import IO
+
+import msgspec
+
+from messaging import limits
+from messaging.engine import intake
+from messaging.engine.repair import STEP
+from messaging.models import Job, JobChunk
+from messaging.operations import actions, documents, jobs, running, search
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from messaging.operations.search import EVERYTHING
+from messaging.operations.selections import Selection
+from registry import audit
+from registry.definitions import Right
+from waypost.errors import IllegalArgument, MessageFormat, WaypostError
+
+# A text body may be spelled out twice: as text with every character escaped, and in base 64.
+_LONGEST_LINE = 8 * limits.MESSAGE_BYTES
+
+
+def export(caller: Caller, backlog: Backlog, selection: Selection) -> Generator[bytes, None, None]:
+    """The file's content, in pieces. The rights are checked before the first is asked for."""
+    backlog.require(caller, Right.BROWSE)
+    audit.record(caller.principal, "export", backlog.definition, of=backlog.name)
+    return _pieces(backlog.lane, selection.frozen())
+
+
+def _pieces(lane: str, selection: Selection) -> Generator[bytes, None, None]:
+    written_early: set[str] = set()  # so that one that falls due meanwhile is not written twice
+    for state in selection.states:
+        cursor: str | None = ""
+        part = msgspec.structs.replace(selection, states=(state,))
+        while cursor is not None:
+            chosen, _, cursor = part.step(lane, cursor)
+            chosen = [ticket for ticket in chosen if ticket not in written_early]
+            if state != "ready":
+                written_early.update(chosen)
+            for portion in search.in_portions(chosen):
+                found = search.matching(lane, portion, EVERYTHING, whole=True)
+                yield msgspec.json.Encoder().encode_lines(
+                    [documents.dump(m.envelope) for m in found]
+                )
+
+
+def check(caller: Caller, backlog: Backlog, file: IO[bytes], first_line: int = 1) -> int:
+    """Raise as `start_import` would. Returns how many messages the file holds."""
+    _authorise(caller, backlog)
+    return sum(1 for _ in _read(file, backlog, first_line))
+
+
+def start_import(caller: Caller, backlog: Backlog, file: IO[bytes], first_line: int = 1) -> Job:
+    """Read the whole file first: a mistake is reported with its line, and then nothing is sent."""
+    _authorise(caller, backlog)
+    job = jobs.create(caller, backlog, "import", status=Job.Status.PREPARING)
+    most = (
+        min(STEP, backlog.definition.max_depth // 2 + 1) if backlog.definition.max_depth else STEP
+    )
+    try:
+        for step, chunk in enumerate(_chunks(_read(file, backlog, first_line), most)):
+            JobChunk.objects.create(job=job, step=step, envelopes=msgspec.msgpack.encode(chunk))
+            job.total += len(chunk)
+    except BaseException:
+        job.delete()
+        raise
+    job.status = Job.Status.RUNNING
+    job.save()
+    running.note(job, "start import", messages=job.total)
+    return running.begin(job)
+
+
+def _authorise(caller: Caller, backlog: Backlog) -> None:
+    backlog.require(caller, *actions.IMPORT_RIGHTS)
+    if backlog.subscription:
+        raise IllegalArgument("Import into a queue or a topic.")
+
+
+def _read(file: IO[bytes], backlog: Backlog, first_line: int) -> Iterator[bytes]:
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    # Bad bytes pass the decoder, which reads ahead, so that they are met on their own line.
+    text = io.TextIOWrapper(file, encoding, errors="surrogateescape")
+    number = first_line
+    try:
+        while line := text.readline(_LONGEST_LINE):
+            if line.strip():
+                envelope = documents.load(documents.parse(line.encode()), backlog.destination)
+                envelope.destination = backlog.destination
+                intake.admit(envelope, None)
+                intake.check_size(envelope, len(packed := intake.pack(envelope)))
+                yield packed
+            number += 1
+    except UnicodeError:
+        raise MessageFormat(f"Line {number} is not valid {encoding}.") from None
+    except WaypostError as error:
+        raise type(error)(f"Line {number}: {error}") from None
+
+
+def _chunks(packed: Iterator[bytes], most: int) -> Iterator[list[bytes]]:
+    chunk: list[bytes] = []
+    size = 0
+    for each in packed:
+        chunk.append(each)
+        size += len(each)
+        if len(chunk) >= most or size >= search.STEP_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

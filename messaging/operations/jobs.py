@@ -1,0 +1,197 @@
+"""Starting, watching, cancelling and undoing jobs. The module `running` carries them out."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from messaging.engine.repair import new_bin
+from messaging.models import Job
+from messaging.operations import actions, backlogs, running, search, wording
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from messaging.operations.selections import Selection
+from registry.definitions import Right
+from waypost.errors import IllegalArgument, IllegalState, InvalidDestination, NameNotFound
+
+UNDO = timedelta(minutes=15)
+UNDO_MS = int(UNDO.total_seconds() * 1000)
+_BIN_MS = UNDO_MS + 5 * 60_000  # so that an undo at the last moment has time to finish
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Preview:
+    """One step of counting what an action would touch."""
+
+    count: int
+    searched: int
+    total: int
+    held: int  # in flight, and so left alone
+    cursor: str | None
+
+
+def authorise(caller: Caller, backlog: Backlog, action: str, selection: Selection) -> Selection:
+    """The selection as the action would take it, if the caller may."""
+    if action not in actions.ON_MESSAGES:
+        raise IllegalArgument(f"The action must be one of: {', '.join(actions.ON_MESSAGES)}.")
+    able = actions.ON_MESSAGES[action]
+    backlog.require(caller, *able.rights)
+    if selection.only:  # A count of matches tells what messages hold.
+        backlog.require(caller, Right.BROWSE)
+    states = tuple(state for state in selection.states if state in able.states) or None
+    if states is None:
+        raise IllegalArgument(f"{able.verb} applies to {' and '.join(able.states)} messages only.")
+    if action == "copy" and selection.tickets is None:
+        states = states[-1:]  # A delayed message that fell due meanwhile would be met twice.
+    return msgspec.structs.replace(selection, states=states).frozen()
+
+
+def preview(
+    caller: Caller, backlog: Backlog, action: str, selection: Selection, cursor: str = ""
+) -> Preview:
+    selection = authorise(caller, backlog, action, selection)
+    counts = search.counts(backlog)
+    total = len(selection.tickets or ()) or sum(getattr(counts, s) for s in selection.states)
+    if selection.is_everything:
+        return Preview(total, total, total, counts.held, None)
+    matched = searched = 0
+    following: str | None = cursor
+    deadline = time.monotonic() + search.STEP_SECONDS
+    while following is not None and time.monotonic() < deadline:
+        chosen, examined, following = selection.step(backlog.lane, following)
+        matched, searched = matched + len(chosen), searched + examined
+    return Preview(matched, searched, total, counts.held, following)
+
+
+def count(caller: Caller, backlog: Backlog, action: str, selection: Selection) -> tuple[int, int]:
+    """How many messages an action would touch, and how many are in flight."""
+    selection = selection.frozen()
+    found = preview(caller, backlog, action, selection)
+    total = found.count
+    while found.cursor is not None:
+        found = preview(caller, backlog, action, selection, found.cursor)
+        total += found.count
+    return total, found.held
+
+
+def create(caller: Caller, backlog: Backlog, action: str, **fields: Any) -> Job:
+    by = caller.principal
+    return Job.objects.create(
+        action=action,
+        backlog=backlog.key,
+        lane=backlog.lane,
+        subject=backlog.name.replace("\0", ""),
+        actor=by.name,
+        actor_id=by.user_id,
+        credential=by.credential,
+        **fields,
+    )
+
+
+def start(
+    caller: Caller, backlog: Backlog, action: str, selection: Selection, to: Backlog | None = None
+) -> Job:
+    """Act on messages. The job that is returned may have finished already."""
+    selection = authorise(caller, backlog, action, selection)
+    if actions.ON_MESSAGES[action].takes_target != (to is not None):
+        raise IllegalArgument("Moving and copying take a target, and no other action does.")
+    if to:
+        to.require(caller, Right.SEND)
+        if to.subscription:
+            raise IllegalArgument("The target must be a queue or a topic.")
+    if action == "erase" and selection.is_everything:
+        for earlier in undoable(backlog):
+            close_bin(caller, earlier, "empty")
+    counts = search.counts(backlog)
+    job = create(
+        caller,
+        backlog,
+        action,
+        selection=msgspec.to_builtins(selection),
+        total=len(selection.tickets or ()) or sum(getattr(counts, s) for s in selection.states),
+        target=str(to.destination) if to else "",
+        bin=new_bin(_BIN_MS) if action == "delete" else "",
+        undo_until=timezone.now() + UNDO if action == "delete" else None,
+    )
+    # Which parts of the filter were used, but not their text: that may quote a body.
+    filtered = sorted(msgspec.to_builtins(selection.only))
+    running.note(job, f"start {action}", to=job.target, filter=", ".join(filtered))
+    return running.begin(job)
+
+
+def visible(caller: Caller) -> QuerySet[Job]:
+    """Newest first. Who cannot see the whole broker sees only their own."""
+    jobs = Job.objects.defer("pending", "selection")
+    return jobs if caller.sees_everything else jobs.filter(actor_id=caller.principal.user_id)
+
+
+def get(caller: Caller, job_id: int, wait_s: float = 0) -> Job:
+    """A job, once it has ended or `wait_s` have passed."""
+    deadline = time.monotonic() + wait_s
+    while job := visible(caller).filter(pk=job_id).first():
+        if not job.is_running or time.monotonic() >= deadline:
+            return job
+        time.sleep(_POLL_SECONDS)
+    raise NameNotFound(f"There is no job {job_id} that you may see.")
+
+
+def undoable(backlog: Backlog) -> QuerySet[Job]:
+    """The deletions whose messages can still be brought back."""
+    jobs = Job.objects.filter(backlog=backlog.key, undo_until__gt=timezone.now(), changed__gt=0)
+    return jobs.exclude(status=Job.Status.RUNNING).defer("pending", "selection")
+
+
+def can_undo(job: Job) -> bool:
+    in_time = job.undo_until is not None and job.undo_until > timezone.now()
+    return in_time and job.changed > 0 and not job.is_running
+
+
+def may_steer(caller: Caller, job: Job) -> bool:
+    """Whether the caller may cancel or undo a job, and its backlog is still there."""
+    try:
+        return caller.may(Right.REPAIR, backlogs.by_key(caller, job.backlog).definition.name)
+    except InvalidDestination:
+        return False
+
+
+def cancel(caller: Caller, job: Job) -> Job:
+    """Stop after the present step. What has been done stays done."""
+    backlogs.by_key(caller, job.backlog).require(caller, Right.REPAIR)
+    if job.action in actions.ON_BINS:
+        raise IllegalState("This job cannot be cancelled.")
+    if Job.objects.filter(pk=job.pk, status=Job.Status.RUNNING).update(cancelling=True):
+        running.note(job, f"cancel {job.action}", by=caller.principal.name)
+        running.run(job.pk)  # In case no runner is there to notice.
+    return get(caller, job.pk)
+
+
+def close_bin(caller: Caller, deletion: Job, action: str) -> Job:
+    """Settle a deletion: "restore" its messages to their places, or "empty" them for good."""
+    backlog = backlogs.by_key(caller, deletion.backlog)
+    backlog.require(caller, Right.REPAIR)
+    with transaction.atomic():
+        deletion = Job.objects.select_for_update().get(pk=deletion.pk)
+        if not can_undo(deletion):
+            raise IllegalState("Nothing of this job is waiting to be restored or deleted for good.")
+        # Whoever comes second, with the opposite wish perhaps, finds nothing left to settle.
+        Job.objects.filter(pk=deletion.pk).update(undo_until=None)
+        job = create(caller, backlog, action, bin=deletion.bin, total=deletion.changed)
+    return running.begin(job)
+
+
+def summary(job: Job) -> str:
+    """What a job has done so far, in a sentence."""
+    action = (actions.ON_MESSAGES | actions.ON_BINS).get(job.action)
+    if action is None:
+        return f"Imported {wording.counted(job.changed)} into {job.subject}."
+    verb, _, adverb = action.past.partition(" ")
+    place = "to" if job.action == "restore" else "from"
+    words = [verb, wording.counted(job.changed), adverb, place, job.subject]
+    words += ["to", job.target] if job.target else []
+    return " ".join(filter(None, words)) + "."

@@ -1,0 +1,207 @@
+"""Carrying jobs out, in any process, so that a kill at any moment loses and doubles nothing.
+
+A step's tickets are written to SQL before the step is taken, and every step is safe to repeat.
+One runner at a time holds a job, for as long as it keeps saying that it is alive.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import celery
+import msgspec
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from messaging import runtime
+from messaging.models import Job
+from messaging.operations import actions, backlogs, search
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from messaging.operations.selections import Selection
+from registry import audit
+from registry.models.base import new_uid
+from waypost import envelope as envelopes
+from waypost.errors import ConnectionLost, WaypostError
+
+logger = logging.getLogger(__name__)
+
+TASK = "messaging.tasks.run_job"
+KEPT = timedelta(days=7)
+
+_INLINE_SECONDS = 0.5
+_PULSE_SECONDS = 1.5
+_SILENCE = timedelta(seconds=5)  # after which another runner may take a job over
+
+
+def begin(job: Job) -> Job:
+    """Do a small job at once, and hand a long one on."""
+    run(job.pk, _INLINE_SECONDS)
+    job.refresh_from_db()
+    if job.is_running:
+        action = (actions.ON_MESSAGES | actions.ON_BINS).get(job.action)
+        if (action and action.frees_memory) or not _enqueue(job):
+            threading.Thread(target=_run_alone, args=[job.pk], daemon=True).start()
+    return job
+
+
+def _enqueue(job: Job) -> bool:
+    try:
+        celery.current_app.send_task(TASK, [job.pk], retry=False)
+    except (OperationalError, RedisError):
+        return False
+    return True
+
+
+def _run_alone(job_id: int) -> None:
+    try:
+        run(job_id)
+    finally:
+        connection.close()
+
+
+def _unattended() -> QuerySet[Job]:
+    silent = Q(runner="") | Q(heard_at__lt=timezone.now() - _SILENCE)
+    return Job.objects.filter(silent, status=Job.Status.RUNNING)
+
+
+def abandoned() -> list[int]:
+    return list(_unattended().values_list("pk", flat=True))
+
+
+def forget_old() -> None:
+    now = timezone.now()
+    Job.objects.filter(created_at__lt=now - KEPT).exclude(status=Job.Status.RUNNING).delete()
+    Job.objects.filter(
+        created_at__lt=now - timedelta(hours=1), status=Job.Status.PREPARING
+    ).delete()
+
+
+def run(job_id: int, seconds: float = float("inf")) -> None:
+    """Work on a job until it ends or `seconds` have passed, unless another runner is."""
+    runner, deadline = new_uid(), time.monotonic() + seconds
+    if not _unattended().filter(pk=job_id).update(runner=runner, heard_at=timezone.now()):
+        return
+    mine = Job.objects.filter(pk=job_id, runner=runner)
+    with _pulse(mine):
+        try:
+            is_repeat = True  # An earlier runner may have taken the step that it left pending.
+            while (job := mine.first()) and job.is_running:
+                if time.monotonic() > deadline and not job.pending:
+                    break
+                _advance(job, mine, is_repeat, last_turn=time.monotonic() > deadline)
+                is_repeat = False
+        except ConnectionLost as error:
+            logger.warning("Job %s will go on once storage answers: %s", job_id, error)
+        except WaypostError as error:
+            if job := mine.first():
+                job.changed += _gone(job)
+                _finish(job, mine, Job.Status.FAILED, error=str(error))
+        finally:
+            mine.update(runner="")
+
+
+@contextmanager
+def _pulse(mine: QuerySet[Job]) -> Iterator[None]:
+    """A step may wait long for room in a full queue, so a thread of its own says we are alive."""
+    ended = threading.Event()
+
+    def beat() -> None:
+        try:
+            while not ended.wait(_PULSE_SECONDS):
+                mine.update(heard_at=timezone.now())
+        finally:
+            connection.close()
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool, *, last_turn: bool) -> None:
+    """Take one step, and record it along with the next."""
+    caller = Caller.now(job.principal)  # so that a revoked right stops the job
+    backlog = backlogs.by_key(caller, job.backlog)
+    if job.action == "import":
+        backlog.require(caller, *actions.IMPORT_RIGHTS)
+        _send_chunk(job, backlog)
+    else:
+        action = (actions.ON_MESSAGES | actions.ON_BINS)[job.action]
+        backlog.require(caller, *action.rights)
+        if job.pending or job.action in actions.ON_BINS:
+            earlier = _gone(job) if is_repeat else 0
+            count = runtime.run(lambda node: action.step(node, job))
+            job.changed, job.pending = job.changed + earlier + count, []
+            if job.action in actions.ON_BINS:
+                job.examined, job.cursor = job.changed, "" if count else None
+        if job.action in actions.ON_MESSAGES and not (job.cancelling or last_turn):
+            _choose(job)
+    job.step += 1
+    if job.cursor is None and not job.pending:
+        _finish(job, mine, Job.Status.DONE)
+    elif job.cancelling:
+        _finish(job, mine, Job.Status.CANCELLED)
+    else:
+        _save(job, mine, step=job.step, cursor=job.cursor, pending=job.pending)
+
+
+def _choose(job: Job) -> None:
+    if job.cursor is not None:
+        selection = msgspec.convert(job.selection, Selection)
+        job.pending, examined, job.cursor = selection.step(job.lane, job.cursor)
+        job.examined += examined
+
+
+def _gone(job: Job) -> int:
+    """How many of the pending messages have left, by a step whose count was never recorded."""
+    if not job.pending or job.action not in ("delete", "erase", "move", "retry"):
+        return 0
+    return len(job.pending) - len(search.read(job.lane, job.pending))
+
+
+def _send_chunk(job: Job, backlog: Backlog) -> None:
+    chunk = job.chunks.filter(step=job.step).first()
+    if chunk is None:
+        job.cursor = None
+        return
+    batch = [envelopes.decode(each) for each in msgspec.msgpack.decode(chunk.envelopes)]
+    for envelope in batch:  # It may have been renamed since the file was read.
+        envelope.destination = backlog.destination
+    stamp = f"job {job.uid}", job.step
+    runtime.run(lambda node: node.repair.put(batch, job.principal, stamp))
+    job.changed = job.examined = job.changed + len(batch)
+
+
+def _save(job: Job, mine: QuerySet[Job], **fields: Any) -> int:
+    return mine.update(examined=job.examined, changed=job.changed, **fields)
+
+
+def _finish(job: Job, mine: QuerySet[Job], status: Job.Status, error: str = "") -> None:
+    with transaction.atomic():
+        if not _save(job, mine, status=status, error=error, pending=[]):
+            return
+        job.chunks.all().delete()
+        note(job, job.action, status=status.value, messages=job.changed, error=error)
+
+
+def note(job: Job, action: str, **detail: Any) -> None:
+    """Put something about a job in the audit log, under its destination or subscription."""
+    definition = Caller.now(job.principal).catalog.by_uid.get(job.backlog)
+    audit.record(
+        job.principal,
+        action,
+        definition,
+        kind="subscription",
+        name=job.subject,
+        job=job.pk,
+        **detail,
+    )

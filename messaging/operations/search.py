@@ -1,0 +1,261 @@
+"""Reading and finding messages, in short steps that go on from a cursor. Nothing is changed."""
+
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from messaging import runtime
+from messaging.engine.inspector import Listing, State, Stored
+from messaging.engine.repair import STEP
+from messaging.operations import backlogs, documents
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from messaging.store import tickets
+from messaging.store.counts import Counts
+from registry.definitions import Right
+from waypost.destinations import Destination, parse_destination
+from waypost.envelope import DEAD_ORIGIN, DEAD_REASON, DEAD_SUBSCRIPTION, BodyType, Envelope
+from waypost.errors import NameNotFound
+from waypost.selectors import compile_selector
+
+STATES: tuple[State, ...] = ("delayed", "ready", "held")  # as a message passes through them
+STEP_BYTES = 4 * 1024 * 1024
+STEP_SECONDS = 0.3
+MOST_TALLIED = 50_000
+
+_VARYING = re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4,12})+\b|\b[0-9a-fA-F]{16,}\b|\d+")
+
+
+class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A message matches if it meets each part that is not empty."""
+
+    selector: str = ""
+    text: str = ""  # anywhere in the body, in any case
+    id: str = ""
+    correlation_id: str = ""
+    origin: str = ""  # of a dead letter, as `origin_of` and `cause_of` give them
+    cause: str = ""
+
+    def __post_init__(self) -> None:
+        compile_selector(self.selector)
+
+    def __bool__(self) -> bool:
+        return any(msgspec.structs.astuple(self))
+
+    def matches_headers(self, envelope: Envelope) -> bool:
+        selector = compile_selector(self.selector) if self.selector else None
+        return (
+            self.id in ("", envelope.id)
+            and self.correlation_id in ("", envelope.correlation_id)
+            and (not self.origin or self.origin == origin_of(envelope))
+            and (not self.cause or self.cause == cause_of(envelope))
+            and (selector is None or selector(envelope))
+        )
+
+    def matches_body(self, envelope: Envelope) -> bool:
+        return not self.text or self.text.casefold() in body_text(envelope).casefold()
+
+
+EVERYTHING = Filter()
+
+
+def origin_of(envelope: Envelope) -> str:
+    """Where a dead letter failed: a subscription's id, or `queue://name`. Empty for others."""
+    properties = envelope.properties
+    return str(properties.get(DEAD_SUBSCRIPTION) or properties.get(DEAD_ORIGIN) or "")
+
+
+def sent_to(envelope: Envelope) -> Destination:
+    """Where a message was sent, before any move to a dead-letter queue."""
+    origin = envelope.properties.get(DEAD_ORIGIN)
+    return parse_destination(origin) if isinstance(origin, str) else envelope.destination
+
+
+def place_of(caller: Caller, origin: str) -> Backlog:
+    """The queue or subscription that `origin_of` names."""
+    kind, _, name = origin.partition("://")
+    if kind == "queue":
+        return backlogs.find(caller, name, "queue")
+    return backlogs.by_key(caller, origin)
+
+
+def _reason(envelope: Envelope) -> str:
+    return str(envelope.properties.get(DEAD_REASON) or "").strip().partition("\n")[0][:200].strip()
+
+
+def cause_of(envelope: Envelope) -> str:
+    """The first line of a dead letter's reason, with `#` for the numbers and ids in it."""
+    return _VARYING.sub("#", _reason(envelope)) or "No reason was given."
+
+
+def body_text(envelope: Envelope) -> str:
+    """A body as it is previewed and searched."""
+    if envelope.body_type in (BodyType.MAP, BodyType.STREAM):
+        fields = documents.readable_body(envelope.body_type, envelope.body, None)
+        if fields is not None:
+            return json.dumps(fields, ensure_ascii=False)
+    return (envelope.body or b"").decode(errors="replace")
+
+
+@dataclass
+class Found:
+    messages: list[Stored] = field(default_factory=list)
+    cursor: str | None = None  # None once the end is reached
+    searched: int = 0
+
+
+def listing(lane: str, state: State, cursor: str, limit: int = STEP) -> Listing:
+    return runtime.run(lambda node: node.inspector.listing(lane, state, cursor, limit))
+
+
+def counts(backlog: Backlog) -> Counts:
+    return runtime.run(lambda node: node.inspector.counts([backlog.lane]))[backlog.lane]
+
+
+def read(lane: str, wanted: list[str], *, whole: bool = False) -> list[Stored]:
+    return runtime.run(lambda node: node.inspector.messages(lane, wanted, whole=whole))
+
+
+def in_portions(wanted: Sequence[str]) -> Iterator[list[str]]:
+    """Runs of tickets whose whole messages are few enough bytes to hold at once."""
+    portion: list[str] = []
+    size = 0
+    for ticket in wanted:
+        if portion and size + tickets.size(ticket) > STEP_BYTES:
+            yield portion
+            portion, size = [], 0
+        portion.append(ticket)
+        size += tickets.size(ticket)
+    if portion:
+        yield portion
+
+
+def matching(
+    lane: str, wanted: list[str], only: Filter, *, whole: bool = False
+) -> Iterator[Stored]:
+    """The messages that match. A large body is read only if the filter or `whole` asks for it."""
+    for portion in in_portions(wanted) if whole or only.text else [wanted]:
+        for stored in read(lane, portion, whole=whole or bool(only.text)):
+            if only.matches_headers(stored.envelope) and only.matches_body(stored.envelope):
+                yield stored
+
+
+def page(
+    caller: Caller,
+    backlog: Backlog,
+    state: State = "ready",
+    only: Filter = EVERYTHING,
+    cursor: str = "",
+    *,
+    limit: int,
+    whole: bool = False,
+) -> Found:
+    """Up to `limit` matches, or as many as a moment's search finds: go on from the cursor.
+
+    Held messages have no order, so a page of them may run a little over `limit`.
+    """
+    backlog.require(caller, Right.BROWSE)
+    found, size = Found(cursor=cursor), 0
+    deadline = time.monotonic() + STEP_SECONDS
+    while found.cursor is not None and not (found.searched and time.monotonic() > deadline):
+        listed = listing(backlog.lane, state, found.cursor, STEP if only else limit)
+        for stored in matching(backlog.lane, listed.tickets, only, whole=whole):
+            if stored.state != state:
+                continue
+            found.messages.append(stored)
+            size += stored.size if stored.whole else 0
+            is_full = len(found.messages) >= limit or size > STEP_BYTES
+            if is_full and state != "held" and stored.ticket != listed.tickets[-1]:
+                found.searched += listed.tickets.index(stored.ticket) + 1
+                found.cursor = (f"{stored.due_ms}-" if state == "delayed" else "") + stored.ticket
+                return found
+        found.searched += len(listed.tickets)
+        found.cursor = listed.cursor
+        if len(found.messages) >= limit or size > STEP_BYTES:
+            break
+    return found
+
+
+def cursor_at(backlog: Backlog, position: int) -> str:
+    """The cursor of the ready messages from `position` on, counted from 0."""
+    if not position:
+        return ""
+    return runtime.run(lambda node: node.inspector.cursor_at(backlog.lane, position))
+
+
+def one(caller: Caller, backlog: Backlog, ticket: str, *, whole: bool = False) -> Stored:
+    backlog.require(caller, Right.BROWSE)
+    for stored in read(backlog.lane, [ticket], whole=whole):
+        return stored
+    raise NameNotFound(f"The message has left {backlog.name}: it was consumed, moved or deleted.")
+
+
+@dataclass
+class Hunt:
+    """One step of a search for a message id in everything that the caller may browse."""
+
+    hit: tuple[Backlog, Stored] | None = None
+    cursor: str | None = None
+    searched: int = 0
+    total: int = 0
+
+
+def hunt(caller: Caller, message_id: str, cursor: str = "") -> Hunt:
+    used = runtime.run(lambda node: node.inspector.all_counts())
+    places = {
+        f"{backlog.lane} {number}": (backlog, state, depth)
+        for backlog in (*backlogs.destinations(caller), *backlogs.subscriptions(caller))
+        if backlog.lane in used and caller.may(Right.BROWSE, backlog.definition.name)
+        for number, state in enumerate(STATES)
+        if (depth := getattr(used[backlog.lane], state))
+    }
+    result = Hunt(total=sum(depth for _, _, depth in places.values()))
+    start, _, within = cursor.partition("|")
+    deadline = time.monotonic() + STEP_SECONDS
+    for place in sorted(place for place in places if place >= start):
+        if time.monotonic() > deadline:
+            result.cursor = place
+            break
+        backlog, state, _ = places[place]
+        only = Filter(id=message_id)
+        found = page(caller, backlog, state, only, within if place == start else "", limit=1)
+        result.searched += found.searched
+        if found.messages:
+            result.hit = backlog, found.messages[0]
+            break
+        if found.cursor is not None:
+            result.cursor = f"{place}|{found.cursor}"
+            break
+    return result
+
+
+@dataclass
+class Cause:
+    origin: str
+    cause: str
+    destination: str  # where the messages had been sent
+    reason: str  # the one reason that they all give, or else the cause
+    count: int = 0
+
+
+def causes(caller: Caller, backlog: Backlog) -> tuple[list[Cause], int]:
+    """The dead letters among a queue's first MOST_TALLIED, grouped, and how many were looked at."""
+    backlog.require(caller, Right.BROWSE)
+    groups: dict[tuple[str, str], Cause] = {}
+    cursor: str | None = ""
+    searched = 0
+    while cursor is not None and searched < MOST_TALLIED:
+        listed = listing(backlog.lane, "ready", cursor)
+        for envelope in (stored.envelope for stored in read(backlog.lane, listed.tickets)):
+            if origin := origin_of(envelope):
+                key, reason = (origin, cause_of(envelope)), _reason(envelope)
+                group = groups.setdefault(key, Cause(*key, str(sent_to(envelope)), reason))
+                group.count += 1
+                if not reason or group.reason != reason:
+                    group.reason = group.cause
+        cursor, searched = listed.cursor, searched + len(listed.tickets)
+    return sorted(groups.values(), key=lambda group: -group.count), searched

@@ -1,0 +1,107 @@
+"""Sending without a connection: single messages, batches, requests, and edited copies."""
+
+import secrets
+from collections.abc import Sequence
+
+from messaging import runtime
+from messaging.engine.draft import Send
+from messaging.engine.inspector import Stored
+from messaging.engine.node import Node
+from messaging.operations import search
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from registry import audit
+from registry.definitions import Right
+from waypost.destinations import Destination, Name, TemporaryQueue
+from waypost.envelope import Envelope
+from waypost.errors import IllegalArgument, RequestTimeout, WaypostError
+from waypost.frames import ConsumerSpec
+
+
+def check_name(caller: Caller, destination: Destination) -> None:
+    """Raise the naming error for a bound name that leads nowhere, as a lookup would."""
+    if isinstance(destination, Name):
+        caller.require(Right.LOOKUP, destination.name)
+        caller.catalog.resolve(destination.name)
+
+
+def check_receivable(caller: Caller, spec: ConsumerSpec) -> None:
+    """A plain subscription would end with the request, and take the leased message with it."""
+    destination = spec.destination
+    found = (
+        caller.catalog.resolve(destination.name) if isinstance(destination, Name) else destination
+    )
+    if found.kind == "topic" and not spec.durable:
+        raise IllegalArgument(
+            "To receive from a topic, name a subscription: it collects messages between calls."
+        )
+
+
+def send(caller: Caller, envelopes: Sequence[Envelope], receipts: Sequence[str] = ()) -> None:
+    """Store messages and acknowledge leases, all or nothing. On return it is on disk."""
+    for destination in {envelope.destination for envelope in envelopes}:
+        check_name(caller, destination)
+    runtime.run(lambda node: node.leases.commit(caller.principal, envelopes, receipts))
+
+
+def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> Envelope:
+    """Send, and return the first reply (EXT-21)."""
+    check_name(caller, envelope.destination)
+    envelope.reply_to = replies = TemporaryQueue(f"ID:{secrets.token_hex(16)}")
+
+    async def ask(node: Node) -> Envelope:
+        received: list[Envelope] = []
+        failures: list[WaypostError] = []
+        connection = await node.connect(
+            caller.principal, protocol="rest", peer=peer, on_end=failures.append
+        )
+        try:
+            await connection.create_temporary(replies)
+            consumer = await connection.subscribe(
+                ConsumerSpec(replies),
+                lambda deliveries: received.extend(each.envelope() for each in deliveries),
+                failures.append,
+            )
+            await connection.producer().send(Send([envelope]))
+            await consumer.pull(int(timeout_s * 1000))
+        finally:
+            await connection.close("unseen")
+        if received:
+            return received[0]
+        raise failures[0] if failures else RequestTimeout(f"No reply came in {timeout_s:g} s.")
+
+    return runtime.run(ask)
+
+
+def home_of(caller: Caller, backlog: Backlog, stored: Stored) -> Backlog:
+    """Where an edited copy goes by default: for a dead letter, only where it failed."""
+    origin = search.origin_of(stored.envelope)
+    return search.place_of(caller, origin) if origin else backlog
+
+
+def resend(
+    caller: Caller,
+    backlog: Backlog,
+    stored: Stored,
+    edited: Envelope,
+    to: Backlog | None,
+    *,
+    keep: bool,
+) -> None:
+    """Send an edited copy and, unless `keep`, delete the original in the same step."""
+    backlog.require(caller, Right.BROWSE, Right.REPAIR, Right.CONSUME)
+    to = to or home_of(caller, backlog, stored)
+    to.require(caller, Right.SEND)
+    edited.destination = search.sent_to(stored.envelope) if to.subscription else to.destination
+    original = None if keep else (backlog.lane, stored.ticket)
+    into = to.lane if to.subscription else None
+    runtime.run(lambda node: node.repair.resend(edited, caller.principal, original, into))
+    audit.record(
+        caller.principal,
+        "edit and resend",
+        backlog.definition,
+        original=stored.envelope.id,
+        copy=edited.id,
+        to=to.name,
+        kept=keep,
+    )

@@ -1,0 +1,157 @@
+"""A small shop's broker, with something to show on every page of the console."""
+
+import json
+import random
+from contextlib import closing
+
+import waypost
+from tests.console.driving import address_of, browse, connect, http_session
+from tests.support.server import Login
+from waypost.values import Long, Short
+
+GOODS = ("kettle", "lamp", "notebook", "umbrella", "teapot")
+FAILURES = (
+    *["ConnectionError: the card processor timed out after 30 s"] * 5,
+    *(f"KeyError: there is no customer {number}" for number in (4411, 902, 1377)),
+    "ValueError: the currency XTS is not accepted",
+)
+
+
+class Shop:
+    def __init__(self, server):
+        self.server, self.random, self.number = server, random.Random(7), 48_200
+        server.queue("orders", bind=["jms/orders"], description="Orders from the web shop.")
+        server.queue("invoices", bind=["jms/invoices"], alert_depth=100)
+        server.queue("payments", bind=["jms/payments"])
+        server.queue("payments.v2", bind=[])
+        server.queue("shipments.eu", bind=["jms/shipments/eu"])
+        server.queue("emails", bind=["jms/emails"])
+        server.topic("events.shipped", bind=["jms/events/shipped"], retain_count=100)
+        server.bind("jms/payments", "queue", "payments.v2")
+        server.bind("inbox", "link", "jms/orders")
+        self.connections = [connect(server), *map(self._service, ("warehouse", "billing"))]
+        self.session = self.connections[0].session()
+        self._fill()
+
+    def _service(self, name):
+        login = Login(name, f"the {name} password")
+        account = {"username": name, "password": login.password, "groups": ["application"]}
+        self.server.api("POST", "users", account)
+        with waypost.InitialContext(self.server.url, user=name, password=login.password) as names:
+            names.lookup("jms/payments")
+        return connect(self.server, login, client_id=name)
+
+    def order(self):
+        self.number += 1
+        lines = [{"item": self.random.choice(GOODS), "quantity": self.random.randint(1, 4)}]
+        return {"order": self.number, "lines": lines, "total": self.random.randint(400, 9000) / 100}
+
+    def send(self, destination, body=None, **options):
+        properties = {"region": self.random.choice(["eu", "us", "asia"]), "attempt": Short(1)}
+        body = body or self.order()
+        self.session.send(
+            destination, body, properties=properties | {"order": Long(self.number)}, **options
+        )
+
+    def _fill(self):
+        _, warehouse, billing = self.connections
+        shipped = waypost.Topic("events.shipped")
+        billing.session().consumer(shipped, subscription="ledger", selector="region = 'eu'").close()
+        warehouse.session().consumer(shipped, subscription="stock").listen(lambda event: None)
+        warehouse.session().consumer(waypost.Queue("emails")).listen(lambda email: None)
+        for _ in range(60):
+            self.send(waypost.Queue("orders"), correlation_id=f"cart-{self.number}")
+            self.send(shipped)
+        for _ in range(3):
+            self.send(waypost.Queue("orders"), delay=7200)
+        for number in range(130):
+            self.send(
+                waypost.Queue("invoices"), f'<invoice no="{number}"><total>19.90</total></invoice>'
+            )
+        self.send(waypost.Queue("shipments.eu"), bytes(range(256)) * 1000)
+        self.stuck = warehouse.session(ack="client").consumer(waypost.Queue("orders"), prefetch=5)
+        with billing.session(ack="individual").consumer(waypost.Queue("payments")) as payments:
+            for reason in FAILURES:
+                self.send(waypost.Queue("payments"))
+                payments.receive(timeout=20).reject(reason)
+        branch, xid = billing.session(ack="xa"), waypost.Xid(1, b"order-48113", b"billing")
+        branch.xa.start(xid)
+        branch.send(waypost.Queue("emails"), json.dumps(self.order()))
+        branch.xa.end(xid)
+        branch.xa.prepare(xid)
+        self.server.api("POST", "purge/jms/invoices", text='no="7"')
+
+    def pages(self):
+        """The path of each page of the console, by a short name."""
+        with closing(http_session(self.server)) as session:
+            at = {
+                name: address_of(session, name)
+                for name in (
+                    "orders",
+                    "invoices",
+                    "payments",
+                    "DLQ.payments",
+                    "events.shipped",
+                    "shipments.eu",
+                )
+            }
+
+        def first(name):
+            ticket = browse(self.server, name, kind="queue")[0]["ticket"]
+            return f"{at[name]}messages/{ticket}/"
+
+        orders, topic = at["orders"], at["events.shipped"]
+        ledger = self.server.api("GET", "subscriptions")[0]["id"]
+        tabs = (
+            "consumers",
+            "charts",
+            "settings",
+            "connect",
+            "audit",
+            "edit",
+            "delete",
+            "send",
+            "import",
+        )
+        plain = (
+            "subscriptions", "jobs", "names", "factories", "definitions", "connections",
+            "transactions", "health", "access", "audit",
+        )  # fmt: skip
+        return {
+            "home": "/",
+            **{name: f"/{name}/" for name in plain},
+            "new-queue": "/queues/new/",
+            "queue": orders,
+            "in-flight": f"{orders}?state=held",
+            "delayed": f"{orders}?state=delayed",
+            "search": f"{orders}?by=selector&q=region+%3D+'eu'+AND+order+>+48240",
+            "purge": f"{orders}act/",
+            "move": f"{orders}act/?action=move&text=lamp",
+            **{f"queue-{name}": f"{orders}{name}/" for name in tabs},
+            "undo": at["invoices"],
+            "empty": at["payments"],
+            "dead": f"{at['payments']}dead/",
+            "dead-letter": first("DLQ.payments"),
+            "message": first("orders"),
+            "xml": first("invoices"),
+            "large": first("shipments.eu"),
+            "hex": first("shipments.eu") + "?view=hex",
+            "resend": first("orders") + "resend/",
+            "topic": topic,
+            "tail": f"{topic}tail/",
+            "subscription": f"/destinations/{ledger}/",
+            "job": f"/jobs/{self.server.api('GET', 'jobs')[0]['id']}/",
+            "not-found": "/go/?q=ID:nothing",
+            "name": "/names/?name=jms/payments",
+            "bind": "/names/bind/",
+            "factory": "/factories/1/",
+            "edit-factory": "/factories/1/edit/",
+            "user": "/users/2/",
+            "edit-user": "/users/2/edit/",
+            "grant": "/users/2/grant/",
+            "group": "/groups/2/",
+        }
+
+    def close(self):
+        for connection in self.connections:
+            connection.close()
