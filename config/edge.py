@@ -5,7 +5,6 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.conf import settings
 
@@ -64,7 +63,7 @@ class SameOrigin:
         headers = dict(scope["headers"])
         origin = headers.get(b"origin", b"").decode("latin-1")
         host = headers.get(b"host", b"").decode("latin-1")
-        welcome = not origin or origin in self.allowed or urlsplit(origin).netloc == host
+        welcome = not origin or origin in self.allowed or origin.partition("://")[2] == host
         await (self.inner if welcome else refuse)(scope, receive, send)
 
 

@@ -30,6 +30,10 @@ class Basic(authentication.BasicAuthentication):
     def authenticate_credentials(
         self, userid: str, password: str, request: Any = None
     ) -> tuple[User, Any]:
+        # A browser repeats a Basic login by itself, even for a form on another site's page.
+        origin = request.headers.get("Origin")
+        if origin and origin.partition("://")[2] != request.get_host():
+            raise JMSSecurity("Another site's page cannot use a Basic login. Use a token.")
         return _log_in(request, userid, password, "")
 
 
