@@ -101,6 +101,31 @@ def test_a_signal_handler_may_close_in_the_middle_of_a_call(sync_client, program
     assert not any(message.redelivered for message in left)
 
 
+FORKING = """
+import os, sys, waypost
+with waypost.InitialContext() as names:
+    factory = names.lookup("ConnectionFactory")
+with factory.connect() as connection:
+    session = connection.session()
+    if os.fork() == 0:
+        try:
+            session.send(sys.argv[1], "inherited")
+        except waypost.IllegalState as error:
+            with factory.connect() as own:
+                own.session().send(sys.argv[1], str(error))
+    else:
+        os.wait()
+        session.send(sys.argv[1], "parent")
+"""
+
+
+def test_a_forked_child_cannot_use_or_harm_its_parents_connection(sync_client, programs, queue):
+    program = programs.start("-c", FORKING, queue.name)
+    assert program.status() == 0, program.log()
+    child, parent = bodies(sync_client.session().browse(queue))
+    assert ("fork" in child, parent) == (True, "parent")
+
+
 def test_text_that_is_not_unicode_is_refused_and_harms_nothing(client, session, queue):
     bad = "\ud800"
     for call in (

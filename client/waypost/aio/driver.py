@@ -33,6 +33,7 @@ class LoopDriver(Driver):
 
     async def run(self, plan: Plan[T]) -> T:
         """A plan's last step and the return are one, so cancelling never loses its result."""
+        self._refuse_inherited()
         try:
             while True:
                 signal, deadline = next(plan)

@@ -4,7 +4,8 @@
 changes once for each message through an inbox.
 """
 
+from waypost.django.conf import initial_context
 from waypost.django.inbox import once
 from waypost.django.outbox import send
 
-__all__ = ["once", "send"]
+__all__ = ["initial_context", "once", "send"]

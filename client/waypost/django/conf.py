@@ -7,6 +7,8 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from waypost import InitialContext
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -33,3 +35,8 @@ def configuration() -> Configuration:
     if unknown := sorted(set(given) - set(known)):
         raise ImproperlyConfigured(f"WAYPOST has no key {unknown[0]!r}: use {', '.join(known)}.")
     return Configuration(**{key.lower(): value for key, value in given.items()})
+
+
+def initial_context() -> InitialContext:
+    """The registry that the project's settings name."""
+    return InitialContext(**configuration().login)

@@ -19,7 +19,7 @@ from django.utils import timezone
 import waypost
 from waypost.destinations import Temporary, parse_destination
 from waypost.django import outbox
-from waypost.django.conf import configuration
+from waypost.django.conf import configuration, initial_context
 from waypost.django.models import InboxRecord, OutboxMessage
 
 logger = logging.getLogger("waypost.relay")
@@ -34,7 +34,7 @@ _NEVER_ACCEPTED = (waypost.MessageTooLarge, waypost.MessageFormat, waypost.Illeg
 class Relay:
     def __init__(self, using: str = DEFAULT_DB_ALIAS) -> None:
         self._using = using
-        self._configuration = configuration()
+        self._inbox_days = configuration().inbox_days
         self._rows = OutboxMessage.objects.using(using)
         self._stopping = threading.Event()
         self._connection: waypost.Connection | None = None
@@ -78,7 +78,7 @@ class Relay:
     def prune_inbox(self) -> int:
         """Forget a bounded number of messages that were handled long ago, and give the count."""
         records = InboxRecord.objects.using(self._using)
-        before = timezone.now() - timedelta(days=self._configuration.inbox_days)
+        before = timezone.now() - timedelta(days=self._inbox_days)
         keys = list(records.filter(handled__lt=before).values_list("pk", flat=True)[:_PRUNE_ROWS])
         return records.filter(pk__in=keys).delete()[0]
 
@@ -123,6 +123,8 @@ class Relay:
         temporary = isinstance(parse_destination(destination), Temporary)
         if error is None or (temporary and isinstance(error, waypost.InvalidDestination)):
             rows.delete()  # a temporary destination that has ended will never be back
+            if keys[-1] >= self._send_singly_until.get(destination, 0):
+                self._send_singly_until.pop(destination, None)
         elif not isinstance(error, _NEVER_ACCEPTED) and len(keys) == 1:
             logger.warning("Messages to %s wait in the outbox: %s", destination, error)
             rows.update(error=str(error))
@@ -139,8 +141,8 @@ class Relay:
                 return self._connection.session()
             except waypost.WaypostError:
                 self._disconnect()
-        with waypost.InitialContext(**self._configuration.login) as names:
-            connection: waypost.Connection = names.lookup(self._configuration.factory).connect()
+        with initial_context() as names:
+            connection: waypost.Connection = names.lookup(configuration().factory).connect()
         self._connection = connection
         return connection.session()
 

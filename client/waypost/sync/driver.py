@@ -63,6 +63,7 @@ class ThreadDriver(Driver):
         threading.Thread(target=self._keep, name="waypost-keeper", daemon=True).start()
 
     def run(self, plan: Plan[T], *, may_read: bool = True) -> T:
+        self._refuse_inherited()
         if self._is_locked_here():
             raise IllegalState("This interrupts another call on the connection: only close may.")
         with self._lock:
@@ -79,12 +80,15 @@ class ThreadDriver(Driver):
 
     def run_close(self, plan: Plan[None]) -> None:
         """A signal handler that has interrupted the core can only have it closed afterwards."""
+        if self._inherited:
+            return
         if self._is_locked_here():
             threading.Thread(target=self.run, args=(plan,), name="waypost-close").start()
         else:
             self.run(plan)
 
     def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
+        self._refuse_inherited()
         with self._lock:
             return function(*arguments)
 

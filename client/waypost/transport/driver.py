@@ -1,12 +1,14 @@
 """What the two drivers share: moving bytes between the core and its link."""
 
+import os
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from waypost.core.connection import Connection, OnError
 from waypost.core.plans import Jobs, Plan
-from waypost.errors import ConnectionLost
+from waypost.errors import ConnectionLost, IllegalState
 from waypost.settings import Settings
 from waypost.transport import pacemaker
 from waypost.transport.link import Link
@@ -24,6 +26,8 @@ class Driver(ABC):
         self.connection = Connection(self, settings, started, on_error)
         self._channel = self.connection.channel
         self._link: Link | None = None
+        self._inherited = False
+        _drivers.add(self)
 
     @abstractmethod
     def run(self, plan: Plan[Any]) -> Any: ...
@@ -50,6 +54,10 @@ class Driver(ABC):
         if link is not None:
             self._watch(link, read=False, write=False)
             link.close()
+
+    def _refuse_inherited(self) -> None:
+        if self._inherited:
+            raise IllegalState("The connection was made before a fork: connect again in the child.")
 
     def _establish(self, link: Link) -> Plan[None]:
         if self._channel.failure is not None:  # closed while dialling
@@ -103,3 +111,20 @@ class Driver(ABC):
         if congested != channel.congested:
             self._watch(link, read=True, write=congested)
             self.connection.set_congested(congested)
+
+
+_drivers: weakref.WeakSet[Driver] = weakref.WeakSet()
+
+
+def _disown() -> None:
+    """A child's sends would bear its parent's sequence numbers, and be dropped as repeats."""
+    pacemaker.reset()
+    for driver in _drivers:
+        driver._inherited = True
+        link, driver._link = driver._link, None
+        if link is not None:
+            link.socket.close()  # only this process's copy
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)

@@ -6,7 +6,6 @@ makes a connection look dead.
 
 import heapq
 import itertools
-import os
 import threading
 import time
 import weakref
@@ -53,6 +52,4 @@ class _Pacemaker:
 
 _pacemaker = _Pacemaker()
 keep_alive = _pacemaker.keep_alive
-
-if hasattr(os, "register_at_fork"):  # a child must not write to its parent's sockets
-    os.register_at_fork(after_in_child=_pacemaker.reset)
+reset = _pacemaker.reset

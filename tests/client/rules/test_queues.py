@@ -15,7 +15,6 @@ from tests.support.clients import (
     take,
 )
 from tests.support.waiting import wait_until
-from waypost import Queue
 
 
 @pytest.fixture(params=["queue", "subscription"])
@@ -162,15 +161,11 @@ def test_browsing_omits_what_cannot_be_delivered(client, session, queue):
     assert bodies(client.session(start=False).browse(queue)) == ["waiting"]
 
 
-def test_each_enumeration_starts_afresh(server):
+def test_each_enumeration_starts_afresh(sync_client, queue):
     """BROWSE-2"""
-    queue = Queue(server.queue())
-    with waypost.InitialContext(server.url, user=server.user, password=server.password) as names:
-        factory = names.lookup("ConnectionFactory")
-    with factory.connect() as connection:
-        session = connection.session()
-        browser = session.browse(queue)
-        session.send(queue, "a")
-        assert bodies(browser) == ["a"]
-        session.send(queue, "b")
-        assert bodies(browser) == ["a", "b"]
+    session = sync_client.session()
+    browser = session.browse(queue)
+    session.send(queue, "a")
+    assert bodies(browser) == ["a"]
+    session.send(queue, "b")
+    assert bodies(browser) == ["a", "b"]

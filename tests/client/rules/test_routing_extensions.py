@@ -67,17 +67,21 @@ def test_where_expired_messages_go(server, session, queue):
     assert drain(session.consumer(Queue(f"EXPIRED.{dropping.name}"))) == []
 
 
-def test_expired_messages_are_swept_with_no_consumer(server):
+def test_expired_messages_are_swept_with_no_consumer(sync_client, queue):
     """EXT-9"""
-    queue = Queue(server.queue())
-    factory = waypost.ConnectionFactory(
-        f"tcp://127.0.0.1:{server.openwire_port}", user=server.user, password=server.password
-    )
-    with factory.connect() as connection:
-        session = connection.session()
-        session.send(queue, "stays")
-        session.send(queue, "expires", ttl=0.01)
-        assert session.consumer(Queue(f"EXPIRED.{queue.name}")).receive(60).body == "expires"
+    session = sync_client.session()
+    session.send(queue, "stays")
+    session.send(queue, "expires", ttl=0.01)
+    assert session.consumer(Queue(f"EXPIRED.{queue.name}")).receive(60).body == "expires"
+
+
+def test_the_expiry_queue_that_the_broker_makes_is_bounded(server, sync_client, queue):
+    """EXT-9"""
+    sync_client.session().send(queue, "expires", ttl=0.01)
+    path = f"/api/v1/queues/EXPIRED.{queue.name}"
+    wait_until(lambda: server.http.get(path).is_success, 60)
+    settings = server.http.get(path).json()
+    assert (settings["max_depth"], settings["when_full"]) == (10_000, "drop_oldest")
 
 
 def test_duplicates_are_dropped(server, connection, session, queue):
@@ -94,6 +98,17 @@ def test_duplicates_are_dropped(server, connection, session, queue):
     session.send_batch(queue, ["second", "repeat"], duplicate_id="2")
     assert bodies(session.browse(queue)) == ["first", "second"]
     assert bodies(session.browse(other)) == ["first"]
+
+
+def test_twenty_thousand_duplicate_ids_are_remembered(server, sync_client):
+    """EXT-10"""
+    topic, session = Topic(server.topic()), sync_client.session()
+    messages = [waypost.Message(properties={"_AMQ_DUPL_ID": str(n)}) for n in range(20_000)]
+    session.send_batch(topic, messages)
+    consumer = session.consumer(topic)
+    for duplicate_id in ("0", "19999", "new"):
+        session.send(topic, duplicate_id, duplicate_id=duplicate_id)
+    assert drain(consumer) == ["new"]
 
 
 def test_a_composite_send_reaches_all_or_none(server, session, queue, topic):
