@@ -2,11 +2,13 @@
 
 import asyncio
 import ipaddress
+import os
 import shutil
 import socket
 import ssl
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 import trustme
@@ -18,6 +20,7 @@ from config import listening
 from config.edge import ProxyHeaders
 from config.environment import Environment, StartError
 from tests.server.passing import log_in, round_trip
+from tests.support.clients import Client, take
 from tests.support.naming import free_port
 from tests.support.postgres import Postgres
 from tests.support.redis_server import RedisServer
@@ -78,6 +81,26 @@ def test_messages_pass_with_tls_on_every_hop(secure, pki, transport):
     trusting = ssl.create_default_context(cafile=pki / "ca.pem")
     round_trip(secure, factory=secure.factory(transport=transport), ssl_context=trusting)
     wait_until(lambda: "worker.ready" in secure.log(), message=secure.log)
+
+
+@pytest.mark.parametrize(("kind", "transport"), [("sync", "tcp"), ("aio", "websocket")])
+def test_messaging_sockets_verify_the_server_and_carry_large_bodies(secure, pki, kind, transport):
+    trusting, client = (
+        ssl.create_default_context(cafile=pki / "ca.pem"),
+        Client(secure, kind, transport),
+    )
+    endpoint = client.endpoint().replace("tcp:", "tls:").replace("ws:", "wss:")
+    with closing(client):
+        for bad in (
+            {"endpoints": [endpoint]},
+            {"endpoints": [endpoint.replace("127.0.0.1", "localhost")], "ssl_context": trusting},
+        ):
+            with pytest.raises(waypost.ConnectionLost, match="CERTIFICATE_VERIFY_FAILED"):
+                client.connect(**bad)
+        session = client.session(endpoints=[endpoint], ssl_context=trusting)
+        queue, body = secure.queue(), os.urandom(8 << 20)
+        session.send(queue, body)
+        assert take(session.consumer(queue)).body == body
 
 
 def test_every_listener_speaks_tls_and_clients_verify_it(secure, pki):
