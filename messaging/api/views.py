@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from asgiref.sync import sync_to_async
+from django.db import connection
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from rest_framework import serializers
@@ -21,7 +22,11 @@ JSON_LINES = "application/x-ndjson"
 class MessagingView(View):
     @cached_property
     def caller(self) -> Caller:
-        return Caller.of(self.request)
+        caller = Caller.of(self.request)
+        # A long poll or a tail must not sit on one of PostgreSQL's few connections.
+        if connection.vendor == "postgresql" and not connection.in_atomic_block:
+            connection.close()
+        return caller
 
     def options_of(self, form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
         """The options of a POST, which may be in the query, in a JSON body, or in both."""

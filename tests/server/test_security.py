@@ -8,8 +8,10 @@ import socket
 import ssl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 import trustme
 from websockets.exceptions import InvalidStatus
@@ -189,3 +191,17 @@ def test_another_sites_page_cannot_ride_on_a_browsers_login(server):
         log_in(browser, server.admin)
         assert browser.post(**call, headers=foreign).status_code == 403
     assert server.http.get("/api/v1/queues/planted").status_code == 404
+
+
+def test_long_polls_hold_no_postgresql_connections(secure, tls_postgres):
+    queue, polls = secure.queue(), 30
+    with ThreadPoolExecutor(polls) as pool, psycopg.connect(tls_postgres.url()) as database:
+        waiting = [
+            pool.submit(secure.api, "POST", f"receive/{queue}", wait=60) for _ in range(polls)
+        ]
+        wait_until(lambda: secure.api("GET", f"status/{queue}")["consumers"] == polls)
+        query = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
+        [held] = database.execute(query).fetchone()
+        secure.api("POST", "send", {"messages": [{"destination": queue, "body": "x"}] * polls})
+    assert [poll.result()["body"] for poll in waiting] == ["x"] * polls
+    assert held < polls / 2
