@@ -65,7 +65,7 @@ class SessionFront(Front[session.Session]):
 
     def set_rollback_only(self, reason: str = "The application asked for a rollback.") -> None:
         """Make sure that the present transaction rolls back, even if it is committed."""
-        self._driver.call(self._core.set_rollback_only, reason)
+        self._driver.call(self._core.transaction.set_rollback_only, reason)
 
     def _branches(self) -> xa.Branches:
         if self._core.branches is None:

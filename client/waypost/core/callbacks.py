@@ -4,24 +4,50 @@ import functools
 import logging
 import time
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from waypost.core.plans import Host, Job, Plan, Signal, until
+from waypost.errors import WaypostError
+from waypost.message import Message
 
 if TYPE_CHECKING:
     from waypost.core.consumer import Consumer
     from waypost.core.session import Session
-    from waypost.message import Message
 
 logger = logging.getLogger("waypost")
 
 _LINGER_SECONDS = 1.0
+
+OnCompletion = Callable[[Message], Any]
+OnException = Callable[[Message, WaypostError], Any]
 
 
 def describe(error: BaseException) -> str:
     """An exception as the reason for a failed delivery."""
     text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     return text[:500].encode(errors="backslashreplace").decode()
+
+
+def complete_send(
+    future: Any,
+    message: Message,
+    error: WaypostError | None,
+    on_completion: OnCompletion | None,
+    on_exception: OnException | None,
+) -> Any:
+    """The job that ends an asynchronous send (LIFE-8)."""
+    if error is None:
+        if not future.cancelled():
+            future.set_result(message)
+        return on_completion(message) if on_completion else None
+    if not future.cancelled():
+        future.set_exception(error)
+        future.exception()  # it is reported below, so asyncio need not do that too
+    if on_exception is not None:
+        return on_exception(message, error)
+    logger.warning("An asynchronous send to %s failed: %s", message.destination, error)
+    return None
 
 
 class _Runner:

@@ -35,24 +35,24 @@ class Container:
             if error is not None:
                 logger.error("%s failed on %s.", self._name, message.id, exc_info=error)
                 yield from session.rollback(describe(error))
-            elif session.doomed is not None:
+            elif session.transaction.doomed is not None:
                 yield from session.rollback()
             elif not self._manages and (session.receipts.held or session.receipts.lost):
                 logger.error("%s returned without committing %s.", self._name, message.id)
                 yield from session.rollback("The handler returned without committing.")
             else:
                 if not self._manages:
-                    session.take_uncommitted()
+                    session.transaction.take_sends()
                 yield from self._answer_and_commit(message, result)
         except (TransactionRolledBack, ConnectionLost) as failure:
             logger.warning("%s could not commit %s: %s", self._name, message.id, failure)
 
     def surrender_sends(self, message: Message, result: Any) -> Plan[list[bytes] | None]:
         """Take the transaction's sends, reply included. None if it is marked for rollback."""
-        if self._session.doomed is not None:
+        if self._session.transaction.doomed is not None:
             return None
         yield from self._answer(message, result)
-        return [bytes(envelope) for envelope in self._session.take_uncommitted()]
+        return [bytes(envelope) for envelope in self._session.transaction.take_sends()]
 
     def _answer(self, message: Message, result: Any) -> Plan[None]:
         """Add the reply to the transaction, if one is wanted and the requester is still there."""

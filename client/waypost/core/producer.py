@@ -2,9 +2,10 @@
 
 from typing import Any, Unpack
 
+from waypost.core.callbacks import OnCompletion, OnException
 from waypost.core.composing import Composer, SendOptions
 from waypost.core.plans import Plan
-from waypost.core.session import OnCompletion, OnException, Session
+from waypost.core.session import Session
 from waypost.destinations import Destination, Queue
 from waypost.errors import IllegalState, UnsupportedOperation
 from waypost.message import Message

@@ -10,6 +10,8 @@ from waypost.core.plans import Plan, Signal
 from waypost.errors import ConnectionLost, WaypostError, from_code
 from waypost.framing import pack
 
+FRAME_OVERHEAD = 1024  # more than a Send needs around its envelopes
+
 
 class Pending(Signal):
     """A Send that awaits its answer."""

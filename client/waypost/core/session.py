@@ -1,19 +1,20 @@
 """A session: sending, local transactions, and the consumers that share its receipts."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from msgspec import Raw
 
 from waypost import frames
-from waypost.core.callbacks import Callbacks, Listeners, logger
+from waypost.core.callbacks import Callbacks, Listeners, OnCompletion, OnException, complete_send
 from waypost.core.channel import LAZY, SOON, checked_pack
 from waypost.core.composing import Composer, SendOptions
 from waypost.core.consumer import Consumer
 from waypost.core.plans import Plan
 from waypost.core.receipts import AckMode, Receipts
-from waypost.core.sends import SendStream
+from waypost.core.sends import FRAME_OVERHEAD, SendStream
+from waypost.core.transaction import Transaction
 from waypost.core.xa import Branches
 from waypost.destinations import (
     Destination,
@@ -25,14 +26,10 @@ from waypost.destinations import (
 )
 from waypost.durations import Duration
 from waypost.errors import (
-    ConnectionLost,
     IllegalArgument,
     IllegalState,
     InvalidDestination,
     MessageTooLarge,
-    ResourceAllocation,
-    TransactionInProgress,
-    TransactionRolledBack,
     WaypostError,
 )
 from waypost.message import Message, check_text_header
@@ -42,12 +39,6 @@ from waypost.typed_messages import message_of
 if TYPE_CHECKING:
     from waypost.core.connection import Connection
     from waypost.core.container import Container
-
-_FRAME_OVERHEAD = 1024
-_BYTES_A_RECEIPT = 9
-
-OnCompletion = Callable[[Message], Any]
-OnException = Callable[[Message, WaypostError], Any]
 
 
 class ConsumerOptions(TypedDict, total=False):
@@ -79,11 +70,9 @@ class Session:
         self.branches = Branches(self) if ack == "xa" else None
         self.front: Any = None  # the object that the application holds
         self.container: Container | None = None  # set if a worker runs the session
-        self.doomed: str | None = None  # why the transaction may only roll back
+        self.transaction = Transaction(self)
         self._buffered = ack in ("transacted", "xa")
         self._compose = Composer().compose
-        self._uncommitted: list[Raw] = []
-        self._uncommitted_bytes = 0
         self._checked: set[Destination] = set()
 
     def send(
@@ -136,7 +125,9 @@ class Session:
 
         def answered(error: WaypostError | None) -> None:
             self.completions.put(
-                functools.partial(_complete, future, message, error, on_completion, on_exception)
+                functools.partial(
+                    complete_send, future, message, error, on_completion, on_exception
+                )
             )
 
         self.completions.expect()
@@ -182,46 +173,14 @@ class Session:
         Raises TransactionRolledBack if nothing took effect, and ConnectionLost if the server
         stayed out of reach, so that the outcome is unknown (TX-5).
         """
-        yield from self._before_ending_transaction("commit")
-        if (reason := self.doomed) is not None:
-            yield from self.rollback()
-            raise TransactionRolledBack(f"The transaction was marked for rollback: {reason}")
-        if self.receipts.lost:
-            yield from self.rollback()
-            raise TransactionRolledBack(
-                "The connection was lost during the transaction. Its sends are discarded, and "
-                "what it received will be redelivered."
-            )
-        envelopes, held = self.take_uncommitted(), self.receipts.remove_all()
-        if not envelopes and not held:
-            return
-        generation = self.channel.generation
-
-        def answered(error: WaypostError | None) -> None:
-            if error is not None and held and generation == self.channel.generation:
-                self.receipts.give_back(held, str(error))
-
-        error = yield from self.sends.wait(self.sends.submit(envelopes, list(held), then=answered))
-        if isinstance(error, TransactionRolledBack | ConnectionLost):
-            raise error
-        if error is not None:
-            raise TransactionRolledBack(f"The transaction was rolled back: {error}") from error
+        return self.transaction.commit()
 
     def rollback(self, reason: str | None = None) -> Plan[None]:
         """Discard the transaction's sends and redeliver its receipts.
 
         `reason` is recorded on a message that this sends to its dead-letter queue.
         """
-        yield from self._before_ending_transaction("roll back")
-        self.take_uncommitted()
-        reason, self.doomed = reason or self.doomed, None
-        yield from self.receipts.give_back_all(reason)
-
-    def set_rollback_only(self, reason: str) -> None:
-        self.require_open()
-        if self.ack != "transacted":
-            raise IllegalState('Only a session with ack="transacted" can be marked for rollback.')
-        self.doomed = str(reason)
+        return self.transaction.rollback(reason)
 
     def forward(self, destination: Destination, envelopes: list[bytes]) -> Plan[None]:
         """Send envelopes that were composed and encoded earlier, all or none."""
@@ -350,7 +309,7 @@ class Session:
             return []
         self.closed = True
         del self.connection.sessions[self.number]
-        self.take_uncommitted()
+        self.transaction.take_sends()
         self.sends.fail(IllegalState("The session was closed."))
         self.completions.close()
         held, calls = self.receipts.held, []
@@ -378,10 +337,6 @@ class Session:
             self._require_domain("topic" if isinstance(target, Topic | TemporaryTopic) else "queue")
         return target
 
-    def take_uncommitted(self) -> list[Any]:
-        envelopes, self._uncommitted, self._uncommitted_bytes = self._uncommitted, [], 0
-        return envelopes
-
     def require_open(self) -> None:
         if self.closed:
             raise IllegalState("The session is closed.")
@@ -408,11 +363,7 @@ class Session:
             self.branches.require_active()
         if destination not in self._checked:
             yield from self.check(destination)
-        limit = self.channel.welcome.max_frame_bytes - _FRAME_OVERHEAD
-        if self._uncommitted_bytes + size + len(self.receipts.held) * _BYTES_A_RECEIPT > limit:
-            raise ResourceAllocation(f"A transaction holds at most {limit} bytes: commit sooner.")
-        self._uncommitted += envelopes
-        self._uncommitted_bytes += size
+        self.transaction.add(envelopes, size)
 
     def _must_wait_to_send(self, size: int) -> bool:
         self._require_fits(size)
@@ -424,48 +375,13 @@ class Session:
 
     def _require_fits(self, size: int) -> None:
         welcome = self.channel.welcome
-        if size > welcome.max_frame_bytes - _FRAME_OVERHEAD:
+        if size > welcome.max_frame_bytes - FRAME_OVERHEAD:
             raise MessageTooLarge(
                 f"The send has {size} bytes. The server accepts {welcome.max_message_bytes} in "
                 f"a message and {welcome.max_frame_bytes} in a batch."
             )
 
-    def _before_ending_transaction(self, action: str) -> Plan[None]:
-        self.require_open()
-        if self.branches is not None:
-            raise TransactionInProgress(f"An XA session cannot {action} by itself: use session.xa.")
-        if self.container is not None and self.container.owns_transaction:
-            raise TransactionInProgress(
-                f"The worker manages this transaction, so a handler cannot {action}: return, "
-                "raise, or call set_rollback_only()."
-            )
-        if not self._buffered:
-            raise IllegalState(f'Only a session with ack="transacted" can {action}.')
-        self.refuse_own_callback(action, listeners=False)
-        yield from self.completions.until_done()
-        self.require_open()
-
     def _require_domain(self, domain: str) -> None:
         allowed = self.connection.settings.domain
         if allowed not in ("both", domain):
             raise IllegalState(f"A {allowed} connection factory cannot be used for {domain}s.")
-
-
-def _complete(
-    future: Any,
-    message: Message,
-    error: WaypostError | None,
-    on_completion: OnCompletion | None,
-    on_exception: OnException | None,
-) -> Any:
-    if error is None:
-        if not future.cancelled():
-            future.set_result(message)
-        return on_completion(message) if on_completion else None
-    if not future.cancelled():
-        future.set_exception(error)
-        future.exception()  # it is reported below, so asyncio need not do that too
-    if on_exception is not None:
-        return on_exception(message, error)
-    logger.warning("An asynchronous send to %s failed: %s", message.destination, error)
-    return None

@@ -54,7 +54,7 @@ class Branches:
         session = self._session
         session.require_open()
         self.active = None
-        envelopes, held = session.take_uncommitted(), session.receipts.remove_all()
+        envelopes, held = session.transaction.take_sends(), session.receipts.remove_all()
         try:
             if self._generation != self._channel.generation:
                 raise XARolledBack("The connection was lost, which rolled the branch back.")
