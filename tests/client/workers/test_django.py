@@ -2,7 +2,9 @@
 
 import os
 import random
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -48,6 +50,29 @@ def place(web, numbers):
                 return None
 
         assert wait_until(status, 60) == (402 if number % 10 == 9 else 201)
+
+
+def test_the_shop_runs_on_sqlite_as_its_readme_says(server, programs):
+    """One command runs the handlers and the relay, and SIGTERM ends both."""
+    server.cli("apply", SHOP / "definitions.yaml", "--yes")
+    file, port = programs.folder / "shop.sqlite3", free_port()
+
+    def manage(*arguments):
+        return programs.start(
+            "manage.py", *arguments, cwd=SHOP, SHOP_DATABASE_URL=f"sqlite:///{file}"
+        )
+
+    assert manage("migrate").status() == 0
+    worker = manage("waypost_worker")
+    manage("runserver", "--noreload", f"127.0.0.1:{port}")
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as web:
+        place(web, range(10))
+    with closing(sqlite3.connect(file, timeout=30)) as database:
+        query = "SELECT reference FROM shop_shipment ORDER BY 1"
+        shipped = [(f"R{number}",) for number in range(9)]
+        wait_until(lambda: database.execute(query).fetchall() == shipped, 60, worker.log)
+    worker.process.terminate()
+    assert worker.status() == 0, worker.log()
 
 
 @pytest.mark.timeout(180 + ORDERS)
