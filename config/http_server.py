@@ -1,5 +1,6 @@
 """Daphne, as a node needs it: TLS from a certificate chain, a deep backlog, and bounded bodies."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -39,6 +40,11 @@ class HttpServer(Server):  # type: ignore[misc]
             scope["waypost.protocol"] = protocol  # for messaging/gateways/websocket.py
         return super().create_application(protocol, scope)
 
+    async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
+        await super().handle_reply(protocol, message)
+        if message.get("more_body") and isinstance(protocol, _BoundedRequest):
+            await protocol.drained()
+
     def listen(self, env: Environment) -> None:
         factory = _Factory(self)
         _, address = listening.addresses(env)[0]
@@ -63,11 +69,40 @@ class _Tls(ContextFactory):
         return context
 
 
+class _Valve:
+    """Twisted's push-producer interface, as an event to await."""
+
+    def __init__(self) -> None:
+        self.open = asyncio.Event()
+        self.open.set()
+
+    def pauseProducing(self) -> None:
+        self.open.clear()
+
+    def resumeProducing(self) -> None:
+        self.open.set()
+
+    stopProducing = resumeProducing
+
+
 class _BoundedRequest(WebRequest):  # type: ignore[misc]
     """Twisted and Daphne take in a whole body before Django sees a header, so the cap is here."""
 
     _received = 0
     _refused = False
+
+    async def drained(self) -> None:
+        """Hold a streamed response, such as an export, until the client has read what it was sent."""
+        if self.channel and not self.finished:
+            self.registerProducer(valve := _Valve(), True)
+            # The channel tells a producer only of changes, and the write just made may be one.
+            if self.channel._waitingForTransport:
+                valve.pauseProducing()
+            try:
+                await valve.open.wait()
+            finally:
+                if self.channel:
+                    self.unregisterProducer()
 
     def gotLength(self, length: int | None) -> None:
         super().gotLength(length)

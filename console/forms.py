@@ -1,6 +1,7 @@
 """Forms for writing a message, editing one, and importing many."""
 
 import difflib
+import functools
 import io
 import json
 import re
@@ -40,6 +41,14 @@ def _json(text: str, what: str) -> Any:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
         raise MessageFormat(f"{what}: {error}.") from None
+
+
+def _spelt(fields: dict[str, Any] | list[Any]) -> str:
+    """JSON with one entry to a line, and a typed value not spread over three."""
+    dump = functools.partial(json.dumps, ensure_ascii=False)
+    if isinstance(fields, list):
+        return "[" + ",".join(f"\n  {dump(value)}" for value in fields) + "\n]"
+    return "{" + ",".join(f"\n  {dump(k)}: {dump(v)}" for k, v in fields.items()) + "\n}"
 
 
 def _body_fields(body_type: str, text: str) -> dict[str, Any]:
@@ -114,7 +123,7 @@ def _editable_body(envelope: Envelope) -> str | None:
         return "\n".join(data[at : at + 16].hex(" ") for at in range(0, len(data), 16))
     if kind in (BodyType.MAP, BodyType.STREAM):
         fields = documents.readable_body(kind, envelope.body, None)
-        return None if fields is None else json.dumps(fields, indent=2, ensure_ascii=False)
+        return None if fields is None else _spelt(fields)
     text = data.decode(errors="replace")
     is_text = kind is BodyType.TEXT or envelope.content_type == JSON
     return text if is_text and text.encode() == data and "\0" not in text else None
@@ -143,7 +152,7 @@ class ResendForm(_MessageForm):
         own = {k: v for k, v in headers["properties"].items() if not k.startswith(BROKER_PREFIX)}
         self.stored = stored
         self.shown: dict[str, Any] = headers | {"body": _editable_body(stored.envelope)}
-        initial = self.shown | {"properties": json.dumps(own, indent=2, ensure_ascii=False)}
+        initial = self.shown | {"properties": _spelt(own)}
         super().__init__(*args, initial=initial, **kwargs)
         self.fields["to"].help_text = "A bound name, or such as queue://orders." + (
             f" Empty means the {home.kind} {home.name}." if home else ""

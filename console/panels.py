@@ -50,7 +50,7 @@ def graphs(caller: Caller, key: str, span: str) -> Context:
     return {
         "charts": [
             charts.draw("Depth", {"": found.depth}, span_ms),
-            charts.draw("Messages a second", {"in": found.in_rate, "out": found.out_rate}, span_ms),
+            charts.draw("Rate per second", {"in": found.in_rate, "out": found.out_rate}, span_ms),
             charts.draw("Oldest message", ages, span_ms, wording.duration, charts.round_duration),
         ],
         "compact": key == BROKER,

@@ -21,7 +21,7 @@ class Job(models.Model):
     backlog = models.CharField(max_length=32, db_index=True)  # a Backlog's key
     lane = models.CharField(max_length=40)
     subject = models.CharField(max_length=1100)  # its name at the time
-    selection = models.JSONField(default=dict)
+    selection = models.TextField(blank=True)  # JSON; as text, since jsonb cannot hold a NUL
     target = models.CharField(max_length=600, blank=True)
     bin = models.CharField(max_length=32, blank=True)
     undo_until = models.DateTimeField(null=True)

@@ -19,6 +19,7 @@ from registry.forms import BindingForm, RenameForm
 from waypost.errors import NamingError
 
 _RECENT = 10
+_UNFOLDED = 50  # a tree of up to so many names is shown whole
 
 
 def _target(caller: Caller, entry: names.Entry) -> tuple[str, str]:
@@ -39,7 +40,12 @@ def _children(request: Request, path: str) -> dict[str, Any]:
     entries = (e for e in known.children.get(path, ()) if lookups.may_see(known, principal, e.path))
     page = paging.page_of(entries, request)
     rows = [(entry, *_target(request.caller, entry)) for entry in page.rows]
-    return {"path": path, "page": page, "children": rows}
+    return {
+        "path": path,
+        "page": page,
+        "children": rows,
+        "unfolded": len(known.bindings) <= _UNFOLDED,
+    }
 
 
 def _may_change(request: Request, path: str) -> bool:

@@ -18,6 +18,7 @@ from messaging.operations import actions, backlogs, jobs, wording
 from registry.definitions import Right
 from waypost.errors import InvalidDestination, NamingError
 
+_PATIENCE_SECONDS = 1.0  # a job that takes longer is watched on a page of its own
 _EXPLANATIONS = {
     "delete": f"You can undo this for {wording.duration(jobs.UNDO_MS)}, and they return in order.",
     "erase": "This frees their memory at once, and cannot be undone.",
@@ -30,6 +31,7 @@ _EXPLANATIONS = {
 
 
 def _started(request: Request, job: Job) -> HttpResponse:
+    job = jobs.get(request.caller, job.pk, _PATIENCE_SECONDS)
     if job.status != Job.Status.DONE:
         return HttpResponseRedirect(url("job", job.pk))
     if not jobs.can_undo(job):  # Otherwise the page tells of it, with the button to undo.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from messaging.engine.inspector import State
@@ -10,6 +11,8 @@ from messaging.models import Job
 from messaging.operations.selections import WAITING
 from registry.definitions import Right
 from waypost.destinations import parse_destination
+
+UNDO = timedelta(minutes=15)
 
 # A step returns how many messages it changed.
 Step = Callable[[Node, Job], Coroutine[Any, Any, int]]
@@ -23,7 +26,8 @@ class Action:
     rights: tuple[Right, ...] = (Right.REPAIR,)
     states: tuple[State, ...] = WAITING  # those that it can act on
     takes_target: bool = False
-    frees_memory: bool = False  # so it must not wait for Celery, whose queue is in Redis too
+    # It frees memory, or races the emptying of a bin, so it must not wait for Celery.
+    is_urgent: bool = False
 
 
 def _copy(node: Node, job: Job) -> Coroutine[Any, Any, int]:
@@ -46,7 +50,7 @@ ON_MESSAGES = {
         "Delete for good",
         "Deleted for good",
         lambda node, job: node.repair.erase(job.lane, job.pending),
-        frees_memory=True,
+        is_urgent=True,
     ),
     "move": Action("Move", "Moved", _move, _ROUTING, takes_target=True),
     "copy": Action("Copy", "Copied", _copy, _ROUTING, takes_target=True),
@@ -72,12 +76,14 @@ ON_MESSAGES = {
 
 # These repeat their step until it finds nothing more.
 ON_BINS = {
-    "restore": Action("Undo", "Restored", lambda node, job: node.repair.restore(job.lane, job.bin)),
+    "restore": Action(
+        "Undo", "Restored", lambda node, job: node.repair.restore(job.lane, job.bin), is_urgent=True
+    ),
     "empty": Action(
         "Delete for good",
         "Deleted for good",
         lambda node, job: node.repair.empty(job.lane, job.bin),
-        frees_memory=True,
+        is_urgent=True,
     ),
 }
 

@@ -78,7 +78,7 @@ def _hindrance(found: Figures) -> Diagnosis | None:
             "backing_off",
             f"Delivery is backing off after a failure, and resumes in {duration(min(resume_ms))}.",
         )
-    if found.ready and not consumers and not found.out_rate:
+    if found.ready and not consumers:
         return Diagnosis("no_consumer", f"No consumer is connected, and {waiting}.")
     if found.ready and consumers and _none_is_selected(lane, consumers):
         which = f"the first {_LOOKED_AT} of the " if found.ready > _LOOKED_AT else "the "

@@ -70,7 +70,7 @@ def start_import(caller: Caller, backlog: Backlog, file: IO[bytes], first_line: 
         raise
     job.status = Job.Status.RUNNING
     job.save()
-    running.note(job, "start import", messages=job.total)
+    running.note(job, caller.principal, "start import", messages=job.total)
     return running.begin(job)
 
 

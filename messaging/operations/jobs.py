@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -15,12 +14,11 @@ from messaging.models import Job
 from messaging.operations import actions, backlogs, running, search, wording
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
-from messaging.operations.selections import Selection
+from messaging.operations.selections import WAITING, Selection
 from registry.definitions import Right
 from waypost.errors import IllegalArgument, IllegalState, InvalidDestination, NameNotFound
 
-UNDO = timedelta(minutes=15)
-UNDO_MS = int(UNDO.total_seconds() * 1000)
+UNDO_MS = int(actions.UNDO.total_seconds() * 1000)
 _BIN_MS = UNDO_MS + 5 * 60_000  # so that an undo at the last moment has time to finish
 _POLL_SECONDS = 0.05
 
@@ -44,6 +42,11 @@ def authorise(caller: Caller, backlog: Backlog, action: str, selection: Selectio
     backlog.require(caller, *able.rights)
     if selection.only:  # A count of matches tells what messages hold.
         backlog.require(caller, Right.BROWSE)
+    settings = backlog.definition
+    if backlog.kind == "topic" and not (settings.retain_count or settings.retain_ms):
+        raise IllegalArgument(
+            f"The topic {backlog.name} keeps no messages itself. Name one of its subscriptions."
+        )
     states = tuple(state for state in selection.states if state in able.states) or None
     if states is None:
         raise IllegalArgument(f"{able.verb} applies to {' and '.join(able.states)} messages only.")
@@ -105,7 +108,7 @@ def start(
         to.require(caller, Right.SEND)
         if to.subscription:
             raise IllegalArgument("The target must be a queue or a topic.")
-    if action == "erase" and selection.is_everything:
+    if action == "erase" and selection.is_everything and selection.states == WAITING:
         for earlier in undoable(backlog):
             close_bin(caller, earlier, "empty")
     counts = search.counts(backlog)
@@ -113,15 +116,17 @@ def start(
         caller,
         backlog,
         action,
-        selection=msgspec.to_builtins(selection),
+        selection=msgspec.json.encode(selection).decode(),
         total=len(selection.tickets or ()) or sum(getattr(counts, s) for s in selection.states),
         target=str(to.destination) if to else "",
         bin=new_bin(_BIN_MS) if action == "delete" else "",
-        undo_until=timezone.now() + UNDO if action == "delete" else None,
+        undo_until=timezone.now() + actions.UNDO if action == "delete" else None,
     )
     # Which parts of the filter were used, but not their text: that may quote a body.
     filtered = sorted(msgspec.to_builtins(selection.only))
-    running.note(job, f"start {action}", to=job.target, filter=", ".join(filtered))
+    running.note(
+        job, caller.principal, f"start {action}", to=job.target, filter=", ".join(filtered)
+    )
     return running.begin(job)
 
 
@@ -166,7 +171,7 @@ def cancel(caller: Caller, job: Job) -> Job:
     if job.action in actions.ON_BINS:
         raise IllegalState("This job cannot be cancelled.")
     if Job.objects.filter(pk=job.pk, status=Job.Status.RUNNING).update(cancelling=True):
-        running.note(job, f"cancel {job.action}", by=caller.principal.name)
+        running.note(job, caller.principal, f"cancel {job.action}")
         running.run(job.pk)  # In case no runner is there to notice.
     return get(caller, job.pk)
 

@@ -6,7 +6,6 @@ One runner at a time holds a job, for as long as it keeps saying that it is aliv
 
 import logging
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -15,39 +14,41 @@ from typing import Any
 import celery
 import msgspec
 from django.db import connection, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from messaging import runtime
+from messaging.engine.repair import STEP
 from messaging.models import Job
 from messaging.operations import actions, backlogs, search
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.selections import Selection
 from registry import audit
+from registry.definitions import Principal
 from registry.models.base import new_uid
 from waypost import envelope as envelopes
-from waypost.errors import ConnectionLost, WaypostError
+from waypost.errors import ConnectionLost, JMSSecurity, WaypostError
 
 logger = logging.getLogger(__name__)
 
 TASK = "messaging.tasks.run_job"
 KEPT = timedelta(days=7)
 
-_INLINE_SECONDS = 0.5
 _PULSE_SECONDS = 1.5
 _SILENCE = timedelta(seconds=5)  # after which another runner may take a job over
 
 
 def begin(job: Job) -> Job:
-    """Do a small job at once, and hand a long one on."""
-    run(job.pk, _INLINE_SECONDS)
+    """Do a job of one step at once, and hand a longer one on."""
+    if job.total <= STEP:
+        run(job.pk)
     job.refresh_from_db()
     if job.is_running:
         action = (actions.ON_MESSAGES | actions.ON_BINS).get(job.action)
-        if (action and action.frees_memory) or not _enqueue(job):
+        if (action and action.is_urgent) or not _enqueue(job):
             threading.Thread(target=_run_alone, args=[job.pk], daemon=True).start()
     return job
 
@@ -84,9 +85,9 @@ def forget_old() -> None:
     ).delete()
 
 
-def run(job_id: int, seconds: float = float("inf")) -> None:
-    """Work on a job until it ends or `seconds` have passed, unless another runner is."""
-    runner, deadline = new_uid(), time.monotonic() + seconds
+def run(job_id: int) -> None:
+    """Work on a job until it ends, unless another runner is."""
+    runner = new_uid()
     if not _unattended().filter(pk=job_id).update(runner=runner, heard_at=timezone.now()):
         return
     mine = Job.objects.filter(pk=job_id, runner=runner)
@@ -94,16 +95,14 @@ def run(job_id: int, seconds: float = float("inf")) -> None:
         try:
             is_repeat = True  # An earlier runner may have taken the step that it left pending.
             while (job := mine.first()) and job.is_running:
-                if time.monotonic() > deadline and not job.pending:
-                    break
-                _advance(job, mine, is_repeat, last_turn=time.monotonic() > deadline)
+                _advance(job, mine, is_repeat)
                 is_repeat = False
         except ConnectionLost as error:
             logger.warning("Job %s will go on once storage answers: %s", job_id, error)
         except WaypostError as error:
             if job := mine.first():
                 job.changed += _gone(job)
-                _finish(job, mine, Job.Status.FAILED, error=str(error))
+                _finish(job, mine, Job.Status.FAILED, error=str(error).replace("\0", ""))
         finally:
             mine.update(runner="")
 
@@ -127,9 +126,11 @@ def _pulse(mine: QuerySet[Job]) -> Iterator[None]:
         ended.set()
 
 
-def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool, *, last_turn: bool) -> None:
+def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool) -> None:
     """Take one step, and record it along with the next."""
     caller = Caller.now(job.principal)  # so that a revoked right stops the job
+    if not caller.catalog.is_valid(job.principal):
+        raise JMSSecurity("The login that started this job has been changed or revoked.")
     backlog = backlogs.by_key(caller, job.backlog)
     if job.action == "import":
         backlog.require(caller, *actions.IMPORT_RIGHTS)
@@ -143,7 +144,8 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool, *, last_turn: bool)
             job.changed, job.pending = job.changed + earlier + count, []
             if job.action in actions.ON_BINS:
                 job.examined, job.cursor = job.changed, "" if count else None
-        if job.action in actions.ON_MESSAGES and not (job.cancelling or last_turn):
+        job.refresh_from_db(fields=["cancelling"])  # The step may have waited long.
+        if job.action in actions.ON_MESSAGES and not job.cancelling:
             _choose(job)
     job.step += 1
     if job.cursor is None and not job.pending:
@@ -156,7 +158,7 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool, *, last_turn: bool)
 
 def _choose(job: Job) -> None:
     if job.cursor is not None:
-        selection = msgspec.convert(job.selection, Selection)
+        selection = msgspec.json.decode(job.selection, type=Selection)
         job.pending, examined, job.cursor = selection.step(job.lane, job.cursor)
         job.examined += examined
 
@@ -190,14 +192,18 @@ def _finish(job: Job, mine: QuerySet[Job], status: Job.Status, error: str = "") 
         if not _save(job, mine, status=status, error=error, pending=[]):
             return
         job.chunks.all().delete()
-        note(job, job.action, status=status.value, messages=job.changed, error=error)
+        if job.action in actions.ON_BINS and status == Job.Status.FAILED:
+            # The rest is still in the bin, for someone else to settle.
+            deletion = Job.objects.filter(action="delete", bin=job.bin)
+            deletion.update(undo_until=F("created_at") + actions.UNDO)
+        note(job, job.principal, job.action, status=status.value, messages=job.changed, error=error)
 
 
-def note(job: Job, action: str, **detail: Any) -> None:
+def note(job: Job, by: Principal, action: str, **detail: Any) -> None:
     """Put something about a job in the audit log, under its destination or subscription."""
     definition = Caller.now(job.principal).catalog.by_uid.get(job.backlog)
     audit.record(
-        job.principal,
+        by,
         action,
         definition,
         kind="subscription",

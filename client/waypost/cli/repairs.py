@@ -52,10 +52,15 @@ def _await(state: dict[str, Any]) -> dict[str, Any]:
 
 def _finish(state: dict[str, Any], as_json: bool) -> None:
     state = _await(state)
-    sentence = ("Cancelled. " if state["status"] == "cancelled" else "") + state["summary"]
+    sentence = ("Cancelled. " if state["status"] == "cancelled" else "") + output.as_text(
+        state["summary"]
+    )
     if until := state["undo_until"]:
-        sentence += f" Until {output.as_text(until)}, `waypost job undo {state['id']}` undoes it."
-    output.report(state, as_json, output.as_text(sentence))
+        sentence += (
+            f"\nUntil {output.as_text(until)}, `waypost job undo {state['id']}` brings them back, "
+            f"and `waypost job erase {state['id']}` frees their memory."
+        )
+    output.report(state, as_json, sentence)
 
 
 def repair(

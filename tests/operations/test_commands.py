@@ -1,0 +1,44 @@
+"""The message commands of `waypost`."""
+
+import json
+
+from tests.console.driving import bodies, fill, status
+
+
+def test_send_browse_receive_purge_and_undo(server):
+    name = f"{server.queue()}-names/orders"
+    server.queue(bind=[name])
+    assert json.loads(server.cli("browse", name, "--json").stdout) == []
+    server.cli("send", name, "hello")
+    server.cli("send", name, "--as", "map", "-p", "n:=2", "-p", "region=eu", input='{"id": 7}')
+    fill(server, status(server, name)["name"], ["\x1b[2Jclear"])
+    listed = json.loads(server.cli("browse", name, "--json").stdout)
+    assert [each["body"] for each in listed] == ["hello", {"id": 7}, "\x1b[2Jclear"]
+    assert listed[1]["properties"] == {"n": 2, "region": "eu"}
+    assert "\\x1b[2Jclear" in server.cli("browse", name).stdout
+    assert server.cli("receive", name).stdout == "hello\n"
+
+    unasked = server.cli("purge", name, check=False)
+    assert (unasked.returncode, "2 messages" in unasked.stderr) == (2, True)
+    job = json.loads(server.cli("purge", name, "--selector", "n = 2", "--yes", "--json").stdout)
+    assert bodies(server, name) == ["\x1b[2Jclear"]
+    server.cli("job", "undo", job["id"])
+    assert "No consumer is connected, and 2 messages" in server.cli("status", name).stdout
+
+
+def test_export_import_move_and_find(server, tmp_path):
+    first, second, file = server.queue(), server.queue(), tmp_path / "orders.jsonl"
+    fill(server, first, ["a\u2028b", "c"])
+    server.cli("messages", "export", first, file)
+    assert "Imported 2 messages" in server.cli("messages", "import", second, file).stdout
+    server.cli("repair", "move", f"queue://{first}", "--to", second, "--text", "C", "--yes")
+    assert bodies(server, second) == ["a\u2028b", "c", "c"]
+    moved = json.loads(file.read_bytes().split(b"\n")[1])["id"]
+    assert json.loads(server.cli("find", moved, "--json").stdout)["in"] == f"queue://{second}"
+
+
+def test_exit_codes(server):
+    queue = server.queue()
+    assert server.cli("send", "no-such-name", "x", check=False).returncode == 3
+    assert server.cli("browse", queue, login=server.login("viewer"), check=False).returncode == 4
+    assert server.cli("receive", queue, "--wait", "0", check=False).returncode == 1
