@@ -10,7 +10,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture
 def console(page, server):
-    """A page that is logged in as admin. A script error or a breach of the policy fails the test."""
+    """A page logged in as admin. A script error or a breach of the policy fails the test."""
     problems = []
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("console", lambda line: "Security Policy" in line.text and problems.append(line.text))

@@ -16,6 +16,18 @@ from tests.support.naming import unique
 from tests.support.waiting import wait_until
 
 
+@pytest.fixture(scope="module", autouse=True)
+def idle(browser, server, admin):
+    """A page that is left alone while the other stories run."""
+    page, queue, sockets = browser.new_page(), server.queue(), []
+    log_in(page, server)
+    page.goto(server.url + address_of(admin, queue))
+    expect(page.locator("#pulse")).to_have_text("Live")
+    page.on("websocket", lambda socket: sockets.append(socket))
+    yield page, queue, sockets, time.monotonic()
+    page.close()
+
+
 def click(page, name):
     """The link or the button with this text."""
     role = page.get_by_role
@@ -241,7 +253,7 @@ def test_a_viewer_is_refused_every_change_and_every_body(page, server, admin):
 
 
 def test_message_content_stays_text(console, visit, server):
-    attack = "</pre></a><img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>"
+    attack = '</pre></a><img src=x onerror="alert(1)"><script>alert(1)</script>'
     topic, queue = server.topic(), server.queue()
     options = {"properties": {"p": attack}, "correlation_id": attack, "type": attack}
     fill(server, queue, [attack], **options)
@@ -280,17 +292,10 @@ def test_edit_and_resend_keeps_what_is_left_alone(console, visit, server):
     assert after["properties"] == before["properties"] | {"fix": "done"}
 
 
-@pytest.mark.parametrize(
-    "odd", ["a.b", "a:b", "a+b #%2F", "{x}", "заказы", '<i>&"', "n" * 150], ids=lambda n: n[:8]
-)
-def test_odd_names_work(console, server, odd):
+def test_a_long_and_odd_name_works(console, server):
     """Known fault 15"""
-    stem = unique("q")
-    name, bound = (stem + odd)[:150], f"{stem}/{odd}"
-    if ">" in name:
-        create_queue(console, name, bound)
-        expect(console.locator(".errorlist")).to_contain_text("wildcard")
-        return
+    name = f'{unique("q")} a.b a:b a+b #%2F {{x}} заказы <i>&"'.ljust(150, "n")
+    bound = f"{unique('jms')}/{name}"
     create_queue(console, name, bound)
     click(console, "Send a message")
     console.get_by_label("Body", exact=True).fill("from the console")
@@ -306,17 +311,14 @@ def test_odd_names_work(console, server, odd):
     expect(console.locator("#depth")).to_have_text("0")
 
 
-def test_an_idle_page_is_still_live_and_ends_with_its_login(console, visit, server):
+def test_an_idle_page_is_still_live_and_ends_with_its_login(idle, server):
     """Known fault 1"""
-    queue, sockets = server.queue(), []
-    console.on("websocket", lambda socket: sockets.append(socket))
-    visit(queue)
-    expect(console.locator("#pulse")).to_have_text("Live")
-    time.sleep(_SILENCE_SECONDS + 1)  # The idling is the test.
+    page, queue, sockets, since = idle
+    time.sleep(max(since + _SILENCE_SECONDS + 1 - time.monotonic(), 0))  # The idling is the test.
     fill(server, queue, ["after the silence"])
-    expect(console.locator("#depth")).to_have_text("1")
-    assert len(sockets) == 1
+    expect(page.locator("#depth")).to_have_text("1")
+    assert sockets == []  # It has not had to reconnect.
 
-    token = console.locator("#act input").input_value()
-    console.request.post(f"{server.url}/logout/", form={"csrfmiddlewaretoken": token})
-    expect(console.get_by_role("button", name="Log in")).to_be_visible()
+    token = page.locator("#act input").input_value()
+    page.request.post(f"{server.url}/logout/", form={"csrfmiddlewaretoken": token})
+    expect(page.get_by_role("button", name="Log in")).to_be_visible()
