@@ -19,6 +19,7 @@ def _setting(name: str, default: int, most: int) -> int:
 MESSAGE_BYTES = _setting("WAYPOST_MAX_MESSAGE_BYTES", 17 * MIB, 256 * MIB)
 HEADER_BYTES = 64 * KIB  # all of a message but its body
 NAME_LENGTH = 512  # a client id, subscription name or temporary destination's name
+FIELDS = 250_000  # in a map or stream that OpenWire or STOMP converts, value by value
 COMPOSITE_MEMBERS = 100
 TRANSACTION_BYTES = max(64 * MIB, 2 * MESSAGE_BYTES)
 TRANSACTION_MESSAGES = 100_000  # sends and receipts together

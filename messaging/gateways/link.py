@@ -132,6 +132,9 @@ class Gateway:
         """End the engine's connection but keep the stream, on which a login may follow."""
         await self.connection.close()
         self._connection, self._login_bytes = None, 0
+        if not self.closed:
+            self._timer.cancel()
+            self._timer = self._loop.call_later(limits.LOGIN_SECONDS, self._login_too_late)
 
     def set_heartbeats(self, beat_every: float, silence_limit: float) -> None:
         """In seconds; 0 turns either off. Call this after the login."""

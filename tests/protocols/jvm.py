@@ -22,7 +22,7 @@ class Jvm:
     def __init__(self, folder):
         jndi = folder / "waypost-jndi.jar"
         self.classpath = os.pathsep.join(
-            map(str, [folder, jndi, *(JARS / f"{name}.jar" for name in NEEDED)])
+            map(str, [".", folder, jndi, *(JARS / f"{name}.jar" for name in NEEDED)])
         )
         environment = os.environ | {"CLASSPATH": self.classpath}
         subprocess.run([ROOT / "client/java/build", jndi], env=environment, check=True)
@@ -31,11 +31,12 @@ class Jvm:
         javac = ["javac", *options, "-encoding", "UTF-8", "-d", folder, *sources]
         subprocess.run(javac, env=environment, check=True)
 
-    def start(self, main, *arguments, **properties):
+    def start(self, main, *arguments, cwd=None, **properties):
         """A running program, with pipes for its input and output."""
         defines = [f"-D{name}={value}" for name, value in properties.items()]
         return subprocess.Popen(
             ["java", *QUICK_START, "-cp", self.classpath, *defines, main, *arguments],
+            cwd=cwd,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",

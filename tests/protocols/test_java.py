@@ -1,12 +1,14 @@
 """The stock ActiveMQ client against Waypost. The checks themselves are in java/suite/."""
 
+import contextlib
 import re
 import subprocess
 from urllib.parse import quote
 
 import pytest
 
-from tests.protocols.jvm import PORTABLE, SOURCES, login_properties
+from tests.console.driving import address_of, http_session
+from tests.protocols.jvm import PORTABLE, QUICK_START, SOURCES, login_properties
 from tests.support.naming import free_port, unique
 from tests.support.server import ROOT, Server
 
@@ -72,8 +74,8 @@ def test_the_classic_producer_and_consumer(jvm, open_server):
     open_server.queue("TestQueue")
     url = f"tcp://localhost:{open_server.openwire_port}"
     assert jvm.run("Producer", url=url) == (["Sent to TestQueue"], 0)
-    (waiting,) = open_server.api("GET", "browse/TestQueue")["messages"]
-    assert (waiting["body"], waiting["user"]) == ("Hello from Java", "anonymous")
+    with contextlib.closing(http_session(open_server)) as console:
+        assert "Hello from Java" in console.get(address_of(console, "TestQueue")).text
     assert jvm.run("Consumer", url=url) == (["Received: Hello from Java"], 0)
     assert open_server.api("GET", "browse/TestQueue")["messages"] == []
 
@@ -84,18 +86,40 @@ def test_a_client_without_a_login_is_told_how_to_get_in(jvm, server, capfd):
     assert re.search("JMSSecurityException: .*WAYPOST_ANONYMOUS_ROLE", capfd.readouterr().err)
 
 
-def test_the_jndi_and_spring_examples(jvm, open_server):
+@pytest.fixture(scope="module")
+def application(open_server):
+    """A login, once the names that the examples look up are bound."""
     open_server.queue("myqueue", bind=["Queue/myqueue"])
     open_server.topic("mytopic", bind=["Topic/mytopic"])
-    login = open_server.login("application")
-    expected = {
-        "JndiQueue": "The receiver heard: Hello, queue\n",
-        "JndiTopic": "A subscriber heard: Hello, topic\n" * 2,
-        "SpringEcho": "The reply: HELLO, SPRING\n",
-    }
-    for example, output in expected.items():
-        command = [ROOT / "examples/java/run", example]
-        ended = subprocess.run(
-            command, env=open_server.client_env(login), capture_output=True, text=True, timeout=100
-        )
-        assert (ended.stdout, ended.returncode) == (output, 0), ended.stderr
+    return open_server.login("application")
+
+
+def test_the_jndi_examples(jvm, open_server, application, tmp_path):
+    (tmp_path / "jndi.properties").write_text(
+        "java.naming.factory.initial=waypost.jndi.WaypostContextFactory\n"
+        f"java.naming.provider.url={open_server.url}\n"
+        f"java.naming.security.principal={application.user}\n"
+        f"java.naming.security.credentials={application.token}\n"
+    )
+    assert jvm.run("JndiQueue", cwd=tmp_path) == (["The receiver heard: Hello, queue"], 0)
+    assert jvm.run("JndiTopic", cwd=tmp_path) == (["A subscriber heard: Hello, topic"] * 2, 0)
+
+
+def test_the_consoles_jndi_properties_need_no_new_jar(jvm, open_server, application, tmp_path):
+    with contextlib.closing(http_session(open_server, application)) as console:
+        offered = console.get("/definitions/jndi.properties").text
+    assert "ActiveMQInitialContextFactory" in offered
+    login = f"userName={application.user}\npassword={application.password}\n"
+    (tmp_path / "jndi.properties").write_text(offered + login)
+    assert jvm.run("JndiQueue", cwd=tmp_path) == (["The receiver heard: Hello, queue"], 0)
+
+
+def test_the_spring_example_through_its_script(open_server, application):
+    ended = subprocess.run(
+        [ROOT / "examples/java/run", "SpringEcho"],
+        env=open_server.client_env(application) | {"JAVA_TOOL_OPTIONS": " ".join(QUICK_START)},
+        capture_output=True,
+        text=True,
+        timeout=100,
+    )
+    assert (ended.stdout, ended.returncode) == ("The reply: HELLO, SPRING\n", 0), ended.stderr

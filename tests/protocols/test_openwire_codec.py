@@ -15,7 +15,7 @@ from messaging.gateways.openwire.primitives import I32, from_java, to_java
 from tests.protocols import fuzz, wire
 from waypost.bodies import encode_body
 from waypost.destinations import Topic
-from waypost.envelope import Envelope, encode
+from waypost.envelope import BodyType, Envelope, encode
 from waypost.errors import MessageFormat, MessageTooLarge, ProtocolError
 from waypost.values import Byte, Char, Float, Long, Short
 
@@ -132,6 +132,12 @@ def test_a_bad_message_fails_alone(frame, reason):
     assert isinstance(bad.content, MessageFormat)
     assert reason in str(bad.content)
     assert isinstance(good.content, Envelope)
+
+
+@pytest.mark.parametrize("fields", [[0] * 250_001, [[0] * 60_000] * 5], ids=["flat", "nested"])
+def test_a_stored_stream_of_too_many_values_is_not_converted(fields):
+    with pytest.raises(MessageFormat, match="at most 250000 values"):
+        pack_body(Envelope("ID:1", wire.QUEUE, 0, BodyType.STREAM, encode(fields)))
 
 
 def test_mutants_give_commands_or_waypost_errors():

@@ -2,6 +2,7 @@
 
 import zlib
 
+from messaging.gateways.fields import decode_fields
 from messaging.gateways.openwire.primitives import (
     I32,
     Reader,
@@ -73,7 +74,7 @@ def pack_body(envelope: Envelope) -> tuple[int, bytes | None]:
     if body_type is BodyType.BYTES:
         return BYTES, body
     if body_type is BodyType.MAP:
-        return MAP, pack_map(decode_body(body_type, body))
+        return MAP, pack_map(decode_fields(body_type, body))
     if body_type is BodyType.STREAM:
-        return STREAM, pack_stream(decode_body(body_type, body))
+        return STREAM, pack_stream(decode_fields(body_type, body))
     return BARE, None

@@ -5,11 +5,11 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from messaging.gateways.fields import check_count
 from waypost.errors import MessageFormat
 from waypost.values import Byte, Char, Float, Long, Short, type_name
 
 MAX_NESTING = 32
-MAX_VALUES = 250_000  # in one map or stream: each costs a Python object, and holds up the loop
 
 ABSENT = b"\0"
 
@@ -106,8 +106,7 @@ class Reader:
 
     def value(self, depth: int) -> Any:
         self._values += 1
-        if self._values > MAX_VALUES:
-            raise MessageFormat(f"A map or stream may hold at most {MAX_VALUES} values.")
+        check_count(self._values)
         tag = self.byte()
         if tag in (_STRING, _BIG_STRING):
             return from_java(self.sized(U16 if tag == _STRING else I32))

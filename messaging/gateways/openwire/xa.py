@@ -1,6 +1,7 @@
 """Java's XAResource, as calls on the engine's branches."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 
 from messaging.engine.connection import Connection
@@ -9,7 +10,7 @@ from messaging.engine.xa import OnRollback
 from messaging.gateways.openwire import replies
 from messaging.gateways.openwire.commands import TransactionVerb
 from waypost.envelope import Envelope
-from waypost.errors import XAInvalid
+from waypost.errors import XAError, XAInvalid
 from waypost.frames import Xid
 
 
@@ -20,12 +21,10 @@ class Branches:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._xa = connection.node.xa
-        self._failed: dict[Xid, bool] = {}  # for each branch between its BEGIN and END
         self._finishing: dict[Xid | None, asyncio.Event] = {}
 
     def begin(self, xid: Xid) -> None:
         (self._xa.join if self._xa.knows(xid) else self._xa.begin)(self._connection, xid)
-        self._failed.setdefault(xid, False)
 
     def enlist(
         self,
@@ -38,11 +37,12 @@ class Branches:
 
     def fail(self, xid: Xid) -> None:
         """Some of the branch's work was refused, and its client may not know."""
-        if xid in self._failed:
-            self._failed[xid] = True
+        with contextlib.suppress(XAError):  # then there is no work of this client's to spoil
+            self._xa.join(self._connection, xid)
+            self._xa.end(self._connection, xid, "fail")
 
     def end(self, xid: Xid) -> None:
-        self._xa.end(self._connection, xid, "fail" if self._failed.pop(xid, False) else "end")
+        self._xa.end(self._connection, xid)
 
     async def finish(self, call: int, verb: TransactionVerb, xid: Xid | None) -> bytes:
         """The answer to one of the other verbs.

@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 
 from messaging.gateways.activemq import apply_schedule, now_ms
+from messaging.gateways.fields import check_count, decode_fields
 from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import Frame
-from waypost.bodies import decode_body, encode_body, encode_object
+from waypost.bodies import encode_body, encode_object
 from waypost.conversions import convert, to_string
 from waypost.destinations import parse_destination
 from waypost.envelope import DEAD_ORIGIN, GROUP_SEQUENCE, JSON, BodyType, Envelope
@@ -110,6 +111,7 @@ def _read_body(frame: Frame) -> tuple[BodyType, bytes | None, str | None]:
         raise MessageFormat(f"The body of a {kind} message must be JSON: {error}") from None
     if kind == "object":
         return BodyType.OBJECT, frame.body, JSON
+    check_count(len(value) if isinstance(value, dict | list) else 1)
     encoded = encode_body(value)
     if _STRUCTURED.get(encoded[0]) != kind:
         shape = "object" if kind == "map" else "array"
@@ -124,7 +126,7 @@ def _write_body(envelope: Envelope) -> tuple[bytes, dict[str, Any]]:
         return b"", {}
     if body_type in _STRUCTURED:
         headers = {_TYPE: _STRUCTURED[body_type], "content-type": JSON}
-        return encode_object(decode_body(body_type, body)), headers
+        return encode_object(decode_fields(body_type, body)), headers
     if body_type is BodyType.OBJECT and envelope.content_type == JSON:
         kind = "object"
     elif body_type is BodyType.TEXT:

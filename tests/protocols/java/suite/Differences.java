@@ -5,6 +5,7 @@ import static org.junit.Assert.*;
 import java.util.List;
 import java.util.concurrent.*;
 import javax.jms.*;
+import javax.transaction.xa.*;
 import org.apache.activemq.ActiveMQConnection;
 import org.apache.activemq.ActiveMQConnectionFactory;
 import org.apache.activemq.ActiveMQMessageConsumer;
@@ -137,6 +138,22 @@ public class Differences extends Fixture {
     public void noSendingToAWildcard() throws Exception {
         Topic wildcard = plain().createTopic(name + ".>");
         assertThrows(InvalidDestinationException.class, () -> send(wildcard, "a"));
+    }
+
+    /** XA-5: the send is asynchronous, so only the prepare can say that it was refused. */
+    @Test
+    public void aBranchWithARefusedSendRollsBack() throws Exception {
+        XASession session = xaSession();
+        Xid xid = Xa.xid(name);
+        session.getXAResource().start(xid, XAResource.TMNOFLAGS);
+        send(session, queue, "fine");
+        Message refused = session.createMessage();
+        refused.setStringProperty("AMQ_SCHEDULED_CRON", "0 0 1 1 *");
+        session.createProducer(queue).send(refused);
+        session.getXAResource().end(xid, XAResource.TMSUCCESS);
+        XAException failure = assertThrows(XAException.class, () -> session.getXAResource().prepare(xid));
+        assertEquals(XAException.XA_RBROLLBACK, failure.errorCode);
+        expectOnly(queue);
     }
 
     /** The connection outlives the refusal, and the transaction does not commit a part. TX-5 */

@@ -39,6 +39,13 @@ public class Jndi extends Fixture {
         assertEquals(ROOT + ".events", ((Topic) context.lookup("events")).getTopicName());
     }
 
+    @Test
+    public void aQueueCanStandForABoundName() throws Exception {
+        Queue bound = plain().createQueue("name://" + ROOT + "/alias");
+        send(bound, "a");
+        assertEquals(names().lookup(ROOT + "/orders"), expect(plain().createConsumer(bound), "a").getJMSDestination());
+    }
+
     /** NAME-8 */
     @Test
     public void listing() throws Exception {
