@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 SENDER_MEMORY_MS = 24 * 3600 * 1000  # how long a repeated send is recognised (EXT-23)
 
 _TICK_SECONDS = 1.0
+_STALL_SECONDS = 3.0
 _HORIZON_MS = 2500  # timers nearer than this are kept in the node
 
 
@@ -35,6 +36,7 @@ class Chores:
         self.leads = False
         self._node = node
         self._dead: list[str] = []
+        self._renewed = self._steady_since = time.monotonic()
         self._loops: list[asyncio.Task[None]] = []
         self._timers: dict[str, tuple[int, asyncio.TimerHandle]] = {}
         self._tending: dict[str, bool] = {}  # lane -> whether it needs another round
@@ -68,7 +70,9 @@ class Chores:
     async def renew(self) -> None:
         node = self._node
         dead, timers = await node.store.writer.run(ops.renew(LEASE_MS, now_ms() + _HORIZON_MS))
-        self._dead = dead
+        earlier, self._renewed, self._dead = self._renewed, time.monotonic(), dead
+        if self._renewed - earlier > _STALL_SECONDS:
+            self._steady_since = self._renewed
         self.leads = node.id == next((other for other in node.servers if other not in dead), None)
         if self.leads:
             for lane, at_ms in zip(timers[::2], timers[1::2], strict=True):
@@ -99,8 +103,8 @@ class Chores:
                     node.dispatchers[lane].wake()
 
     async def clear_dead_nodes(self) -> None:
-        # After an outage of Redis every lease has run out; give the others time to come back.
-        if time.monotonic() - self._node.store.linked_since > LEASE_MS / 1000:
+        # Whatever kept this node from Redis may have kept the others too: give them time to renew.
+        if self._renewed - self._steady_since > _STALL_SECONDS:
             dead, self._dead = self._dead, []
             for other in dead:
                 await self.clear_node(other, force=False)

@@ -27,6 +27,12 @@ def _server(url: str) -> Server:
     return Server(tls=tls, **{name: options[name] for name in known if name in options})
 
 
+def _is_promotable(row: list[bytes]) -> bool:
+    """A deposed primary is listed as a replica well before Sentinel has made it one."""
+    replica = dict(zip(row[::2], row[1::2], strict=True))
+    return b"_down" not in replica[b"flags"] and replica[b"role-reported"] == b"slave"
+
+
 class Locator:
     """Reads a redis://, rediss://, unix:// or sentinel[s]://host:port,host:port/name URL."""
 
@@ -66,9 +72,8 @@ class Locator:
                 self._sentinels.remove(sentinel)
                 self._sentinels.append(sentinel)
                 continue
-            flags = [dict(zip(row[::2], row[1::2], strict=True))[b"flags"] for row in replicas]
             primary = replace(self._server, host=address[0].decode(), port=int(address[1]))
-            return primary, sum(b"_down" not in flag for flag in flags)
+            return primary, sum(map(_is_promotable, replicas))
         raise ConnectionLost(f'No Sentinel answers for the service "{self.service}".')
 
     async def _ask(self, sentinel: Server) -> list[Any]:

@@ -52,7 +52,6 @@ class Store:
         self.writer = Writer(node, on_reply, self._trouble)
         self.version = ""
         self.weaknesses: list[str] = []
-        self.linked_since = 0.0  # on the monotonic clock
         self._config = config
         self._node = node
         self._on_notice = on_notice
@@ -148,7 +147,6 @@ class Store:
             self._drop_links()
             raise
         if self._links:
-            self.linked_since = time.monotonic()
             self._up.set()
 
     async def _check(self, link: Link, *, may_be_new: bool) -> None:

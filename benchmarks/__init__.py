@@ -1,0 +1,1 @@
+"""Measurements. docs/performance.md has the method and the latest figures."""

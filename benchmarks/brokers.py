@@ -1,0 +1,90 @@
+"""Starts each broker on loopback, durable and otherwise as it is shipped."""
+
+import getpass
+import os
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.support.naming import free_port
+from tests.support.server import Server
+from tests.support.waiting import wait_until
+
+PACKAGES = "activemq rabbitmq-server librabbitmq-client-java default-jdk-headless"
+
+_ACTIVEMQ = Path("/usr/share/activemq")
+_ACTIVEMQ_CONFIG = Path("/etc/activemq/instances-available/main/activemq.xml")
+_RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
+
+
+def waypost(folder: Path, **env: str) -> Server:
+    """Waypost with its own settings, not those of the tests."""
+    return Server(folder / "waypost", DJANGO_SETTINGS_MODULE="config.settings", **env)
+
+
+def _accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def _running(command: list[str], folder: Path, port: int, **env: str) -> Iterator[None]:
+    log = folder / "output.log"
+    with log.open("wb") as output:
+        process = psutil.Popen(
+            command, cwd=folder, env=os.environ | env, stdout=output, stderr=subprocess.STDOUT
+        )
+    try:
+        wait_until(lambda: _accepts(port), 120, log.read_text, interval=0.2)
+        yield
+    finally:
+        for each in [*process.children(recursive=True), process]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        process.wait()
+
+
+@contextmanager
+def activemq(folder: Path) -> Iterator[str]:
+    """Debian's configuration (KahaDB, which syncs before it confirms) and JVM options."""
+    base, port = folder / "activemq", free_port()
+    base.mkdir()
+    config = _ACTIVEMQ_CONFIG.read_text().replace("127.0.0.1:61616", f"127.0.0.1:{port}")
+    (base / "activemq.xml").write_text(config)
+    command = [
+        "java", "-Xms512M", "-Xmx512M", "-Dorg.apache.activemq.UseDedicatedTaskRunner=true",
+        f"-Dactivemq.home={_ACTIVEMQ}", f"-Dactivemq.base={base}", f"-Dactivemq.conf={base}",
+        f"-Dactivemq.data={base}/data", "-jar", f"{_ACTIVEMQ}/bin/activemq.jar",
+        "start", f"xbean:file:{base}/activemq.xml",
+    ]  # fmt: skip
+    with _running(command, base, port):
+        yield f"tcp://127.0.0.1:{port}"
+
+
+@contextmanager
+def rabbitmq(folder: Path) -> Iterator[int]:
+    base, port, mapper_port = folder / "rabbitmq", free_port(), free_port()
+    base.mkdir()
+    (base / "plugins").write_text("[].\n")
+    (base / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{port}\n")
+    env = {
+        "HOME": str(base),
+        "ERL_EPMD_PORT": str(mapper_port),
+        "RABBITMQ_NODENAME": f"benchmark-{getpass.getuser()}@localhost",
+        "RABBITMQ_CONFIG_FILE": str(base / "rabbitmq.conf"),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": str(base / "plugins"),
+        "RABBITMQ_MNESIA_BASE": str(base / "data"),
+        "RABBITMQ_LOG_BASE": str(base / "log"),
+        "RABBITMQ_DIST_PORT": str(free_port()),
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
+        "ERL_EPMD_ADDRESS": "127.0.0.1",
+    }
+    # Erlang would otherwise start its port mapper as a daemon that outlives the benchmark.
+    mapper = ["epmd", "-address", "127.0.0.1", "-port", str(mapper_port)]
+    (base / "mapper").mkdir()
+    with _running(mapper, base / "mapper", mapper_port), _running([str(_RABBITMQ)], base, port, **env):
+        yield port

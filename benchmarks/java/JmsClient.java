@@ -1,0 +1,84 @@
+import java.util.ArrayList;
+import java.util.List;
+import javax.jms.BytesMessage;
+import javax.jms.Connection;
+import javax.jms.DeliveryMode;
+import javax.jms.JMSException;
+import javax.jms.MessageConsumer;
+import javax.jms.MessageProducer;
+import javax.jms.Session;
+import org.apache.activemq.ActiveMQConnectionFactory;
+
+/** The ActiveMQ client with its defaults. A batch is a transaction. */
+final class JmsClient implements Drive.Client {
+    private final Drive run;
+    private final ActiveMQConnectionFactory factory;
+    private final List<Connection> connections = new ArrayList<>();
+
+    JmsClient(Drive run, String url, String user, String password) {
+        this.run = run;
+        factory = new ActiveMQConnectionFactory(user, password, url);
+        // As large as the other clients'. The default of 100 would stall batches of 100.
+        factory.getPrefetchPolicy().setDurableTopicPrefetch(1000);
+    }
+
+    private Session session(String clientId, int mode) throws JMSException {
+        Connection connection = factory.createConnection();
+        connections.add(connection);
+        if (clientId != null) connection.setClientID(clientId);
+        connection.start();
+        return connection.createSession(mode == Session.SESSION_TRANSACTED, mode);
+    }
+
+    @Override
+    public void listen(int number) throws JMSException {
+        String name = run.topic ? run.name + "-" + number : null;
+        Session session =
+                session(name, run.batch > 1 ? Session.CLIENT_ACKNOWLEDGE : Session.AUTO_ACKNOWLEDGE);
+        MessageConsumer consumer = run.topic
+                ? session.createDurableSubscriber(session.createTopic(run.name), name)
+                : session.createConsumer(
+                        session.createQueue(run.name), run.selective ? "share = " + number : null);
+        int[] taken = {0};
+        consumer.setMessageListener(message -> {
+            try {
+                byte[] body = new byte[run.size];
+                ((BytesMessage) message).readBytes(body);
+                run.received(number, body);
+                if (run.batch > 1 && ++taken[0] % run.batch == 0) message.acknowledge();
+                run.settled();
+            } catch (JMSException error) {
+                throw new IllegalStateException(error);
+            }
+        });
+    }
+
+    @Override
+    public Drive.Sender sender() throws JMSException {
+        Session session =
+                session(null, run.batch > 1 ? Session.SESSION_TRANSACTED : Session.AUTO_ACKNOWLEDGE);
+        MessageProducer producer = session.createProducer(
+                run.topic ? session.createTopic(run.name) : session.createQueue(run.name));
+        producer.setDeliveryMode(
+                run.persistent ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT);
+        return new Drive.Sender() {
+            @Override
+            public void send(int index, byte[] body) throws JMSException {
+                BytesMessage message = session.createBytesMessage();
+                message.writeBytes(body);
+                if (run.selective) message.setIntProperty("share", index / run.batch % run.consumers);
+                producer.send(message);
+            }
+
+            @Override
+            public void confirm() throws JMSException {
+                if (run.batch > 1) session.commit();
+            }
+        };
+    }
+
+    @Override
+    public void close() throws JMSException {
+        for (Connection connection : connections) connection.close();
+    }
+}

@@ -1,0 +1,84 @@
+"""What is measured, and what each measurement should come to."""
+
+from dataclasses import dataclass, replace
+
+TCP, WEBSOCKET, JAVA = "Waypost, TCP", "Waypost, WebSocket", "Waypost, Java client"
+ACTIVEMQ, CLASSIC, QUORUM = "ActiveMQ", "RabbitMQ classic", "RabbitMQ quorum"
+PEERS = (ACTIVEMQ, CLASSIC, QUORUM)
+NATIVE = (TCP, WEBSOCKET)
+
+
+@dataclass(frozen=True)
+class Target:
+    """`contender` should be `ratio` times as good as the best of `rivals`."""
+
+    contender: str
+    rivals: tuple[str, ...]
+    ratio: float
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Each sender and consumer has a connection of its own.
+
+    A sender waits for the broker's confirmation after every `batch` messages, and a consumer
+    acknowledges as often. A run ends when the last message has been acknowledged.
+    """
+
+    key: str
+    title: str
+    count: int
+    senders: int = 1
+    consumers: int = 1
+    batch: int = 1
+    size: int = 1024
+    persistent: bool = True
+    topic: bool = False  # then each consumer is a durable subscriber
+    selective: bool = False  # then each consumer selects its own share by a property
+    rate: int = 0  # messages a second; if set, the result is the latency
+    contenders: tuple[str, ...] = (*NATIVE, *PEERS)
+    targets: tuple[Target, ...] = ()
+
+    def scaled(self, factor: float) -> "Workload":
+        unit = self.senders * self.consumers * self.batch
+        return replace(self, count=max(1, round(self.count * factor / unit)) * unit)
+
+    def line(self, destination: str) -> str:
+        """The order to a driver."""
+        fields = (self.count, self.senders, self.consumers, self.batch, self.size, self.rate)
+        flags = (self.persistent, self.topic, self.selective)
+        return " ".join([destination, *map(str, fields), *(str(int(flag)) for flag in flags)])
+
+
+_JMS = (*NATIVE, ACTIVEMQ)
+
+WORKLOADS = (
+    Workload(
+        "batches", "1 sender, batches of 100", 150_000, batch=100,
+        targets=(Target(TCP, PEERS, 1.5), Target(WEBSOCKET, PEERS, 1.0)),
+    ),
+    Workload(
+        "many", "16 senders, each send confirmed, 4 consumers", 48_000, senders=16, consumers=4,
+        contenders=(*NATIVE, JAVA, *PEERS),
+        targets=(Target(TCP, PEERS, 1.2), Target(JAVA, (ACTIVEMQ,), 1.0)),
+    ),
+    Workload("single", "1 sender, each send confirmed", 12_000, targets=(Target(TCP, PEERS, 0.6),)),
+    Workload(
+        "topic", "One topic, 10 durable subscribers, batches of 100", 20_000, consumers=10,
+        batch=100, topic=True, contenders=_JMS, targets=(Target(TCP, (ACTIVEMQ,), 1.5),),
+    ),
+    Workload(
+        "latency", "Send to listener at 1,000 a second, p99 in ms", 6000, rate=1000,
+        targets=(Target(TCP, (ACTIVEMQ,), 1.0),),
+    ),
+    Workload("small", "Batches of 100, 100 B bodies", 150_000, batch=100, size=100),
+    Workload("large", "Batches of 10, 100 KiB bodies", 4000, batch=10, size=100 * 1024),
+    Workload(
+        "transient", "Batches of 100, non-persistent", 150_000, batch=100, persistent=False,
+        contenders=(*NATIVE, ACTIVEMQ, CLASSIC),
+    ),
+    Workload(
+        "selectors", "Batches of 100, 4 consumers with selectors", 60_000, consumers=4, batch=100,
+        selective=True, contenders=_JMS,
+    ),
+)  # fmt: skip

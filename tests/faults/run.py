@@ -1,0 +1,166 @@
+"""The fault run: python -m tests.faults.run --nodes 3 --faults 200 --messages 1000000"""
+
+import argparse
+import itertools
+import random
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import waypost
+from tests.faults import history, rigs
+from tests.support import javac, stored
+from tests.support.waiting import wait_until
+
+_PYTHON_ROLES = ("send", "send", "send", "forward", "forward", "shared", "ordered", "ordered", "events/python")
+_JAVA_ROLES = ("send", "shared", "events/java")
+_SENDERS = (_PYTHON_ROLES + _JAVA_ROLES).count("send")
+
+
+class Clients:
+    """Keeps one process running for each role. Each new process has a new name."""
+
+    def __init__(self, rig, token, rate):
+        self.folder = rig.folder / "logs"
+        self.folder.mkdir()
+        self._env = rig.nodes[0].client_env() | {"WAYPOST_TOKEN": token}
+        self._rate = str(rate / _SENDERS)
+        tcp = [f"tcp://127.0.0.1:{port}" for port in rig.tcp_ports]
+        websocket = [f"ws://127.0.0.1:{node.http_port}" for node in rig.nodes]
+        python = [sys.executable, "-m", "tests.faults.client"]
+        path = javac.build(self.folder, [Path(__file__).with_name("Client.java")])
+        java = ["java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", path, "Client"]
+        failover = f"failover:({','.join(tcp)})?maxReconnectDelay=200"
+        self._slots = [
+            *((python, role, websocket if n % 3 == 2 else tcp) for n, role in enumerate(_PYTHON_ROLES)),
+            *((java, role, [failover]) for role in _JAVA_ROLES),
+        ]
+        self.processes = {}
+        self._names = (f"p{n}" for n in itertools.count())
+        self._sending = True
+        self._over = threading.Event()
+        self._keeper = threading.Thread(target=self._keep)
+
+    def __enter__(self):
+        self._keeper.start()
+        return self
+
+    def __exit__(self, *_):
+        self._over.set()
+        self._keeper.join()
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+    def stop_sending(self):
+        self._sending = False
+        wait_until(lambda: all(self._slots[slot][1] != "send" for slot in list(self.processes)))
+
+    def logs(self):
+        for path in self.folder.glob("*.log"):
+            with path.open() as lines:
+                yield (line for line in lines if line.endswith("\n"))
+
+    def _keep(self):
+        while not self._over.wait(0.2):
+            for slot, (program, role, endpoints) in enumerate(self._slots):
+                process = self.processes.get(slot)
+                if role == "send" and not self._sending:
+                    if process:
+                        process.kill()
+                        process.wait()
+                        del self.processes[slot]
+                elif not process or process.poll() is not None:
+                    name = next(self._names)
+                    log = self.folder / f"{name}.log"
+                    with log.with_suffix(".err").open("w") as errors:
+                        command = [*program, role, name, str(log), self._rate, *endpoints]
+                        self.processes[slot] = subprocess.Popen(command, env=self._env, stderr=errors)
+
+
+def _furnish(server):
+    never_dead = {"max_deliveries": 0, "redelivery_delay_ms": 0}
+    for name in ("shared", "ordered", history.INBOUND):
+        server.queue(name, exclusive=name == "ordered", **never_dead)
+    server.topic("events", **never_dead)
+    token = server.login("application").token
+    factory = waypost.ConnectionFactory(f"tcp://127.0.0.1:{server.openwire_port}", token=token)
+    for name in ("python", "java"):
+        with factory.connect(client_id=name) as connection:
+            connection.session("client").consumer(waypost.Topic("events"), subscription=name)
+    return token
+
+
+def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
+    """Run until both minimums are met, heal, drain, and return the verdict and the faults."""
+    chance, made = rig.chance, Counter()
+    rig.start()
+    with Clients(rig, _furnish(rig.nodes[0]), rate) as clients:
+
+        def any_client():
+            return chance.choice(list(clients.processes.values()))
+
+        kinds = {name[6:]: getattr(rig, name) for name in dir(rig) if name.startswith("fault_")}
+        kinds["kill_client"] = lambda: any_client().kill()
+        kinds["stop_client"] = lambda: rig.pause(any_client().pid)
+
+        def sent():
+            return sum(line.count(":") - 1 for log in clients.logs() for line in log if line[0] == "t" and "<" not in line)
+
+        def is_flowing():
+            return sum(c.acknowledged > 0 for c in stored.lane_counts(rig.store()).values()) == 5
+
+        wait_until(is_flowing, 120, "every lane has been consumed from", 0.2)
+        deck = []
+        while made.total() < faults or sent() < messages:
+            deck = deck or chance.sample(only or sorted(kinds), len(only or kinds))
+            kind = deck.pop()
+            report(f"{made.total() + 1}: {kind}, with {stored.depth(rig.store())} waiting")
+            kinds[kind]()
+            made[kind] += 1
+            time.sleep(chance.uniform(0.2, 1.5))
+        for node in rig.nodes:
+            node.wait_until_ready()
+        clients.stop_sending()
+        left = lambda: stored.lane_counts(rig.store())  # noqa: E731
+        wait_until(lambda: not stored.depth(rig.store()), 60 + messages / 2000, left, 0.2)
+    verdict = history.check(clients.logs())
+    for node in rig.nodes:
+        if failures := [line for line in node.log().splitlines() if "Internal error" in line]:
+            verdict.violations["internal error"] += failures
+    return verdict, made
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, choices=(1, 3), default=1)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--messages", type=int, default=1_000_000)
+    parser.add_argument("--rate", type=int, default=2000, help="the most messages sent a second")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="waypost-faults-"))
+    print(f"The logs are in {folder}.", flush=True)
+    kind = rigs.OneNode if options.nodes == 1 else rigs.ThreeNodes
+    started = time.monotonic()
+    with kind(folder, random.Random(options.seed)) as rig:
+        verdict, made = run(
+            rig,
+            faults=options.faults,
+            messages=options.messages,
+            rate=options.rate,
+            report=lambda line: print(line, flush=True),
+        )
+    print(f"{made.total()} faults in {time.monotonic() - started:.0f} s: {dict(made)}")
+    print(dict(verdict.totals))
+    for name, found in verdict.violations.items():
+        print(f"VIOLATION {name}: {len(found)}, such as {found[:3]}")
+    sys.exit(bool(verdict.violations))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""A short seeded fault run on one node and on three, and proof that its checker can fail."""
+
+import random
+
+import pytest
+
+from tests.faults import history, rigs, run
+
+CLEAN = """
+try a:0 ordered a:0 a:1
+ok a:0
+try a:2 inbound,shared a:2
+ok a:2
+try a:3 ordered a:3
+failed a:3
+try a:4 ordered,shared a:4
+got inbound 1 a:2
+try f:0<a:2 shared f:0<a:2
+got ordered 1 a:0
+got ordered 1 a:1
+got ordered 2 a:0
+acked ordered a:0 a:1
+got shared 1 a:2
+got shared 1 f:0<a:2
+"""
+
+
+def violations(text):
+    return set(history.check([text.strip().splitlines()]).violations)
+
+
+def test_a_clean_history_passes():
+    assert violations(CLEAN) == set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "planted"),
+    [
+        ("lost", CLEAN + "try a:5 shared a:5\nok a:5"),
+        ("invented", CLEAN + "got shared 1 z:9"),
+        ("unflagged duplicate", CLEAN + "got shared 1 a:2"),
+        ("returned after acknowledgement", CLEAN + "got ordered 2 a:1\nacked ordered a:1"),
+        ("failed yet delivered", CLEAN + "got ordered 1 a:3"),
+        ("reordered", CLEAN.replace("1 a:0\ngot ordered 1 a:1", "1 a:1\ngot ordered 1 a:0")),
+        ("half committed", CLEAN + "got shared 1 a:4"),
+        ("half committed", CLEAN + "try f:1<a:2 shared f:1<a:2\ngot shared 1 f:1<a:2"),
+        ("half committed", CLEAN.replace("got shared 1 f:0<a:2\n", "")),
+    ],
+    ids=lambda value: value if len(value) < 40 else "",
+)
+def test_the_checker_finds_what_is_planted(kind, planted):
+    assert violations(planted) == {kind}
+
+
+def survives(rig, kinds):
+    with rig:
+        verdict, made = run.run(rig, faults=len(kinds), messages=1000, rate=300, only=kinds)
+    assert set(made) == set(kinds)
+    assert not verdict.violations
+    assert verdict.totals["messages ok"] > 500
+    assert verdict.totals["flagged deliveries"] > 0
+
+
+def test_one_node_keeps_its_promise(tmp_path, java):
+    """QUEUE-3, QUEUE-5, ACK-7, TX-2, TX-5, EXT-23"""
+    kinds = [
+        "cut_before_redis_applies", "cut_after_redis_applies", "cut_client_answers",
+        "tear_the_log", "kill_node", "stop_node", "kill_client", "kill_celery",
+    ]  # fmt: skip
+    survives(rigs.OneNode(tmp_path, random.Random(1), pauses=[1]), kinds)
+
+
+def test_three_nodes_keep_it_through_a_failover(tmp_path, java, postgres):
+    kinds = ["fail_over", "cut_after_redis_applies", "kill_node"]
+    survives(rigs.ThreeNodes(tmp_path, random.Random(1), pauses=[1]), kinds)

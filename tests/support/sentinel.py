@@ -1,0 +1,82 @@
+"""Three durable Redis servers and three Sentinels, on loopback."""
+
+import subprocess
+from contextlib import suppress
+
+import redis
+
+from config import embedded_redis
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import wait_until
+
+SERVICE = "waypost"
+
+
+class _Configured(RedisServer):
+    """Runs from a file, which Sentinel rewrites, so that a restart keeps the role."""
+
+    def __init__(self, folder, lines=(), *flags):
+        super().__init__(folder, repl_diskless_sync_delay=0)
+        self.client = redis.Redis.from_url(self.url, socket_timeout=1)
+        kept = ("bind", "port", "dir", "logfile") if flags else self.settings
+        self._command = [embedded_redis.binary(), str(self.folder / "redis.conf"), *flags]
+        settings = [f'{name} "{self.settings[name]}"' for name in kept]
+        (self.folder / "redis.conf").write_text("\n".join([*settings, *lines, ""]))
+        (self.folder / "redis.log").touch()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command)
+        wait_until(self._answers, message="Redis answers")
+        return self
+
+
+class SentinelGroup:
+    def __init__(self, folder):
+        first = _Configured(folder / "redis0")
+        follow = [f"replicaof 127.0.0.1 {first.port}"]
+        self.servers = [first, *(_Configured(folder / f"redis{n}", follow) for n in (1, 2))]
+        watch = [
+            f"sentinel monitor {SERVICE} 127.0.0.1 {first.port} 2",
+            f"sentinel down-after-milliseconds {SERVICE} 1500",
+            f"sentinel failover-timeout {SERVICE} 4000",
+            f"sentinel parallel-syncs {SERVICE} 2",
+        ]
+        self.sentinels = [_Configured(folder / f"sentinel{n}", watch, "--sentinel") for n in range(3)]
+        hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
+        self.url = f"sentinel://{hosts}/{SERVICE}"
+
+    def __enter__(self):
+        for server in self.servers:
+            server.start()
+        wait_until(lambda: self.servers[0].client.info("replication")["connected_slaves"] == 2)
+        for sentinel in self.sentinels:
+            sentinel.start()
+        self.wait_until_whole()
+        return self
+
+    def __exit__(self, *_):
+        for each in (*self.sentinels, *self.servers):
+            if each.process:
+                each.kill()
+
+    def primary(self):
+        port = self.sentinels[0].client.sentinel_master(SERVICE)["port"]
+        return next(server for server in self.servers if server.port == port)
+
+    def wait_until_whole(self):
+        wait_until(self._is_whole, 120, "one primary, with two replicas that Sentinel knows", 0.2)
+
+    def _is_whole(self):
+        with suppress(redis.RedisError):
+            primary = self.primary()
+            for sentinel in self.sentinels:
+                master = sentinel.client.sentinel_master(SERVICE)
+                replicas = sentinel.client.sentinel_slaves(SERVICE)
+                known = [r["flags"] == "slave" for r in replicas] == [True, True]
+                agreed = (master["port"], master["flags"]) == (primary.port, "master")
+                if not (known and agreed and master["num-other-sentinels"] == 2):
+                    return False
+            links = [s.client.info("replication") for s in self.servers if s is not primary]
+            wanted = primary.port, "up"
+            return all((i.get("master_port"), i.get("master_link_status")) == wanted for i in links)
+        return False
