@@ -6,7 +6,6 @@ from pathlib import Path
 
 from messaging.limits import MIB
 from messaging.store import health
-from messaging.store.store import Store
 from waypost.errors import ResourceAllocation
 
 _DISK_RESERVE = 64 * MIB
@@ -14,10 +13,9 @@ _INDEX_BYTES = 256  # about what a message costs Redis beyond its own size
 
 
 class Capacity:
-    def __init__(self, store: Store, data_dir: Path | None) -> None:
+    def __init__(self, data_dir: Path | None) -> None:
         self.memory = health.Memory()
         self.disk_free_bytes: int | None = None  # known only where the node runs Redis itself
-        self._store = store
         self._data_dir = data_dir
         self._room = float("inf")
         self._taken = 0
@@ -40,9 +38,10 @@ class Capacity:
         if self._taken > self._room / 2:
             self.on_low()
 
-    async def measure(self) -> None:
+    def record(self, info: dict[str, str]) -> None:
+        """Take in the memory section of Redis's INFO, and look at the disk."""
         self._taken = 0
-        self.memory = memory = health.memory(await self._store.info("memory"))
+        self.memory = memory = health.memory(info)
         self._room = float("inf")
         if memory.limit_bytes:
             self._room = memory.send_limit_bytes - memory.used_bytes

@@ -47,7 +47,7 @@ class Chores:
         node.capacity.on_low = self._measure_soon
         chores: list[tuple[float, Callable[[], Awaitable[object]], bool]] = [
             (_TICK_SECONDS, self.renew, False),
-            (2.0, node.capacity.measure, False),
+            (2.0, self.measure, False),
             (5.0, node.definitions.poll, False),
         ]
         if node.config.addresses:
@@ -93,6 +93,9 @@ class Chores:
         if expired := await self._node.store.writer.run(ops.tend(lane, at_ms)):
             await self._node.definitions.current()
             await self._node.settlement.expire(self._node.settlement.orphans(lane, "", expired))
+
+    async def measure(self) -> None:
+        self._node.capacity.record(await self._node.store.info("memory"))
 
     async def wake_missed(self) -> None:
         """Make up for wake-ups that pub/sub lost, or that a dying node never sent."""
@@ -166,7 +169,7 @@ class Chores:
     def _measure_soon(self) -> None:
         async def measure() -> None:
             try:
-                await self._node.capacity.measure()
+                await self.measure()
             finally:
                 self._measuring = False
 

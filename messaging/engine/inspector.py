@@ -197,7 +197,7 @@ class Inspector:
 
     async def storage(self) -> StorageHealth:
         store, capacity = self._node.store, self._node.capacity
-        await capacity.measure()
+        await self._node.chores.measure()
         return StorageHealth(
             store.version,
             capacity.memory,

@@ -80,7 +80,7 @@ class Node:
             on_notice=self.notices.hear,
             on_end=self.end,
         )
-        self.capacity = Capacity(self.store, config.data_dir)
+        self.capacity = Capacity(config.data_dir)
         self.recent = Recent()
         self.addresses = Addresses(self)
         self.router = Router(self)
@@ -115,7 +115,7 @@ class Node:
             self.store.writer.submit(ops.snapshot(), lambda found: self._load(loading, *found))
             await loading
             await self.definitions.poll()
-            await self.capacity.measure()
+            await self.chores.measure()
             await self.amend(lambda amendment: amendment.put.append(entry))
             self.chores.start()
             for other in list(self.directory.nodes.values()):

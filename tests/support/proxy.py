@@ -20,11 +20,16 @@ class Proxy:
         self.port = self._listener.getsockname()[1]
         self._sockets = []
         self._swallowing = set()
+        self._marker = None
         threading.Thread(target=self._accept, daemon=True).start()
 
     def swallow(self, *directions):
         self.swallowed.clear()
         self._swallowing = {(each, way) for each in self._sockets for way in directions}
+
+    def swallow_answer_to(self, marker):
+        """Pass on the next request that holds `marker`, and lose all that comes back."""
+        self._marker = marker
 
     def cut(self):
         sockets, self._sockets = self._sockets, []
@@ -62,6 +67,8 @@ class Proxy:
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
+                if way == "up" and self._marker and self._marker in data:
+                    self._marker, self._swallowing = None, {(sink, "down")}
                 if (source, way) in self._swallowing:
                     self.swallowed.set()
                 else:

@@ -1,6 +1,12 @@
 """Looking straight into Redis, past the server."""
 
+import redis
+
 from messaging.store import counts, keys
+
+
+def client_of(server):
+    return redis.Redis.from_url(server.redis_url)
 
 
 def lane_counts(client):
