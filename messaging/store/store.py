@@ -184,8 +184,12 @@ class Store:
             while True:
                 await self._watch()
                 await self._reconnect()
+                logger.info("Reconnected to Redis at %s.", self._server)
         except WaypostError as error:
             self._on_end(error)
+        except Exception as error:
+            logger.exception("Keeping the links to Redis failed")
+            self._on_end(Fenced(f"Internal error: {error!r}"))
 
     async def _watch(self) -> None:
         """Returns when the links are down."""

@@ -34,7 +34,7 @@ end
 
 local reply = cmsgpack.pack({wrote, results, failures, woken, timers, changes})
 if wrote and link then
-  local kept = format('%d %s', batch_number, reply)
+  local kept = format('%d ', batch_number) .. reply -- %s would stop at a zero byte
   if sequence > first_sequence then
     call('HSET', STATE, 'reply:' .. node, kept, 'sequence', format('%d', sequence))
   else

@@ -17,13 +17,13 @@ local function first_outcome(sender, number)
     last_sent[sender] = last
   end
   if number > last then return nil end
-  return sender_field(format('%s!%d', sender, number)) or 'repeat'
+  return sender_field(sender .. format('!%d', number)) or 'repeat'
 end
 
 local function record_outcome(sender, number, refusal)
   last_sent[sender], senders_changed[sender] = number, true
   if refusal then
-    write('HSET', SENDERS, format('%s!%d', sender, number), format('%d %s', now_ms, refusal))
+    write('HSET', SENDERS, sender .. format('!%d', number), format('%d %s', now_ms, refusal))
   end
 end
 
