@@ -86,5 +86,12 @@ def rabbitmq(folder: Path) -> Iterator[int]:
     # Erlang would otherwise start its port mapper as a daemon that outlives the benchmark.
     mapper = ["epmd", "-address", "127.0.0.1", "-port", str(mapper_port)]
     (base / "mapper").mkdir()
-    with _running(mapper, base / "mapper", mapper_port), _running([str(_RABBITMQ)], base, port, **env):
+    with (
+        _running(mapper, base / "mapper", mapper_port),
+        _running([str(_RABBITMQ)], base, port, **env),
+    ):
         yield port
+
+
+def are_installed() -> bool:
+    return _ACTIVEMQ_CONFIG.exists() and _RABBITMQ.exists()

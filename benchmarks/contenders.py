@@ -30,7 +30,9 @@ class Contender:
         return p99_ns / 1e6 if workload.rate else workload.count / seconds
 
 
-def start(stack: ExitStack, folder: Path, names: Collection[str]) -> tuple[Server, dict[str, Contender]]:
+def start(
+    stack: ExitStack, folder: Path, names: Collection[str]
+) -> tuple[Server, dict[str, Contender]]:
     """Start the named contenders, and only the brokers that they need."""
     server = stack.enter_context(brokers.waypost(folder))
     rabbitmq = cache(lambda: stack.enter_context(brokers.rabbitmq(folder)))
@@ -46,8 +48,19 @@ def start(stack: ExitStack, folder: Path, names: Collection[str]) -> tuple[Serve
     commands: dict[str, Callable[[], list[str]]] = {
         workloads.TCP: lambda: [*python, "tcp"],
         workloads.WEBSOCKET: lambda: [*python, "websocket"],
-        workloads.JAVA: lambda: [*java(), "jms", f"tcp://127.0.0.1:{server.openwire_port}", *login.auth],
-        workloads.ACTIVEMQ: lambda: [*java(), "jms", stack.enter_context(brokers.activemq(folder)), "", ""],
+        workloads.JAVA: lambda: [
+            *java(),
+            "jms",
+            f"tcp://127.0.0.1:{server.openwire_port}",
+            *login.auth,
+        ],
+        workloads.ACTIVEMQ: lambda: [
+            *java(),
+            "jms",
+            stack.enter_context(brokers.activemq(folder)),
+            "",
+            "",
+        ],
         workloads.CLASSIC: lambda: [*java(), "rabbitmq", str(rabbitmq()), "classic"],
         workloads.QUORUM: lambda: [*java(), "rabbitmq", str(rabbitmq()), "quorum"],
     }

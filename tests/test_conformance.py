@@ -17,7 +17,9 @@ def citations(source):
     nodes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds))
     texts = [ast.get_docstring(node) or "" for node in nodes]
     tables = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Dict))
-    texts += [str(key.value) for each in tables for key in each.keys if isinstance(key, ast.Constant)]
+    texts += [
+        str(key.value) for each in tables for key in each.keys if isinstance(key, ast.Constant)
+    ]
     tokens = tokenize.generate_tokens(io.StringIO(source).readline)
     texts += [token.string for token in tokens if token.type == tokenize.COMMENT]
     return set(re.findall(RULE, "\n".join(texts)))

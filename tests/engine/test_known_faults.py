@@ -88,7 +88,10 @@ def test_trouble_with_redis_loses_and_doubles_nothing(proxied, client_of):
     session.send(queue, "delayed", delay=2)
     transacted.send(queue, "committed")
 
-    for action, marker in ((lambda: session.send(queue, "sent"), b"sent"), (transacted.commit, b"committed")):
+    for action, marker in (
+        (lambda: session.send(queue, "sent"), b"sent"),
+        (transacted.commit, b"committed"),
+    ):
         depth = stored.depth(redis.client)
         proxy.swallow_answer_to(marker)
         running = in_thread(action)

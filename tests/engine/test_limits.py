@@ -42,7 +42,8 @@ class Raw:
             self._write, self._read = self.socket.sendall, lambda: self.socket.recv(MIB)
         else:
             url = f"ws://127.0.0.1:{server.http_port}{frames.WEBSOCKET_PATH}"
-            websocket = connect(url, max_queue=1, ping_interval=None, compression=None, proxy=None)
+            options = {"max_queue": 1, "ping_interval": None, "compression": None, "proxy": None}
+            websocket = connect(url, **options).__enter__()
             self.socket, self._write = websocket.socket, websocket.send
             self._read = lambda: websocket.recv(30)
         self.write(frames.PREAMBLE)
@@ -112,7 +113,11 @@ def test_a_transaction_of_too_many_messages_stores_nothing(server, client):
         (False, pack(frames.Heartbeat()) * limits.LOGIN_BYTES, "ResourceAllocation"),
         (True, (limits.TRANSACTION_BYTES + 1).to_bytes(4), "MessageTooLarge"),
         (True, b"\x00\x00\x00\x01\xc1", "ProtocolError"),
-        (True, a_send(Queue("any"), properties={"deep": 1}).replace(b"deep\x01", b"deep\x91"), "ProtocolError"),
+        (
+            True,
+            a_send(Queue("any"), properties={"deep": 1}).replace(b"deep\x01", b"deep\x91"),
+            "ProtocolError",
+        ),
     ],
     ids=["send", "no login", "large hello", "chatter", "large frame", "garbage", "cut short"],
 )

@@ -83,7 +83,9 @@ class Broker(RuleBasedStateMachine):
     @initialize(data=st.data())
     def begin(self, data):
         self.open("transacted", data.draw(LANES), None)
-        self.send(data.draw(st.lists(st.tuples(LANES, st.just(4), COLOURS), min_size=3, max_size=6)), None)
+        self.send(
+            data.draw(st.lists(st.tuples(LANES, st.just(4), COLOURS), min_size=3, max_size=6)), None
+        )
 
     @precondition(lambda self: len(self.parties) < 4)
     @rule(
@@ -101,7 +103,9 @@ class Broker(RuleBasedStateMachine):
         self.parties.append(Party(session, consumer, mode, lane, colour))
 
     @rule(
-        messages=st.lists(st.tuples(LANES, st.sampled_from([0, 4, 4, 9]), COLOURS), min_size=1, max_size=3),
+        messages=st.lists(
+            st.tuples(LANES, st.sampled_from([0, 4, 4, 9]), COLOURS), min_size=1, max_size=3
+        ),
         data=st.none() | st.data(),
     )
     def send(self, messages, data):

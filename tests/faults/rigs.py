@@ -117,7 +117,9 @@ class ThreeNodes(Rig):
         self.group = self.enter_context(SentinelGroup(self.folder))
         database = self.enter_context(Postgres()).create_database()
         shared = {"WAYPOST_REDIS_URL": self.group.url, "WAYPOST_DATABASE_URL": database}
-        self.nodes = [self.enter_context(Server(self.folder / f"node{n}", **shared)) for n in range(3)]
+        self.nodes = [
+            self.enter_context(Server(self.folder / f"node{n}", **shared)) for n in range(3)
+        ]
         self.tcp_ports = [node.openwire_port for node in self.nodes]
 
     def store(self):

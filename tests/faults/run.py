@@ -16,7 +16,17 @@ from tests.faults import history, rigs
 from tests.support import javac, stored
 from tests.support.waiting import wait_until
 
-_PYTHON_ROLES = ("send", "send", "send", "forward", "forward", "shared", "ordered", "ordered", "events/python")
+_PYTHON_ROLES = (
+    "send",
+    "send",
+    "send",
+    "forward",
+    "forward",
+    "shared",
+    "ordered",
+    "ordered",
+    "events/python",
+)
 _JAVA_ROLES = ("send", "shared", "events/java")
 _SENDERS = (_PYTHON_ROLES + _JAVA_ROLES).count("send")
 
@@ -33,10 +43,21 @@ class Clients:
         websocket = [f"ws://127.0.0.1:{node.http_port}" for node in rig.nodes]
         python = [sys.executable, "-m", "tests.faults.client"]
         path = javac.build(self.folder, [Path(__file__).with_name("Client.java")])
-        java = ["java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", path, "Client"]
+        java = [
+            "java",
+            "-Xmx128m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            path,
+            "Client",
+        ]
         failover = f"failover:({','.join(tcp)})?maxReconnectDelay=200"
         self._slots = [
-            *((python, role, websocket if n % 3 == 2 else tcp) for n, role in enumerate(_PYTHON_ROLES)),
+            *(
+                (python, role, websocket if n % 3 == 2 else tcp)
+                for n, role in enumerate(_PYTHON_ROLES)
+            ),
             *((java, role, [failover]) for role in _JAVA_ROLES),
         ]
         self.processes = {}
@@ -79,7 +100,9 @@ class Clients:
                     log = self.folder / f"{name}.log"
                     with log.with_suffix(".err").open("w") as errors:
                         command = [*program, role, name, str(log), self._rate, *endpoints]
-                        self.processes[slot] = subprocess.Popen(command, env=self._env, stderr=errors)
+                        self.processes[slot] = subprocess.Popen(
+                            command, env=self._env, stderr=errors
+                        )
 
 
 def _furnish(server):
@@ -109,7 +132,12 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
         kinds["stop_client"] = lambda: rig.pause(any_client().pid)
 
         def sent():
-            return sum(line.count(":") - 1 for log in clients.logs() for line in log if line[0] == "t" and "<" not in line)
+            return sum(
+                line.count(":") - 1
+                for log in clients.logs()
+                for line in log
+                if line[0] == "t" and "<" not in line
+            )
 
         def is_flowing():
             return sum(c.acknowledged > 0 for c in stored.lane_counts(rig.store()).values()) == 5

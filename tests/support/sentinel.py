@@ -41,7 +41,9 @@ class SentinelGroup:
             f"sentinel failover-timeout {SERVICE} 4000",
             f"sentinel parallel-syncs {SERVICE} 2",
         ]
-        self.sentinels = [_Configured(folder / f"sentinel{n}", watch, "--sentinel") for n in range(3)]
+        self.sentinels = [
+            _Configured(folder / f"sentinel{n}", watch, "--sentinel") for n in range(3)
+        ]
         hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
         self.url = f"sentinel://{hosts}/{SERVICE}"
 

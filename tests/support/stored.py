@@ -10,7 +10,9 @@ def client_of(server):
 
 
 def lane_counts(client):
-    return {lane.decode(): counts.decode(value) for lane, value in client.hgetall(keys.LANES).items()}
+    return {
+        lane.decode(): counts.decode(value) for lane, value in client.hgetall(keys.LANES).items()
+    }
 
 
 def depth(client):

@@ -1,0 +1,53 @@
+"""Waypost against ActiveMQ and RabbitMQ: python -m benchmarks.compare [--alone] [WORKLOAD...]"""
+
+import argparse
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from benchmarks import brokers, contenders, report, store_alone
+from benchmarks.workloads import NATIVE, WORKLOADS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    keys = [workload.key for workload in WORKLOADS]
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(keys))
+    parser.add_argument("--alone", action="store_true", help="leave out the other brokers")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="of each run's message count")
+    parser.add_argument("--plot", type=Path, help="a PNG file to write")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(keys):
+        parser.error(f"There is no workload {', '.join(unknown)}.")
+    chosen = [w.scaled(options.scale) for w in WORKLOADS if w.key in (options.workloads or keys)]
+    names = set(NATIVE) if options.alone else {name for w in chosen for name in w.contenders}
+    if not options.alone and not brokers.are_installed():
+        parser.error(f"The other brokers are missing: apt install {brokers.PACKAGES}")
+
+    results: report.Results = {}
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        running = contenders.start(stack, folder, names)[1]
+        for workload in chosen:
+            runs = results[workload] = {name: [] for name in workload.contenders if name in running}
+            for turn in range(options.runs + 1):  # The first turn warms up.
+                for name, values in runs.items():
+                    value = running[name].run(workload)
+                    values += [value] if turn else []
+                    print(f"{workload.key} {turn}: {name} {value:,.2f}", file=sys.stderr)
+        print(report.hardware(), report.markdown(results), sep="\n\n")
+        for workload in (w for w in chosen if w.key == "batches"):
+            ceiling = median(store_alone.rate(folder, workload) for _ in range(options.runs))
+            shares = (f"{n} {median(results[workload][n]) / ceiling:.0%}" for n in NATIVE)
+            print(
+                f"\nThe store alone, in batches: {ceiling:,.0f} a second. Of that: {'; '.join(shares)}."
+            )
+    if options.plot:
+        report.plot(results, options.plot)
+
+
+if __name__ == "__main__":
+    main()
