@@ -42,9 +42,7 @@ def main() -> None:
         for workload in (w for w in chosen if w.key == "batches"):
             ceiling = median(store_alone.rate(folder, workload) for _ in range(options.runs))
             shares = (f"{n} {median(results[workload][n]) / ceiling:.0%}" for n in NATIVE)
-            print(
-                f"\nThe store alone, in batches: {ceiling:,.0f} a second. Of that: {'; '.join(shares)}."
-            )
+            print(f"\nThe store alone: {ceiling:,.0f} a second. Of that: {'; '.join(shares)}.")
     if options.plot:
         report.plot(results, options.plot)
 

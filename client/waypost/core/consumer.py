@@ -200,6 +200,7 @@ class Consumer:
         self.missed += frame.missed
         if frame.epoch == self._epoch:
             self.buffer.extend(frame.deliveries)
+            self._pull = None  # it is answered, though its `Done` may come a moment later
             self.wake()
 
     def on_ended(self, error: WaypostError) -> None:

@@ -36,8 +36,8 @@ function ops.scan(id, consumer, epoch, cursors, mark, below, limit)
   local head, frontier = lane.doomed == 0 and next_rank_head(lane, ''), false
   while head and not frontier do
     local rank = sub(head, 1, 1)
-    local to = rank .. '~'
-    if below and below < to then to = below end
+    -- Not `below < to`: Lua compares by the server's locale, which may put "~" anywhere.
+    local to = below and string.byte(below) <= string.byte(rank) and below or rank .. '~'
     local page = call('ZRANGE', lane.ready_key, '(' .. (cursors[rank] or rank), '(' .. to, 'BYLEX',
       'LIMIT', 0, limit)
     for i = 1, #page do consider(page[i]) end
