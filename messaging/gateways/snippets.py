@@ -109,16 +109,15 @@ def _stomp(target: Target) -> str:
         hosts = [(url.hostname, url.port or 61613)]
     except ValueError:  # An operator may have written any text there.
         hosts = [(url.netloc, 61613)]
-    tls = f"connection.set_ssl({hosts!r}, ca_certs=CA_FILE)\n" if "ssl" in url.scheme else ""
-    ca_file = "CA_FILE = '/etc/ssl/certs/ca-certificates.crt'\n" if tls else ""
+    tls = f"connection.set_ssl({hosts!r})\n" if "ssl" in url.scheme else ""
     return f"""\
 import os
 import queue
 
-import stomp  # pip install stomp.py
+import stomp  # pip install "stomp.py>=9"
 
 DESTINATION = {spell(target.destination)!r}
-{ca_file}
+
 frames = queue.Queue()
 listener = stomp.ConnectionListener()
 listener.on_message = listener.on_error = frames.put
