@@ -1,7 +1,9 @@
 """Daphne, as a node needs it: TLS from a certificate chain, a deep backlog, and bounded bodies."""
 
 import asyncio
+import json
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any
 
 from daphne.server import Server  # isort: skip  (it installs Twisted's reactor, so it is first)
@@ -86,13 +88,17 @@ class _Valve:
 
 
 class _BoundedRequest(WebRequest):  # type: ignore[misc]
-    """Twisted and Daphne take in a whole body before Django sees a header, so the cap is here."""
+    """Twisted and Daphne take in a whole body before Django sees a header, so the caps are here.
+
+    A large body is read on only once the application has accepted the request's login.
+    """
 
     _received = 0
-    _refused = False
+    _refused = _complete = False
+    _vetting: asyncio.Task[None] | None = None
 
     async def drained(self) -> None:
-        """Hold a streamed response, such as an export, until the client has read what it was sent."""
+        """Hold a streamed response, such as an export, until the client has read what it got."""
         if self.channel and not self.finished:
             self.registerProducer(valve := _Valve(), True)
             # The channel tells a producer only of changes, and the write just made may be one.
@@ -115,23 +121,55 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
             super().handleContentChunk(data)
 
     def requestReceived(self, *line: bytes) -> None:
+        self._complete = True
         if not self._refused:
             super().requestReceived(*line)
 
     def _check(self, size: int) -> None:
-        has_login = any(map(self.requestHeaders.hasHeader, (b"authorization", b"cookie")))
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE if has_login else _BODY_WITHOUT_LOGIN
-        if size <= limit or self._refused:
+        if size > (limit := settings.DATA_UPLOAD_MAX_MEMORY_SIZE):
+            message = f"The request is over the limit of {limit} bytes."
+            self._refuse(413, json.dumps({"code": "MessageTooLarge", "message": message}).encode())
+        elif size > _BODY_WITHOUT_LOGIN and self._vetting is None:
+            transport = self.channel.transport
+            transport.pauseProducing()
+            self._vetting = asyncio.get_event_loop().create_task(self._vet(transport))
+
+    async def _vet(self, transport: Any) -> None:
+        pairs = self.requestHeaders.getAllRawHeaders()
+        peer, own = transport.getPeer(), transport.getHost()
+        scope = {
+            "type": "http",
+            "method": "GET",
+            "path": "/api/v1/whoami",
+            "scheme": "https" if settings.WAYPOST_TLS else "http",
+            "client": [peer.host, peer.port],
+            "server": [own.host, own.port],
+            "headers": [
+                (name.lower(), value)
+                for name, values in pairs
+                for value in values
+                if b"_" not in name and name.lower() != b"accept"
+            ],
+        }
+        events: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        answer: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        events.put_nowait({"type": "http.request"})
+        try:
+            await self.server.application(scope, events.get, answer.put)
+            if (status := answer.get_nowait()["status"]) != HTTPStatus.OK:
+                self._refuse(status, answer.get_nowait().get("body", b""))
+        finally:
+            transport.resumeProducing()
+
+    def _refuse(self, status: int, body: bytes) -> None:
+        if self._refused or self._complete or self.channel is None:
             return
         self._refused = True
-        if has_login:
-            status, code = "413 Content Too Large", "MessageTooLarge"
-            message = f"The request is over the limit of {limit} bytes."
-        else:
-            status, code, message = "401 Unauthorized", "JMSSecurity", "Log in first."
-        body = f'{{"code": "{code}", "message": "{message}"}}'
-        head = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close"
-        self.channel.transport.write(f"HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}".encode())
+        head = (
+            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nContent-Type: application/json\r\n"
+            f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+        )
+        self.channel.transport.write(head.encode() + body)
         # Closing at once would reset the connection before a client that is sending has read this.
         _reactor.callLater(2, self.channel.transport.abortConnection)
 

@@ -8,7 +8,7 @@ import warnings
 from typing import Any
 
 from celery import beat, signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 
 from config.celery import app
 
@@ -34,6 +34,8 @@ def main() -> None:
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would import every view
     # The warning is about root unpickling tasks. This worker accepts only JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # This one is about cancelling tasks with late acknowledgement, which threads cannot do.
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Django's logging
     signals.worker_ready.connect(_ready, weak=False)
     worker = app.Worker(

@@ -1,9 +1,9 @@
-"""Basic and Bearer logins. Either leaves the principal in `request.auth`."""
+"""Basic, Bearer and session logins. The first two leave the principal in `request.auth`."""
 
 from typing import Any
 
 from django.contrib.auth.models import User
-from drf_spectacular.authentication import BasicScheme
+from drf_spectacular.authentication import BasicScheme, SessionScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import authentication, exceptions
 from rest_framework.request import Request
@@ -43,6 +43,16 @@ class Bearer(authentication.BaseAuthentication):
         if scheme.lower() not in ("bearer", "token"):
             return None
         return _log_in(request, "", "", token.strip())
+
+
+class Session(authentication.SessionAuthentication):
+    def enforce_csrf(self, request: Any) -> None:
+        # On the REST request the check would parse the body as JSON, which a message need not be.
+        super().enforce_csrf(request._request)
+
+
+class _SessionScheme(SessionScheme):
+    target_class: Any = Session
 
 
 class _BasicScheme(BasicScheme):

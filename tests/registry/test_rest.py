@@ -1,6 +1,7 @@
 """The registry's REST API and command line, on a real server."""
 
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -109,11 +110,21 @@ def test_of_racing_creations_exactly_one_wins(server):
 
 
 def test_a_large_body_is_refused_before_it_is_read(server):
-    with server.client() as nobody:
-        assert nobody.post("/api/v1/apply", content=b"#" * 100_000).status_code == 401
+    for login in ("", "Authorization: Bearer wp_wrong\r\n", "Cookie: waypost_session=wrong\r\n"):
+        head = f"POST /api/v1/apply HTTP/1.1\r\nHost: h\r\n{login}Content-Length: 9999999\r\n\r\n"
+        with socket.create_connection(("127.0.0.1", server.http_port), 20) as raw:
+            raw.sendall(head.encode())
+            assert raw.recv(100).startswith(b"HTTP/1.1 401")
     chunks = (b"#" * 2**20 for _ in range(130))
     response = server.http.post("/api/v1/apply", content=chunks)
     assert (response.status_code, response.json()["code"]) == (413, "MessageTooLarge")
+
+
+def test_large_bodies_with_a_login_arrive_whole_one_after_another(server):
+    queue = server.queue()
+    for size in (65_537, 70_000, 3_000_000):
+        assert server.http.post(f"/api/v1/send/{queue}", content="x" * size).status_code == 201
+        assert len(server.api("POST", f"receive/{queue}")["body"]) == size
 
 
 def test_the_page_to_try_the_api_makes_a_real_call(server, page):

@@ -129,6 +129,10 @@ def test_djangos_deployment_checks_pass_and_cookies_are_secure(secure):
     assert ended.returncode == 0, ended.stderr
     with secure.client() as browser:
         log_in(browser, secure.admin)
+        queue = secure.queue()
+        large = {"content": "x" * 500_000, "headers": {"Origin": secure.url}}
+        large["headers"]["X-CSRFToken"] = browser.cookies["csrftoken"]
+        assert browser.post(f"/api/v1/send/{queue}", **large).status_code == 201
         assert [cookie.secure for cookie in browser.cookies.jar] == [True, True]
 
 
