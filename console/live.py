@@ -1,8 +1,10 @@
 """The WebSocket that keeps a page's panels current. With no page open, nothing runs."""
 
 import asyncio
+import functools
 import json
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from importlib import import_module
 from typing import Any
@@ -30,6 +32,11 @@ _PERIOD_SECONDS = 1.0
 _EVERY = {"graphs": 5}  # panels that need only every so many turns
 _MOST_PANELS = 8
 _LOGIN_ENDED, _BAD_REQUEST = 4401, 4400
+
+# Threads of their own, so that many open pages cannot hold up the logins of clients.
+_in_thread = functools.partial(
+    database_sync_to_async, thread_sensitive=False, executor=ThreadPoolExecutor(2, "live")
+)
 
 
 class _LoginEnded(Exception):
@@ -126,7 +133,7 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         told: object = "nothing yet"
         try:
             while not self._left.is_set():
-                news = await database_sync_to_async(watch.changes, thread_sensitive=False)()
+                news = await _in_thread(watch.changes)()
                 if news["updates"] or news["problem"] != told:
                     told = news["problem"]
                     await self.send(json.dumps(news))
@@ -138,7 +145,7 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             logger.exception("A page's live updates failed")
             await self.close()
         finally:
-            await asyncio.to_thread(watch.close)
+            await _in_thread(watch.close)()
 
 
 websocket_urlpatterns = [path("ws/console", AuthMiddlewareStack(LiveConsumer.as_asgi()))]

@@ -150,7 +150,7 @@ class ReceiveView(MessagingView):
         )
         sending.check_receivable(self.caller, spec)
         by, peer = self.caller.principal, auth.peer_of(request)
-        leased = runtime.run(
+        leased = sending.patiently(
             lambda node: node.leases.receive(
                 by,
                 spec,

@@ -143,9 +143,10 @@ def cautions() -> list[str]:
             )
         return found
 
-    with suppress(WaypostError):  # The page itself reports storage that does not answer.
-        return runtime.run(read)
-    return []
+    with suppress(WaypostError):
+        if runtime.ready():  # or every page would wait for it
+            return runtime.run(read)
+    return ["Redis does not answer. Nothing is sent or delivered until it does."]
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ STEP_BYTES = 4 * 1024 * 1024
 STEP_SECONDS = 0.3
 MOST_TALLIED = 50_000
 
+_LISTING_BYTES = 8 * STEP_BYTES
 _VARYING = re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4,12})+\b|\b[0-9a-fA-F]{16,}\b|\d+")
 
 
@@ -112,6 +113,21 @@ def listing(lane: str, state: State, cursor: str, limit: int = STEP) -> Listing:
     return runtime.run(lambda node: node.inspector.listing(lane, state, cursor, limit))
 
 
+def light_listing(lane: str, state: State, cursor: str, limit: int = STEP) -> Listing:
+    """As `listing`, but cut short where reading the whole messages would take too long."""
+    listed = listing(lane, state, cursor, limit)
+    first = next(in_portions(listed.tickets, _LISTING_BYTES), [])
+    if state != "held" and len(first) < len(listed.tickets):
+        for last in read(lane, first[-1:]):
+            if last.state == state:
+                return Listing(first, _cursor_after(last))
+    return listed
+
+
+def _cursor_after(stored: Stored) -> str:
+    return (f"{stored.due_ms}-" if stored.state == "delayed" else "") + stored.ticket
+
+
 def counts(backlog: Backlog) -> Counts:
     return runtime.run(lambda node: node.inspector.counts([backlog.lane]))[backlog.lane]
 
@@ -120,12 +136,12 @@ def read(lane: str, wanted: list[str], *, whole: bool = False) -> list[Stored]:
     return runtime.run(lambda node: node.inspector.messages(lane, wanted, whole=whole))
 
 
-def in_portions(wanted: Sequence[str]) -> Iterator[list[str]]:
+def in_portions(wanted: Sequence[str], most_bytes: int = STEP_BYTES) -> Iterator[list[str]]:
     """Runs of tickets whose whole messages are few enough bytes to hold at once."""
     portion: list[str] = []
     size = 0
     for ticket in wanted:
-        if portion and size + tickets.size(ticket) > STEP_BYTES:
+        if portion and size + tickets.size(ticket) > most_bytes:
             yield portion
             portion, size = [], 0
         portion.append(ticket)
@@ -162,7 +178,9 @@ def page(
     found, size = Found(cursor=cursor), 0
     deadline = time.monotonic() + STEP_SECONDS
     while found.cursor is not None and not (found.searched and time.monotonic() > deadline):
-        listed = listing(backlog.lane, state, found.cursor, STEP if only else limit)
+        listed = (light_listing if only.text else listing)(
+            backlog.lane, state, found.cursor, STEP if only else limit
+        )
         for stored in matching(backlog.lane, listed.tickets, only, whole=whole):
             if stored.state != state:
                 continue
@@ -171,7 +189,7 @@ def page(
             is_full = len(found.messages) >= limit or size > STEP_BYTES
             if is_full and state != "held" and stored.ticket != listed.tickets[-1]:
                 found.searched += listed.tickets.index(stored.ticket) + 1
-                found.cursor = (f"{stored.due_ms}-" if state == "delayed" else "") + stored.ticket
+                found.cursor = _cursor_after(stored)
                 return found
         found.searched += len(listed.tickets)
         found.cursor = listed.cursor

@@ -48,8 +48,10 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             found = search.matching(lane, sorted(set(self.tickets)), self.only)
             return [m.ticket for m in found if m.state in self.states], len(self.tickets), None
         number, _, within = cursor.partition("|")
+        if number not in ("", *map(str, range(len(self.states)))):
+            raise IllegalArgument(f"{cursor!r:.80} is not a cursor of this selection.")
         stage = int(number or 0)
-        listed = search.listing(lane, self.states[stage], within)
+        listed = search.light_listing(lane, self.states[stage], within)
         earlier = [ticket for ticket in listed.tickets if not self._is_late(ticket)]
         chosen = [ticket for ticket in earlier if self._is_in_range(ticket)]
         if self.only:

@@ -119,6 +119,7 @@ class Shop:
         )  # fmt: skip
         return {
             "home": "/",
+            "login": "/login/",
             **{name: f"/{name}/" for name in plain},
             "new-queue": "/queues/new/",
             "queue": orders,

@@ -48,7 +48,7 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
                 ]"""
             )
             assert (name, is_too_wide, unlabelled, problems) == (name, False, 0, [])
-            assert "weaker durability. In Redis, appendfsync" in text
+            assert name == "login" or "weaker durability. In Redis, appendfsync" in text
 
         page.goto(f"{server.url}/transactions/")
         page.get_by_role("link", name="Commit").click()

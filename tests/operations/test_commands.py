@@ -1,8 +1,11 @@
 """The message commands of `waypost`."""
 
 import json
+import re
+import subprocess
 
 from tests.console.driving import bodies, fill, status
+from tests.support.server import ROOT
 
 
 def test_send_browse_receive_purge_and_undo(server):
@@ -42,3 +45,19 @@ def test_exit_codes(server):
     assert server.cli("send", "no-such-name", "x", check=False).returncode == 3
     assert server.cli("browse", queue, login=server.login("viewer"), check=False).returncode == 4
     assert server.cli("receive", queue, "--wait", "0", check=False).returncode == 1
+
+
+def test_the_manuals_curl_example_runs(server):
+    name = f"{server.queue()}-jms/orders"
+    server.queue(bind=[name])
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/rest.md").read_text(), re.DOTALL)[1]
+    ended = subprocess.run(
+        ["sh", "-ec", script.replace("jms/orders", name)],
+        env=server.client_env() | {"no_proxy": "*"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert '"body":"hello"' in ended.stdout
+    assert '"summary":"Deleted 1 message' in ended.stdout
+    assert status(server, name)["acknowledged"] == 1

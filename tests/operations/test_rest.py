@@ -218,6 +218,16 @@ def test_a_large_body_is_searched_and_returned_whole(server):
     assert base64.b64decode(found["body_base64"]) == body
 
 
+@pytest.mark.parametrize("state", ["ready", "delayed"])
+def test_many_large_bodies_are_searched_in_short_steps(server, state):
+    queue = server.queue()
+    fill(
+        server, queue, [f"{n:02}." * 400_000 for n in range(30)], delay=3600 * (state == "delayed")
+    )
+    assert server.api("POST", f"purge/{queue}", text="9.", dry_run=True)["count"] == 3
+    assert server.api("POST", f"purge/{queue}", for_good=True)["changed"] == 30
+
+
 def test_a_tail_sees_what_is_sent_and_takes_nothing(server):
     topic = server.topic()
     receive(server, topic, subscription=topic)
