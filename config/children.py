@@ -14,6 +14,7 @@ from typing import IO
 
 from config.environment import Environment, StartError, private_folder
 
+_NAMES = ("demo", "worker", "node", "redis")
 _PR_SET_PDEATHSIG = 1
 _STOP_TIMEOUT_S = 15
 _STABLE_AFTER_S = 10
@@ -87,8 +88,8 @@ def claim_folder(env: Environment) -> Iterator[Path]:
                 "Stop it, or set WAYPOST_DATA_DIR to another folder."
             )
         _write_pid(lock, os.getpid())
-        for pid_file in folder.glob("*.pid"):
-            with pid_file.open("a+") as orphan:
+        for name in _NAMES:
+            with (folder / f"{name}.pid").open("a+") as orphan:
                 _end_holder(orphan)
         yield folder
 

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import secrets
 import socket
+import stat
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each with its loopback address
+_OWN_FOLDERS = {"appendonlydir", "lost+found", "redis", "run"}
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
     **dict.fromkeys(("", "0", "false", "no", "off"), False),
@@ -136,13 +138,28 @@ def private_folder(path: Path) -> None:
     """Make `path` a folder that only this user can enter."""
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if path.lstat().st_uid != os.geteuid():
+        status = path.lstat()
+        if status.st_uid != os.geteuid():
             raise StartError(f"{path} belongs to another user. Run as its owner, or chown it.")
-        path.chmod(0o700)
+        if status.st_mode & 0o077:
+            if _is_shared(path):
+                raise StartError(
+                    f"{path} holds other folders, and Waypost would make it private. "
+                    "Set WAYPOST_DATA_DIR to a folder of its own."
+                )
+            path.chmod(0o700)
     except OSError as error:
         raise StartError(
             f"Cannot use the folder {path}: {error.strerror}. Check WAYPOST_DATA_DIR."
         ) from error
+
+
+def _is_shared(path: Path) -> bool:
+    """Whether this is a folder such as /tmp or a home, which others would be locked out of."""
+    if path.stat().st_mode & stat.S_ISVTX:
+        return True
+    others = {each.name for each in path.iterdir() if each.is_dir()} - _OWN_FOLDERS
+    return bool(others) and not (path / "secret-key").exists()
 
 
 def flag(env: Mapping[str, str], name: str) -> bool:

@@ -3,23 +3,25 @@
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
+from messaging import runtime
 from registry.models import Registry
 
 
 @login_not_required
+@csrf_exempt
 @require_safe
 def alive(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"status": "alive"})
 
 
 @login_not_required
+@csrf_exempt
 @require_safe
 def ready(request: HttpRequest) -> JsonResponse:
     """200 once both stores answer and every listener accepts."""
-    from messaging import runtime
-
     try:
         is_ready = runtime.ready() and Registry.objects.exists()
     except DatabaseError:

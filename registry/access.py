@@ -85,13 +85,13 @@ def _set_password(user: User, password: str) -> None:
 
 def save_group(group: Group, by: Principal) -> None:
     with administering(by):
-        group.full_clean()
         if (
             "/" in group.name
             or group.name in (".", "..")
             or patterns.UNPRINTABLE.search(group.name)
         ):
             raise ValidationError({"name": "Use a name that can stand in a URL, without a slash."})
+        group.full_clean()
         group.save()
 
 

@@ -8,6 +8,7 @@ from waypost.errors import InvalidDestination
 MAX_NAME_LENGTH = 200
 MAX_DERIVED_LENGTH = 255  # with the prefixes that the broker adds
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")  # in PostgreSQL's text
 EVERYTHING = ">"
 
 _DERIVED_PREFIXES = re.compile(r"^(?:DLQ\.|EXPIRED\.)+")

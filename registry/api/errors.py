@@ -1,9 +1,10 @@
 """The one mapping from errors to HTTP: `{"code": ..., "message": ...}` and a status."""
 
+import json
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, RequestDataTooBig, ValidationError
-from django.db import OperationalError
+from django.db import DataError, OperationalError
 from rest_framework import exceptions, views
 from rest_framework.response import Response
 
@@ -47,10 +48,21 @@ def describe(error: ValidationError | exceptions.ValidationError) -> str:
 
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     """Django REST framework's exception handler."""
+    response = _respond(error, context)
+    if response is not None:
+        # An error may quote the request, and JSON can spell half a character, which UTF-8 cannot.
+        text = json.dumps(response.data, ensure_ascii=False)
+        response.data = json.loads(text.encode(errors="replace"))
+    return response
+
+
+def _respond(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, OperationalError):
         error = errors.ConnectionLost("The registry's database does not answer.")
     elif isinstance(error, RequestDataTooBig):
         error = errors.MessageTooLarge("The request is larger than the server accepts.")
+    elif isinstance(error, DataError):
+        error = errors.IllegalArgument(f"The database cannot hold this value: {error}")
     elif isinstance(error, RecursionError):
         error = errors.IllegalArgument("The request is nested too deeply.")
     elif isinstance(error, ValidationError) and _is_taken(error):

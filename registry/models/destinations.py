@@ -160,7 +160,8 @@ class Destination(Administered):
         for field in ("dead_letter_queue", "expiry_queue"):
             if self.kind == "queue" and self.name and getattr(self, field) == self.name:
                 errors[field] = "Name another queue than this one."
-        if Destination.objects.filter(kind=self.kind, name=self.name).exclude(pk=self.pk).exists():
+        twins = Destination.objects.filter(kind=self.kind, name=self.name).exclude(pk=self.pk)
+        if not patterns.UNSTORABLE.search(self.name) and twins.exists():
             errors["name"] = ValidationError(
                 f"There is a {self.kind} of this name already.", "unique"
             )
@@ -200,6 +201,8 @@ def _clean_routes(routes: object, from_topics: bool) -> list[dict[str, str]]:
         kind, selector = prefix or given.get("kind", kinds[0]), given.get("selector", "")
         if kind not in kinds:
             raise ValidationError(f"The kind of {name!r} must be {' or '.join(kinds)}.")
+        if patterns.UNSTORABLE.search(selector):
+            raise ValidationError("The selector holds a NUL, or half a character.")
         with as_validation_error():
             (patterns.check_pattern if from_topics else patterns.check_physical_name)(name)
             compile_selector(selector)

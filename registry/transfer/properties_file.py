@@ -11,6 +11,7 @@ from registry import addresses, names
 from registry.catalog import Catalog
 from registry.definitions import Principal, Right
 from registry.models import ConnectionFactory
+from registry.patterns import UNSTORABLE
 from registry.transfer.document import Document, Item, Name, mistake, typed
 from waypost.errors import IllegalArgument, NamingError
 
@@ -26,7 +27,6 @@ _SETTINGS = {
 }
 # What else a real file holds: JNDI's own keys, and properties of the Java connection factory.
 _FOR_JAVA = re.compile(r"java\.naming\..+|\w+Policy\.\w+|[a-z]\w*")
-_NOT_UTF8 = re.compile("[\udc80-\udcff\0]")
 
 Properties = dict[str, tuple[int, str]]  # each key's line and value
 
@@ -64,7 +64,7 @@ def _entries(content: bytes) -> Iterator[tuple[int, str, str]]:
     try:
         for element in javaproperties.parse(text):
             if isinstance(element, javaproperties.KeyValue):
-                if _NOT_UTF8.search(element.source):
+                if UNSTORABLE.search(element.key + element.value):
                     raise mistake(line, "Save the file as UTF-8, or write characters as \\uXXXX.")
                 if (
                     re.fullmatch(r"(['\"]).*\1", element.value.strip())

@@ -78,6 +78,12 @@ def test_a_factorys_addresses_are_those_that_the_client_used(server):
         ("queues", {"name": "a", "max_dept": 1}, "max_dept"),
         ("queues", {"name": "a", "max_depth": 10**30}, "max_depth"),
         ("queues", {"name": "a", "forward_to": {"x": 1}}, "forward_to"),
+        ("queues", {"name": "a", "when_full": "\ud800"}, "when_full"),
+        (
+            "queues",
+            {"name": "a", "forward_to": [{"name": "b", "selector": "a='\0'"}]},
+            "forward_to",
+        ),
         ("topics", {"name": "a", "exclusive": True}, "exclusive"),
         ("factories", {"name": "a", "endpoints": ["tcp://h:1"]}, "endpoints"),
         ("factories", {"name": "a", "openwire_url": "tcp://u:secret@h:1"}, "openwire_url"),
@@ -88,7 +94,8 @@ def test_a_factorys_addresses_are_those_that_the_client_used(server):
     ],
 )
 def test_bad_settings_are_refused_by_field(server, path, body, field):
-    response = server.http.post(f"/api/v1/{path}", json=body)
+    headers = {"Content-Type": "application/json"}
+    response = server.http.post(f"/api/v1/{path}", content=json.dumps(body), headers=headers)
     assert (response.status_code, [*response.json()["fields"]]) == (400, [field])
     assert response.json()["message"].startswith(f"{field}: ")
 

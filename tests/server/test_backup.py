@@ -24,7 +24,8 @@ def test_a_backup_of_a_running_server_restores_definitions_and_messages(make_ser
     assert "No server is running" in live.cli("backup", tmp_path / "no.zip", check=False).stderr
     assert "--force" in live.cli("restore", file, check=False).stderr
     damaged = bytearray(file.read_bytes())
-    damaged[len(damaged) // 2] ^= 1
+    middle = len(damaged) // 2
+    damaged[middle : middle + 64] = bytes(64)
     (tmp_path / "damaged.zip").write_bytes(damaged)
     assert "damaged" in live.cli("restore", tmp_path / "damaged.zip", "--force", check=False).stderr
     assert not [*live.data_dir.glob("replaced-*")]

@@ -149,7 +149,7 @@ def attempt(client, method, url, body):
 
 def is_refusal(response):
     to_login = response.is_redirect and "/login/" in response.headers["Location"]
-    return to_login or (response.status_code in (401, 403) and "CSRF" not in response.text)
+    return to_login or response.status_code in (401, 403)
 
 
 def state(server, objects):

@@ -21,7 +21,7 @@ import waypost
 from config import listening
 from config.edge import ProxyHeaders
 from config.environment import Environment, StartError
-from tests.server.passing import log_in, round_trip
+from tests.server.passing import bodies, log_in, round_trip, session_on
 from tests.support.clients import Client, take
 from tests.support.naming import free_port
 from tests.support.postgres import Postgres
@@ -209,3 +209,17 @@ def test_long_polls_hold_no_postgresql_connections(secure, tls_postgres):
         secure.api("POST", "send", {"messages": [{"destination": queue, "body": "x"}] * polls})
     assert [poll.result()["body"] for poll in waiting] == ["x"] * polls
     assert held < polls / 2
+
+
+@pytest.mark.parametrize("what", ["grants", "tokens"])
+def test_revoking_reaches_an_open_connection(server, what):
+    queue = server.queue()
+    login = server.login(grants={queue: ["send"], "ConnectionFactory": ["lookup"]})
+    with session_on(server, user=None, password=None, token=login.token) as session:
+        session.send(waypost.Queue(queue), "allowed")
+        for row in server.api("GET", what):
+            if row["user"] == login.user:
+                server.api("DELETE", f"{what}/{row['id']}")
+        with pytest.raises(waypost.JMSError, match=r"lacks the send right|revoked"):
+            session.send(waypost.Queue(queue), "refused")
+    assert bodies(server, queue) == ["allowed"]

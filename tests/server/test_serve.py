@@ -122,6 +122,13 @@ def test_a_bad_setting_gives_one_clear_line(make_server, env, words):
     assert "secret" not in printed[0]
 
 
+def test_a_folder_that_others_use_is_not_taken_over(make_server, tmp_path):
+    (tmp_path / "home" / "documents").mkdir(parents=True)
+    (tmp_path / "home").chmod(0o755)
+    assert "a folder of its own" in make_server(WAYPOST_DATA_DIR=tmp_path / "home").refusal()
+    assert stat.S_IMODE((tmp_path / "home").stat().st_mode) == 0o755
+
+
 def test_a_taken_port_or_folder_gives_one_clear_line(make_server, server):
     second = make_server(WAYPOST_DATA_DIR=server.data_dir)
     assert re.fullmatch(r"waypost: Another Waypost \(process \d+\) is using .*\n", second.refusal())
