@@ -132,6 +132,7 @@ _PANELS: dict[str, Callable[..., Context]] = {
 
 
 def render(caller: Caller, name: str, arguments: Context) -> str:
+    broker.require_storage()
     return render_to_string(f"console/panels/{name}.html", _PANELS[name](caller, **arguments))
 
 

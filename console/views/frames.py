@@ -8,7 +8,7 @@ from django.shortcuts import render
 from console.addresses import url
 from console.middleware import Request
 from messaging.engine.inspector import State
-from messaging.operations import backlogs, search
+from messaging.operations import backlogs, broker, search
 from messaging.operations.backlogs import Backlog
 from messaging.operations.search import Filter
 from messaging.operations.selections import WAITING, Selection
@@ -16,6 +16,7 @@ from registry import lookups
 
 
 def backlog_of(request: Request, key: str) -> Backlog:
+    broker.require_storage()
     return backlogs.by_key(request.caller, key)
 
 

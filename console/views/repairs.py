@@ -68,7 +68,7 @@ def act(request: Request, key: str) -> HttpResponse:
     }
     is_purge = name == "delete" and selection.is_everything and "state" not in request.GET
     verb = "Purge" if is_purge else action.verb
-    title = f"Purge {backlog.name}?" if is_purge else f"{verb}: messages in {backlog.name}"
+    title = f"Purge {backlog.name}?" if is_purge else f"{verb} from {backlog.name}?"
     context: dict[str, Any] = frames.below(request, backlog, title) | progress
     context |= {
         "name": name,

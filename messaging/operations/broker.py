@@ -1,7 +1,6 @@
 """The broker as a whole: connections, subscriptions, nodes, storage and XA branches."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 
 from messaging import runtime
@@ -15,7 +14,7 @@ from messaging.operations.callers import Caller
 from messaging.operations.figures import BROKER
 from registry import audit
 from registry.definitions import Right
-from waypost.errors import IllegalArgument, JMSSecurity, NameNotFound, WaypostError
+from waypost.errors import ConnectionLost, IllegalArgument, JMSSecurity, NameNotFound, WaypostError
 
 
 @dataclass(frozen=True)
@@ -131,6 +130,12 @@ def health(caller: Caller) -> Health:
     return Health(*runtime.run(read), sampled or 0)
 
 
+def require_storage() -> None:
+    """Fail at once during an outage, where the engine would wait for its end."""
+    if runtime.is_running() and not runtime.current().store.is_up:
+        raise ConnectionLost("Redis does not answer. Nothing is sent or delivered until it does.")
+
+
 def cautions() -> list[str]:
     """What every page should say about storage."""
 
@@ -143,10 +148,11 @@ def cautions() -> list[str]:
             )
         return found
 
-    with suppress(WaypostError):
-        if runtime.ready():  # or every page would wait for it
-            return runtime.run(read)
-    return ["Redis does not answer. Nothing is sent or delivered until it does."]
+    try:
+        require_storage()
+        return runtime.run(read)
+    except WaypostError as error:
+        return [str(error)]
 
 
 @dataclass(frozen=True)

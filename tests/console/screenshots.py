@@ -55,7 +55,9 @@ def shoot(server, shots):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=14, help="of traffic before the pictures")
+    parser.add_argument(
+        "--minutes", type=float, default=15.5, help="of traffic before the pictures"
+    )
     parser.add_argument("--all", type=Path, metavar="FOLDER", help="every page in every look")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
@@ -63,6 +65,7 @@ def main():
         trader = threading.Thread(target=trade, args=(shop, stop), daemon=True)
         trader.start()
         time.sleep(options.minutes * 60)
+        shop.delete_some()
         pages = shop.pages()
         if options.all:
             shots = {

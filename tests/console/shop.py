@@ -79,7 +79,9 @@ class Shop:
         branch.send(waypost.Queue("emails"), json.dumps(self.order()))
         branch.xa.end(xid)
         branch.xa.prepare(xid)
-        self.server.api("POST", "purge/jms/invoices", text='no="7"')
+
+    def delete_some(self):
+        self.server.api("POST", "purge/jms/invoices", text='no="7')
 
     def pages(self):
         """The path of each page of the console, by a short name."""

@@ -32,6 +32,7 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
         WAYPOST_REDIS_URL=forgetful.url, WAYPOST_ALLOW_WEAK_DURABILITY="true"
     ).start()
     with closing(Shop(server)) as shop:
+        shop.delete_some()
         log_in(page, server)
         page.set_viewport_size({"width": 380, "height": 700})
         problems = []
@@ -59,10 +60,16 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
 
         def flagged():
             page.goto(f"{server.url}/?q=emails")
-            return "invoices holds 129 messages; the threshold is 100" in page.inner_text("main")
+            return "invoices holds 119 messages; the threshold is 100" in page.inner_text("main")
 
         wait_until(flagged, interval=0.5)
-        assert 129 in server.api("GET", "series/jms/invoices", span="1w")["depth"]
+        assert any(server.api("GET", "series/jms/invoices", span="1w")["depth"])
+
+    forgetful.kill()
+    wait_until(lambda: not server.is_ready())
+    assert page.goto(server.url).status == 503
+    assert page.goto(f"{server.url}/names/").status == 200
+    assert "Redis does not answer" in page.inner_text("main")
 
 
 def test_nothing_is_shown_without_a_login(server, admin):

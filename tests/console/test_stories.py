@@ -172,6 +172,22 @@ def test_purge_and_undo_and_delete_by_keyboard(console, visit, server):
     assert bodies(server, queue) == ["m1", *texts[3:]]
 
 
+def test_watch_a_long_move_and_cancel_it(console, visit, server):
+    source, target = server.queue(), server.queue(max_depth=1500)
+    fill(server, source, ["order"] * 3000)
+    visit(source)
+    click(console, "Move")
+    console.get_by_label("To", exact=True).fill(target)
+    click(console, "Move 3,000 messages")
+    expect(console.locator("#summary")).to_contain_text("Moved 1,000 messages")
+    expect(console.get_by_role("progressbar")).to_have_attribute("max", "3000")
+    click(console, "Cancel")
+    expect(console.get_by_text("cancelling")).to_be_visible()
+    server.api("PATCH", f"queues/{target}", {"max_depth": 0})
+    expect(console.get_by_text("cancelled")).to_be_visible()
+    assert [status(server, queue)["depth"] for queue in (source, target)] == [1000, 2000]
+
+
 def test_swap_a_binding_under_load(console, server):
     name = unique("orders")
     old, new = server.queue(bind=[name]), server.queue(bind=[])
