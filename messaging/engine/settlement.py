@@ -73,8 +73,10 @@ class Settlement:
         self._mover = Producer(node, SYSTEM, forced=True)
 
     def acknowledge(self, deliveries: list[Delivery], done: Done | None = None) -> None:
-        if not (self._acknowledged or self._waiting):
+        if done and not self._waiting:
             self._node.store.writer.schedule(OPS, self._build)
+        elif not (self._acknowledged or self._waiting):
+            self._node.store.writer.tag_along(self._build)
         self._acknowledged += deliveries
         if done:
             self._waiting.append((deliveries, done))
@@ -178,6 +180,8 @@ class Settlement:
     def _build(self, batch: Batch) -> None:
         deliveries, waiting = self._acknowledged, self._waiting
         self._acknowledged, self._waiting = [], []
+        if not (deliveries or waiting):
+            return
 
         def settled(lost: list[str]) -> None:
             missing = set(lost)

@@ -22,6 +22,7 @@ Builder = Callable[[Batch], None]
 
 LEASE_MS = 8000
 _WAIT_MS = 1000
+_PASSENGER_SECONDS = 0.002
 
 # A batch is built in this order. A claim follows the sends, so that it can take what they store;
 # a change to the directory comes last, because the rest was planned under the old one.
@@ -56,6 +57,8 @@ class Writer:
         self._link: Link | None = None
         self._link_number = 0
         self._builders: tuple[deque[Builder], ...] = (deque(), deque(), deque(), deque())
+        self._passengers: list[Builder] = []
+        self._passenger_timer = False
         self._futures: set[asyncio.Future[Any]] = set()
         self._in_flight: Batch | None = None
         self._number = 0
@@ -69,6 +72,25 @@ class Writer:
         if not self._due and self._in_flight is None:
             self._due = True
             self._loop.call_soon(self._flush)
+
+    def tag_along(self, builder: Builder) -> None:
+        """Like `schedule`, for work that nobody waits for: it gives the next batch a moment to come.
+
+        A batch of its own would cost a sync, and hold up the send that usually follows.
+        """
+        self._passengers.append(builder)
+        if not self._passenger_timer:
+            self._passenger_timer = True
+            self._loop.call_later(_PASSENGER_SECONDS, self._check_passengers, self._number)
+
+    def _check_passengers(self, number: int) -> None:
+        self._passenger_timer = False
+        passengers, self._passengers = self._passengers, []
+        for builder in passengers:
+            if number == self._number:
+                self.schedule(OPS, builder)
+            else:
+                self.tag_along(builder)  # It came after a batch had taken the earlier ones.
 
     def submit(self, op: Op[R], done: Callable[[R], None]) -> None:
         self.schedule(OPS, lambda batch: batch.add(op, done))
@@ -132,6 +154,8 @@ class Writer:
         batch = Batch()
         self._due = True
         try:
+            while self._passengers:
+                self._passengers.pop()(batch)
             for builders in self._builders:
                 # Each phase gets one turn in every batch, so a flood of sends starves no claim.
                 for turn in range(len(builders)):
