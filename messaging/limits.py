@@ -36,9 +36,10 @@ LOGIN_BYTES = 16 * KIB
 
 # The server stops reading from a connection past any of these, until it has caught up.
 UNCONFIRMED_BYTES = 16 * MIB
-RUNNING_CALLS = 256
+RUNNING_CALLS = 256  # besides those that wait for a message
 UNREAD_BYTES = 2 * MIB  # written to a client that had already stopped reading
 
 # What may wait in the node for one directly served subscriber (EXT-19, EXT-20).
 DIRECT_BUFFER_BYTES = 4 * MIB
 DIRECT_BUFFER_MESSAGES = 10_000
+DIRECT_UNSETTLED_BYTES = 32 * MIB  # handed over and not yet acknowledged

@@ -39,7 +39,8 @@ def _guard(definition: Definition, force: bool) -> None:
 
 def _drop(definition: Definition) -> None:
     if _has_store():
-        runtime.run(lambda node: node.repair.drop(definition))
+        is_queue = definition.kind == "queue"
+        runtime.run(lambda node: node.repair.drop(definition.uid, is_queue=is_queue))
 
 
 def _depth(definition: Definition) -> int:

@@ -85,6 +85,15 @@ class Catalog:
         account = self.accounts.get(principal.credential)
         return account.allowance if account else rights.NOTHING
 
+    def today(self, principal: Principal) -> Principal:
+        """The same user under a credential that holds, for what outlives a password or a token."""
+        return self._by_user.get(principal.user_id, principal)
+
+    @cached_property
+    def _by_user(self) -> Mapping[int | None, Principal]:
+        principals = (account.principal for account in self.accounts.values())
+        return {each.user_id: each for each in principals if each.user_id is not None}
+
     def is_valid(self, principal: Principal) -> bool:
         """False once the user is inactive, the password has changed or the token is revoked."""
         return principal.credential in self.accounts

@@ -57,6 +57,7 @@ class Chores:
                 (0.5, self.clear_dead_nodes, True),
                 (1.0, node.leases.return_ended, True),
                 (10.0, self.trim_histories, True),
+                (60.0, node.repair.drop_left_over, True),
                 (600.0, self.forget_old_senders, True),
             ]
         self._loops = [node.spawn(self._every(*chore), vital=True) for chore in chores]

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from messaging.engine.node import Node
 
 _EVICTION_SECONDS = 15.0  # longer than a dead node's lease
-_EVICTION_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 
 
 class Connection:
@@ -61,6 +61,7 @@ class Connection:
         self.on_relief: Callable[[], None] = lambda: None
         self._on_end = on_end
         self._unconfirmed = 0
+        self._binding = 0  # how many unanswered sends are
         self._used = False
         self._temporaries: dict[Destination, str] = {}
         self._lock = asyncio.Lock()
@@ -121,19 +122,20 @@ class Connection:
         self.node.store.writer.submit(op, ignore)
 
     def sending(self, send: Send) -> None:
-        send.weight = intake.weight(send.envelopes) or 512
+        send.weight = intake.weight(send.envelopes)
         self._unconfirmed += send.weight
         if send.receipts:
             wanted, send.receipts = send.receipts, self.take(send.receipts)
             if len(send.receipts) < len(wanted):
                 send.refusal = NotHeld()
+        self._binding += send.binding
 
-    def sent(self, send: Send, error: WaypostError | None) -> None:
-        congested = self.congested
+    def sent(self, send: Send, *, applied: bool) -> None:
         self._unconfirmed -= send.weight
-        if error and send.receipts:
+        self._binding -= send.binding
+        if send.receipts and not applied:
             self.give_back(send.receipts)
-        if congested and not self.congested:
+        if self._unconfirmed <= limits.UNCONFIRMED_BYTES < self._unconfirmed + send.weight:
             self.on_relief()
 
     # Receiving.
@@ -208,6 +210,7 @@ class Connection:
                 consumer = delivery.consumer
                 assert consumer is not None
                 consumer.unsettled -= 1
+                consumer.unsettled_bytes -= len(delivery.payload)
                 if not consumer.unsettled:
                     consumer.all_settled()
         return taken
@@ -221,6 +224,7 @@ class Connection:
             assert delivery.consumer is not None
             self.outstanding[delivery.tag] = delivery
             delivery.consumer.unsettled += 1
+            delivery.consumer.unsettled_bytes += len(delivery.payload)
 
     async def browse(
         self, destination: Destination, selector: str | None, cursor: str, *, coerce: bool = False
@@ -283,7 +287,7 @@ class Connection:
     def close(self, why: ops.Why = "crashed") -> "asyncio.Task[None]":
         """Return what is still outstanding, flagged (ACK-7), and clear the connection away.
 
-        Sends that were submitted are still made.
+        Sends that were submitted are still made, except binding ones that have to wait for room.
         """
         if self._closing is None:
             self._abandoned = why
@@ -313,6 +317,8 @@ class Connection:
 
     async def _clear(self, returning: list[Any]) -> None:
         await asyncio.gather(*returning)
+        while self._binding and not self.node.ended.done():
+            await asyncio.sleep(_POLL_SECONDS)
         async with self._lock:
             feeds = []
             for consumer in list(self.consumers):
@@ -345,7 +351,7 @@ class Connection:
             async with asyncio.timeout(_EVICTION_SECONDS):
                 while earlier := node.directory.connection_keys.get(self.origin):
                     node.notices.disconnect(earlier.id, "The client has connected again.")
-                    await asyncio.sleep(_EVICTION_POLL_SECONDS)
+                    await asyncio.sleep(_POLL_SECONDS)
                     await node.sync()
         except TimeoutError:
             raise errors.ConnectionLost("This client's earlier connection has not ended.") from None

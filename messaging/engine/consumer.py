@@ -50,6 +50,7 @@ class Consumer:
         self.claiming = False  # a dispatcher is claiming against the credit
         self.stopped = False
         self.unsettled = 0
+        self.unsettled_bytes = 0  # of direct messages, which only this node has
         self.missed = 0  # direct messages dropped since the gateway last reset this (EXT-20)
         self.backing_off: dict[asyncio.TimerHandle, list[Delivery]] = {}
         self._node = connection.node
@@ -228,7 +229,7 @@ class Consumer:
                 self._buffer_bytes += len(delivery.payload)
 
     def all_settled(self) -> None:
-        if self._patience or self._alone or self._impatient:
+        if self._buffer or self._patience or self._alone or self._impatient:
             self._stop_waiting()
             self._impatient = False
             asyncio.get_running_loop().call_soon(self.resume)
@@ -260,6 +261,7 @@ class Consumer:
         if self._holds or self.backing_off or self.stopped or not self.connection.writable:
             return
         messages, size = self.allowance()
+        size = min(size, limits.DIRECT_UNSETTLED_BYTES - self.unsettled_bytes)
         deliveries: list[Delivery] = []
         while self._buffer and len(deliveries) < messages and size > 0:
             delivery = self._buffer[0][2]
@@ -314,6 +316,7 @@ class Consumer:
         if not count:
             return
         self.unsettled += count
+        handed = size
         if self._pulls:
             pulled = min(self._pulls, count)
             self._pulls, self._pulled, count = (
@@ -324,7 +327,10 @@ class Consumer:
             size -= sum(len(delivery.payload) for delivery in deliveries[:pulled])
         self._messages -= count
         self._bytes -= size
+        self.unsettled_bytes += handed
         self._on_deliveries(deliveries)
         for delivery in deliveries:
             if delivery.holder:
+                if delivery.tag in outstanding:
+                    self.unsettled_bytes -= len(delivery.payload)
                 delivery.payload = b""

@@ -64,12 +64,14 @@ class Dispatcher:
     def _start(self) -> None:
         if self._busy or not self.hungry or self.empty_at == self.wakes:
             return
-        if not (self._selective or self.grouped):
-            self._busy = True
-            self._node.store.writer.schedule(CLAIMS, self._build)
-        elif any(feed.drained_at < self.wakes for feed in self.hungry):
-            self._busy = True
-            self._node.spawn(self._choose(), vital=True)
+        for feed in self.hungry:
+            if feed.drained_at < self.wakes:
+                self._busy = True
+                if self._selective or self.grouped:
+                    self._node.spawn(self._choose(), vital=True)
+                else:
+                    self._node.store.writer.schedule(CLAIMS, self._build)
+                return
 
     def _takers(self) -> Takers:
         takers, sated = [], []

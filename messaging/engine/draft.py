@@ -58,6 +58,11 @@ class Send:
         self.submitted = 0.0
         self.weight = 0
 
+    @property
+    def binding(self) -> bool:
+        """Whether the client's next connection, or another consumer, must see its outcome."""
+        return bool(self.stamp or self.receipts)
+
 
 class Direct(msgspec.Struct, gc=False):
     """A message for subscriptions that are served without the store."""
@@ -116,6 +121,8 @@ class Draft:
     def _plan(self, send: Send) -> dict[str, Any] | None:
         producer, before = self._producer, self.size
         duplicates: list[tuple[int, str, int, int]] = []
+        if not producer.forced:
+            intake.check_transaction(len(send.envelopes) + len(send.receipts), 0)
         for envelope in send.envelopes:
             intake.admit(envelope, producer.user)
             route = producer.route(envelope.destination, send.into)
@@ -129,11 +136,8 @@ class Draft:
                 self._put(envelope, payload, route.plain, "", None)
             else:
                 self._plan_members(send, envelope, route, duplicates)
-        if not producer.forced:
-            if send.transacted:
-                intake.check_transaction(len(send.envelopes) + len(send.receipts), 0)
-            if self.size > before:
-                producer.check_capacity(self.size - before)
+        if self.size > before and not producer.forced:
+            producer.check_capacity(self.size - before)
         if not (send.receipts or send.terms or duplicates or self._limits):
             return None
         terms = dict(send.terms or ())

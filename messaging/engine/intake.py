@@ -17,6 +17,8 @@ def admit(envelope: Envelope, user: str | None) -> None:
         raise IllegalArgument(f"Priority must be from 0 to 9, not {envelope.priority}.")  # MSG-4
     if not envelope.id.startswith("ID:"):
         raise IllegalArgument('A message id must start with "ID:".')  # MSG-3
+    if not -(1 << 63) <= envelope.timestamp_ms < 1 << 63:
+        raise IllegalArgument("A message's timestamp must fit a JMS long.")
     if envelope.expires_ms or envelope.deliver_ms:
         if envelope.expires_ms < 0 or envelope.deliver_ms < 0:
             raise IllegalArgument("Expiry and delivery times cannot be negative.")
@@ -65,7 +67,13 @@ def check_transaction(messages: int, size: int) -> None:
 
 def weight(envelopes: Sequence[Envelope]) -> int:
     """Roughly the memory that messages take in the node."""
-    return sum(512 + len(envelope.body or b"") for envelope in envelopes)
+    total = 512
+    for e in envelopes:
+        total += 256 + len(e.body or b"") + len(e.id) + len(e.destination.name)
+        if e.properties or e.correlation_id or e.type or e.reply_to or e.content_type or e.foreign:
+            total += len(repr((e.properties, e.correlation_id, e.type, e.reply_to, e.content_type)))
+            total += len(e.foreign or b"")
+    return total
 
 
 def ticket_suffix(envelope: Envelope, size: int, value_property: str = "") -> str:

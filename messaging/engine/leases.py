@@ -147,8 +147,10 @@ class Leases:
         if not (lane and holder.startswith(_HOLDER) and tickets.is_ticket(ticket)):
             raise IllegalArgument("This is not a receipt that a receive gave.")
         await self._node.sync()
-        if member := self._node.addresses.of_lane(lane):
-            self._node.addresses.require(principal, Right.CONSUME, member)
+        member = self._node.addresses.of_lane(lane)
+        if not member or (await self._node.store.read(ops.locate(lane, [ticket])))[1] != [holder]:
+            raise _over()
+        self._node.addresses.require(principal, Right.CONSUME, member)
         return lane, holder, ticket
 
     async def _end(self, lane: str, holder: str, ticket: str, *, held: bool) -> None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _DRAFT_SENDS = 1000
 _DRAFT_BYTES = 1024 * 1024
 _KEPT_ROUTES = 1000
+_FINAL = (errors.TransactionRolledBack, errors.ConnectionLost)  # a commit reports these as they are
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
 
 
@@ -46,6 +47,8 @@ def _error(outcome: str) -> WaypostError:
             return errors.InvalidDestination("The destination is being deleted.")
         case "no_branch":
             return errors.XAUnknownBranch("The branch is no longer prepared.")
+        case errors.ConnectionLost.code:
+            return errors.ConnectionLost("The first outcome of this send is no longer known.")
     return errors.from_code(outcome, f"This send was refused before ({outcome}).")
 
 
@@ -83,6 +86,8 @@ class Producer:
         self._pause = _FIRST_PAUSE
 
     def submit(self, send: Send) -> None:
+        if send.stamp and not 0 <= send.stamp[1] < 1 << 53:  # Lua's numbers are doubles.
+            raise errors.ProtocolError(f"A send cannot have the number {send.stamp[1]}.")
         send.submitted = time.monotonic()
         if self._connection:
             self._connection.sending(send)
@@ -164,16 +169,16 @@ class Producer:
             self._resume()
             return
         before, outcomes = result
-        if draft.awaited:
-            self._node.recent.add(before + 1, draft.stored)
         full = None
         if isinstance(outcomes[-1], str) and outcomes[-1].startswith("full "):
             full = draft.settings[outcomes.pop().removeprefix("full ")]
+            # The sends that were not tried used no sequences, and other messages will.
+            del draft.stored[sum(len(send[0]) for send in draft.sends[: len(outcomes)]) :]
+        if draft.awaited:
+            self._node.recent.add(before + 1, draft.stored)
         finished = [self._queue.popleft() for _ in outcomes]
         self._created = None
-        if full:
-            self._wait_for_room(full, len(finished))
-        else:
+        if not full:
             self._draft_sends, self._pause = min(2 * self._draft_sends, _DRAFT_SENDS), _FIRST_PAUSE
             if self._queue:
                 self._resume()
@@ -185,13 +190,26 @@ class Producer:
                     self._node.notices.deliver(send.directs, before, duplicates)
             elif outcome != "repeat":
                 error = self._explain(send, refusals.get(send), outcome)
-            if self._connection:
-                self._connection.sent(send, error)
-            send.done(send, error)
+            self._answer(send, error, applied=not error and outcome != "repeat")
+        if full and self._is_forsaken():
+            while self._queue:
+                error = errors.ConnectionLost("The connection ended while a send was waiting.")
+                self._answer(self._queue.popleft(), error, applied=False)
+        elif full:
+            self._wait_for_room(full, len(finished))
+
+    def _is_forsaken(self) -> bool:
+        """A client that has gone may be told elsewhere that a send failed, so it must."""
+        return bool(self._connection and self._connection.closing and self._queue[0].binding)
+
+    def _answer(self, send: Send, error: WaypostError | None, *, applied: bool) -> None:
+        if self._connection:
+            self._connection.sent(send, applied=applied)
+        send.done(send, error)
 
     def _explain(self, send: Send, refusal: WaypostError | None, outcome: str) -> WaypostError:
         error = refusal if refusal and refusal.code == outcome else _error(outcome)
-        if send.transacted and not isinstance(error, errors.TransactionRolledBack):
+        if send.transacted and not isinstance(error, _FINAL):
             return errors.TransactionRolledBack(f"The transaction was rolled back: {error}")  # TX-5
         return error
 

@@ -144,10 +144,7 @@ class Repair:
         lanes += node.directory.topic_subscriptions.get(definition.uid, ())
         for record in await node.xa.records():
             receives = any(lane in record.receipts for lane in lanes)
-            sends = (
-                record.state == "prepared"
-                and f"{definition.kind}://{definition.name}" in record.sends
-            )
+            sends = record.state == "prepared" and definition.uid in record.uids.values()
             if receives or sends:
                 raise IllegalState(f'A prepared XA transaction uses "{definition.name}".')
         depth = await self._run(ops.seal(lanes, force, _SEAL_MS))
@@ -157,17 +154,27 @@ class Repair:
                 f"message{'' if depth == 1 else 's'}. Purge it first, or force the deletion."
             )
 
-    async def drop(self, definition: Definition) -> None:
+    async def drop_left_over(self) -> None:
+        """Finish deletions that were cut short after the registry had made them.
+
+        Only sealed lanes go: another that the catalog lacks may mean an older database instead.
+        """
+        node = self._node
+        await node.definitions.poll()
+        for lane, counts in (await reading.all_counts(node.store)).items():
+            known = lane in node.directory.subscriptions or node.addresses.of_lane(lane)
+            if counts.sealed_until and not (counts.doomed or known):
+                await self.drop(keys.lane_uid(lane), is_queue=keys.is_queue_lane(lane))
+
+    async def drop(self, uid: str, *, is_queue: bool) -> None:
         """Delete the messages and subscriptions of a destination that the registry has deleted."""
         node = self._node
         await node.definitions.poll()
 
         def plan(amendment: Amendment) -> None:
             amendment.put.append(CatalogEntry(id="catalog", revision=node.catalog.revision))
-            amendment.drop_destination(definition.uid, is_queue=definition.kind == "queue")
-            node.directory.remove(
-                amendment, node.directory.topic_subscriptions.get(definition.uid, ())
-            )
+            amendment.drop_destination(uid, is_queue=is_queue)
+            node.directory.remove(amendment, node.directory.topic_subscriptions.get(uid, ()))
 
         await node.amend(plan)
 

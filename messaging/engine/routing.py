@@ -166,7 +166,9 @@ class Router:
         return (
             bound is not None
             and bound.definition.uid == topic.uid
-            and self._catalog.permits(subscription.owner, Right.CONSUME, topic.name)
+            and self._catalog.permits(
+                self._catalog.today(subscription.owner), Right.CONSUME, topic.name
+            )
         )
 
     @cached_property

@@ -48,11 +48,15 @@ def plan_open(
         if in_use and not wanted.shared:  # TOPIC-4
             raise JMSError(f'Subscription "{wanted.name}" already has a consumer.')
         if _terms(existing) == _terms(wanted):
+            if not in_use and existing.owner.user_id != wanted.owner.user_id:
+                amendment.put.append(existing := replace(existing, owner=wanted.owner))
             return existing
         if _terms(existing)[1:] == _terms(wanted)[1:] and _is_on(node, existing, topic):
             # Another way to the same topic is no change of topic, so the backlog stays.
             if not in_use:
-                existing = replace(existing, topic=wanted.topic, topic_uid=wanted.topic_uid)
+                existing = replace(
+                    existing, topic=wanted.topic, topic_uid=wanted.topic_uid, owner=wanted.owner
+                )
                 amendment.put.append(existing)
             return existing
         if in_use:  # TOPIC-6

@@ -47,6 +47,7 @@ class Record(msgspec.Struct, frozen=True):
     origins: list[str]
     sends: dict[str, int]  # how many messages go to each destination
     receipts: dict[str, list[str]]  # the tickets received from each lane
+    uids: dict[str, str]  # of the destinations in `sends`, which may be renamed meanwhile
 
 
 @dataclass
@@ -85,8 +86,10 @@ class Xa:
     async def start(self, connection: "Connection", xid: Xid) -> None:
         """XA-2. The branch is open once this is called, so work may follow before it returns."""
         self.begin(connection, xid)
+        branch = self._branches[_key(xid)]
         if await self._record(_key(xid)):
-            del self._branches[_key(xid)]
+            if self._branches.get(_key(xid)) is branch:
+                self._rolled_back(branch, "")
             raise errors.XADuplicateBranch("A branch with this xid exists already.")
 
     def begin(self, connection: "Connection", xid: Xid) -> None:
@@ -270,12 +273,14 @@ class Xa:
     async def _prepared(self, connection: "Connection", branch: _Branch) -> Record:
         node, principal = self._node, connection.principal
         sends: dict[str, int] = {}
+        uids: dict[str, str] = {}
         for address in {envelope.destination for envelope in branch.envelopes}:
             await connection.check(address)
         for envelope in branch.envelopes:
             members = node.addresses.members(envelope.destination, principal, Right.SEND)
             if len(members) == 1:
                 envelope.destination = members[0].destination  # A rebind comes too late now.
+                uids[str(envelope.destination)] = members[0].definition.uid
             sends[str(envelope.destination)] = sends.get(str(envelope.destination), 0) + 1
         trial = Send(branch.envelopes, transacted=True)
         trial.terms = {"trial": True}
@@ -285,7 +290,9 @@ class Xa:
             by_lane.setdefault(lane, []).extend(held)
         origins = [origin for c in branch.connections for origin in c.origins]
         holder = f"xa-{node.new_id()} {now_ms() * 1000}"
-        return Record(branch.xid, "prepared", principal, now_ms(), holder, origins, sends, by_lane)
+        return Record(
+            branch.xid, "prepared", principal, now_ms(), holder, origins, sends, by_lane, uids
+        )
 
     async def _record(self, key: str) -> Record | None:
         text = await self._node.store.ask("HGET", keys.BRANCHES, key)
@@ -313,7 +320,10 @@ class Xa:
             raise _unknown()
         await node.sync()
         envelopes = [decode(payload) for payload in msgspec.msgpack.decode(stored)]
-        # A deleted queue or topic is made again; a temporary one would have lost the message too.
+        for envelope in envelopes:
+            if member := node.addresses.by_uid(record.uids.get(str(envelope.destination), "")):
+                envelope.destination = member.destination
+        # A temporary destination that is gone would have lost the message too.
         send = Send([e for e in envelopes if not self._is_gone(e)])
         held = [(lane, record.holder, some) for lane, some in record.receipts.items()]
         send.terms = {"receipts": held, "branch": (key, left_behind)}

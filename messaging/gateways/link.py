@@ -48,6 +48,7 @@ class Gateway:
         self._loop = asyncio.get_running_loop()
         self._output: list[bytes] = []
         self._calls: set[asyncio.Task[None]] = set()
+        self._idle_calls: set[asyncio.Task[None]] = set()
         self._logging_in = False
         self._early = bytearray()  # what came before the login was checked
         self._login_bytes = 0
@@ -149,8 +150,11 @@ class Gateway:
             self._loop.call_soon(self._flush)
         self._output.append(data)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run a call to its end, even if the client goes. An error closes the connection."""
+    def spawn(self, work: Coroutine[Any, Any, None], *, idle: bool = False) -> None:
+        """Run a call to its end, even if the client goes. An error closes the connection.
+
+        An `idle` call only waits for a message, and is no reason to stop reading.
+        """
 
         async def run() -> None:
             try:
@@ -158,11 +162,14 @@ class Gateway:
             except Exception as error:
                 self._fail(error)
             finally:
-                self._calls.discard(task)
+                calls.discard(task)
                 self._adjust_reading()
 
+        calls = (
+            self._idle_calls if idle and len(self._idle_calls) < limits.CONSUMERS else self._calls
+        )
         task = self._loop.create_task(run())
-        self._calls.add(task)
+        calls.add(task)
 
     def close(self, reason: WaypostError | None = None) -> None:
         if self.closed:

@@ -17,6 +17,14 @@ class Counts(msgspec.Struct, frozen=True, array_like=True):
     expired: int = 0
     dead: int = 0
     removed: int = 0
+    # Lua's own.
+    epoch: int = 0
+    returns: int = 0
+    returned: int = 0
+    marked: int = 0
+    grouped: int = 0
+    sealed_until: int = 0
+    doomed: int = 0
 
     @property
     def depth(self) -> int:

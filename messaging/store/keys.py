@@ -21,7 +21,7 @@ CHANGES = _PREFIX + "changes"
 LANES = _PREFIX + "lanes"
 # Sorted set: lane -> when it next needs tending. Tending removes or moves the member.
 TIMERS = _PREFIX + "timers"
-# Hash: sender -> its last sequence, and refused sends. A clean close or the sweep deletes fields.
+# Hash: sender -> its last sequence and its refused ones. A clean close or the sweep deletes fields.
 SENDERS = _PREFIX + "senders"
 # Hash: topic message -> how many lanes hold it, where that is more than one.
 SHARES = _PREFIX + "shares"

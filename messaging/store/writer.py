@@ -74,7 +74,7 @@ class Writer:
             self._loop.call_soon(self._flush)
 
     def tag_along(self, builder: Builder) -> None:
-        """Like `schedule`, for work that nobody waits for: it gives the next batch a moment to come.
+        """Like `schedule`, for work that nobody awaits: it gives the next batch a moment to come.
 
         A batch of its own would cost a sync, and hold up the send that usually follows.
         """

@@ -1,23 +1,21 @@
 """Past a limit the refusal is quick and clear, and no client can grow the node or starve others."""
 
 import resource
-import socket
 from contextlib import suppress
 
 import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
-from websockets.sync.client import connect
 
 import waypost
 from messaging import limits
 from messaging.limits import MIB
+from tests.engine.raw import Raw, a_send
 from tests.support.clients import in_thread, take
 from tests.support.server import Server
 from tests.support.waiting import wait_until
 from waypost import Queue, frames
-from waypost.envelope import BodyType, Envelope
-from waypost.framing import SERVER_FRAMES, FrameReader, pack
+from waypost.framing import pack
 
 
 @pytest.fixture(scope="module")
@@ -30,50 +28,6 @@ def server(tmp_path_factory):
         yield capped
         assert capped.pid("node") == node.pid
         assert "MemoryError" not in capped.log()
-
-
-class Raw:
-    """A client that does as it is told."""
-
-    def __init__(self, server, transport="tcp", *, log_in=True):
-        self._reader, self._frames = FrameReader(SERVER_FRAMES, 1 << 30), []
-        if transport == "tcp":
-            self.socket = socket.create_connection(("127.0.0.1", server.openwire_port), 30)
-            self._write, self._read = self.socket.sendall, lambda: self.socket.recv(MIB)
-        else:
-            url = f"ws://127.0.0.1:{server.http_port}{frames.WEBSOCKET_PATH}"
-            options = {"max_queue": 1, "ping_interval": None, "compression": None, "proxy": None}
-            websocket = connect(url, **options).__enter__()
-            self.socket, self._write = websocket.socket, websocket.send
-            self._read = lambda: websocket.recv(30)
-        self.write(frames.PREAMBLE)
-        if log_in:
-            self.write(pack(frames.Hello(str(id(self)), *server.admin.auth, heartbeat_ms=100_000)))
-            assert isinstance(self.read(), frames.Welcome)
-
-    def write(self, data):
-        for start in range(0, len(data), 60_000):
-            self._write(data[start : start + 60_000])
-
-    def read(self):
-        while not self._frames:
-            data = self._read()
-            assert data, "The server closed the connection without a word."
-            self._frames += self._reader.feed(data)
-        return self._frames.pop(0)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-        self.socket.close()
-
-
-def a_send(queue, sequence=1, body=b"", **fields):
-    envelope = Envelope(f"ID:{sequence}", queue, 0, BodyType.BYTES, body, **fields)
-    return pack(frames.Send(1, sequence, [envelope]))
 
 
 def memory(server):

@@ -68,7 +68,7 @@ class NativeGateway(Gateway):
             self.write(pack(frames.Confirmed(session, sequence)))
         self._confirmed.clear()
 
-    def _answer(self, call: int, work: Callable[[], Awaitable[Any]]) -> None:
+    def _answer(self, call: int, work: Callable[[], Awaitable[Any]], *, idle: bool = False) -> None:
         async def answer() -> None:
             try:
                 result = await work()
@@ -82,7 +82,7 @@ class NativeGateway(Gateway):
                         result if isinstance(result, bytes) else pack(frames.Done(call, result))
                     )
 
-        self.spawn(answer())
+        self.spawn(answer(), idle=idle)
 
     def _done(self, call: int, error: WaypostError | None) -> None:
         if call:
@@ -220,7 +220,7 @@ class NativeGateway(Gateway):
             pull = (
                 partial(consumer.pull, max(frame.wait_ms, 0)) if frame.extra else consumer.catch_up
             )
-            self._answer(frame.call, pull)
+            self._answer(frame.call, pull, idle=True)
 
     def _acknowledge(self, frame: frames.Acknowledge) -> None:
         deliveries = self.connection.find(frame.tags)

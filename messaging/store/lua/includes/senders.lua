@@ -1,37 +1,52 @@
 -- What each stream of sends has come to, so that a repeat gets its first outcome (EXT-23).
 --
--- Field "<sender>" is "<ms> <last sequence decided>". Field "<sender>!<sequence>" is
--- "<ms> <error code>" and exists only for a send that was refused.
+-- A sender's field is "<ms> <last sequence decided>", then " <from>-<to>=<error code>" for each run
+-- of refused sends. Past KEPT_RUNS the oldest runs merge into one whose outcome is unknown.
 
-local last_sent, senders_changed = {}, {}
+local KEPT_RUNS, UNKNOWN = 100, 'ConnectionLost'
 
-local function sender_field(name)
-  return string.match(call('HGET', SENDERS, name) or '', ' (.*)$')
-end
+local senders = {}
 
 -- Returns nothing for a new send, else "repeat" or the code that it was refused with.
-local function first_outcome(sender, number)
-  local last = last_sent[sender]
-  if not last then
-    last = tonumber(sender_field(sender)) or -1
-    last_sent[sender] = last
+local function first_outcome(name, number)
+  local sender = senders[name]
+  if not sender then
+    local last, runs = string.match(call('HGET', SENDERS, name) or '0 -1', '^%d+ (%S+)(.*)$')
+    sender = {last = tonumber(last), runs = runs, changed = false}
+    senders[name] = sender
   end
-  if number > last then return nil end
-  return sender_field(sender .. format('!%d', number)) or 'repeat'
+  if number > sender.last then return nil end
+  for from, to, code in string.gmatch(sender.runs, ' (%d+)%-(%d+)=(%S+)') do
+    if tonumber(from) <= number and number <= tonumber(to) then return code end
+  end
+  return 'repeat'
 end
 
-local function record_outcome(sender, number, refusal)
-  last_sent[sender], senders_changed[sender] = number, true
+local function record_outcome(name, number, refusal)
+  local sender = senders[name]
   if refusal then
-    write('HSET', SENDERS, sender .. format('!%d', number), format('%d %s', now_ms, refusal))
+    local ending = format('-%d=%s', sender.last, refusal)
+    if sub(sender.runs, -#ending) == ending then
+      sender.runs = sub(sender.runs, 1, -#ending - 1) .. format('-%d=%s', number, refusal)
+    else
+      local runs, count = string.gsub(sender.runs .. format(' %d-%d=%s', number, number, refusal),
+        '=', '=')
+      if count > KEPT_RUNS then
+        runs = string.gsub(runs, '^ (%d+)%S+ %d+%-(%d+)%S+', ' %1-%2=' .. UNKNOWN)
+      end
+      sender.runs = runs
+    end
   end
+  sender.last, sender.changed = number, true
 end
 
 local function save_senders()
   local fields = {}
-  for sender in pairs(senders_changed) do
-    fields[#fields + 1] = sender
-    fields[#fields + 1] = format('%d %d', now_ms, last_sent[sender])
+  for name, sender in pairs(senders) do
+    if sender.changed then
+      fields[#fields + 1] = name
+      fields[#fields + 1] = format('%d %d', now_ms, sender.last) .. sender.runs
+    end
   end
   write_all('HSET', SENDERS, fields)
 end
