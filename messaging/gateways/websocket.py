@@ -3,9 +3,11 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from channels.consumer import get_handler_name
+from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from messaging import limits
@@ -25,16 +27,18 @@ class GatewayConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     # The most that one WebSocket message may hold, once the client has logged in.
     max_message_bytes: ClassVar[int] = WEBSOCKET_CHUNK
 
-    channel_layer_alias = None  # The layer drops messages, so none of ours go through it.
-
     def messages(self, pieces: list[bytes]) -> Iterable[bytes | str]:
         """The WebSocket messages that carry what the gateway wrote."""
         data = b"".join(pieces)
         return (data[at : at + WEBSOCKET_CHUNK] for at in range(0, len(data), WEBSOCKET_CHUNK))
 
-    async def dispatch(self, message: dict[str, Any]) -> None:
-        # Channels' own would hop to a thread for every event, to close database connections.
-        await getattr(self, get_handler_name(message))(message)
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        # For every event Channels' own loop makes a task, and hops to a thread to tidy up SQL.
+        self.scope, self.base_send = scope, send
+        with suppress(StopConsumer):
+            while True:
+                event = await receive()
+                await getattr(self, get_handler_name(event))(event)
 
     async def connect(self) -> None:
         offered = self.scope["subprotocols"]

@@ -4,7 +4,7 @@ import msgspec
 
 
 class Counts(msgspec.Struct, frozen=True, array_like=True):
-    """The field order is the stored one, and that of COUNTS in includes/lanes.lua."""
+    """The field order is the stored one, as in includes/lanes.lua."""
 
     ready: int = 0
     held: int = 0

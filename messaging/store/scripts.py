@@ -28,7 +28,9 @@ def _batch_source() -> str:
     # The node refuses sends well below the memory limit; all else must work at the limit.
     parts = ["#!lua flags=allow-oom"]
     parts += [(_LUA / "includes" / f"{name}.lua").read_text() for name in _INCLUDES]
-    parts += [f"do\n{path.read_text()}end" for path in sorted((_LUA / "ops").glob("*.lua"))]
+    # Lua makes its functions anew on every call, so an operation is defined only if it is used.
+    for path in sorted((_LUA / "ops").glob("*.lua")):
+        parts.append(f"if used.{path.stem} then\n{path.read_text()}end")
     parts.append((_LUA / "batch.lua").read_text())
     return "\n".join(parts)
 

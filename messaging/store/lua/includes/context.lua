@@ -19,7 +19,8 @@ local now_us = time[1] * 1000000 + time[2]
 local now_ms = math.floor(now_us / 1000)
 local sequence = math.max(tonumber(state[5]) or 0, now_us)
 
-local ops = {}
+local ops, used = {}, {}
+for i = 1, #batch do used[batch[i][3]] = true end
 
 -- The running operation's own arguments and keys follow these indexes of ARGV and KEYS.
 local first_arg, first_key = 0, 0
