@@ -43,6 +43,7 @@ def main() -> None:
     except (StartError, WaypostError) as error:
         _fail(error)
     gc.freeze()
+    gc.set_threshold(20_000)  # messages make many objects and next to no cycles
     gc.enable()
 
     def on_running() -> None:

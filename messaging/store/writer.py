@@ -230,7 +230,8 @@ class Writer:
             self._on_trouble(Fenced(f"Internal error: {error!r}"))
             return
         self._in_flight = None
-        self._flush_soon()
+        if any(self._builders):
+            self._flush()  # Redis works on the next while the node writes to its clients.
 
 
 def resolve(future: "asyncio.Future[R]", result: R) -> None:
