@@ -74,7 +74,6 @@ def start(
             text=True,
         )
         stack.enter_context(driver)
-        stack.callback(driver.kill)
         contenders[name] = Contender(driver)
         if name not in workloads.PEERS:
             contenders[name].prepare = lambda w: server.topic() if w.topic else server.queue()

@@ -22,7 +22,7 @@ class Workload:
     """Each sender and consumer has a connection of its own.
 
     A sender waits for the broker's confirmation after every `batch` messages, and a consumer
-    acknowledges as often. A run ends when the last message has been acknowledged.
+    acknowledges as often. A run ends when a consumer has handled the last message.
     """
 
     key: str
