@@ -10,6 +10,8 @@ from statistics import median
 from benchmarks import brokers, contenders, report, store_alone
 from benchmarks.workloads import NATIVE, WORKLOADS
 
+_WARM_UPS = 2  # turns that do not count: a JVM needs that many to reach its speed
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -33,10 +35,10 @@ def main() -> None:
         running = contenders.start(stack, folder, names)[1]
         for workload in chosen:
             runs = results[workload] = {name: [] for name in workload.contenders if name in running}
-            for turn in range(options.runs + 1):  # The first turn warms up.
+            for turn in range(1 - _WARM_UPS, options.runs + 1):
                 for name, values in runs.items():
                     value = running[name].run(workload)
-                    values += [value] if turn else []
+                    values += [value] if turn > 0 else []
                     print(f"{workload.key} {turn}: {name} {value:,.2f}", file=sys.stderr)
         print(report.hardware(), report.markdown(results), sep="\n\n")
         for workload in (w for w in chosen if w.key == "batches"):

@@ -25,10 +25,9 @@ class Run(AsyncExitStack):
     def __init__(self, line: str, transport: str) -> None:
         super().__init__()
         self.name, *numbers = line.split()
-        self.count, self.senders, self.consumers, self.batch, self.size, self.rate = map(
-            int, numbers[:6]
-        )
-        self.persistent, self.topic, self.selective = (flag == "1" for flag in numbers[6:])
+        self.count, self.senders, self.consumers, self.batch = map(int, numbers[:4])
+        self.size, self.rate, self.ahead = map(int, numbers[4:7])
+        self.persistent, self.topic, self.selective = (flag == "1" for flag in numbers[7:])
         self.destination = waypost.Topic(self.name) if self.topic else waypost.Queue(self.name)
         with waypost.InitialContext() as names:
             found = names.lookup("ConnectionFactory")
@@ -40,11 +39,11 @@ class Run(AsyncExitStack):
         return connection.session(ack)
 
 
-async def send(run: Run, session, first: int, last: int) -> None:
+async def send(run: Run, session, starts) -> None:
     padding, options = bytes(run.size - _STAMP.size), {"persistent": run.persistent}
     started = time.monotonic()
-    for start in range(first, last, run.batch):
-        if run.rate and (wait := started + (start - first) / run.rate - time.monotonic()) > 0:
+    for start in starts:
+        if run.rate and (wait := started + start / run.rate - time.monotonic()) > 0:
             await asyncio.sleep(wait)
         if run.batch == 1:
             body = _STAMP.pack(start, time.monotonic_ns()) + padding
@@ -61,7 +60,12 @@ async def send_all(run: Run) -> float:
     async with run, asyncio.timeout(_PATIENCE):
         sessions = [await run.session() for _ in range(run.senders)]
         each, started = run.count // run.senders, time.monotonic()
-        await asyncio.gather(*(send(run, s, n * each, (n + 1) * each) for n, s in enumerate(sessions)))
+        senders = []
+        for number, session in enumerate(sessions):
+            # To pipeline, several tasks share the session and take its batches in turn.
+            starts = iter(range(number * each, (number + 1) * each, run.batch))
+            senders += [send(run, session, starts) for _ in range(run.ahead // run.batch or 1)]
+        await asyncio.gather(*senders)
     return started
 
 

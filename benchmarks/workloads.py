@@ -31,6 +31,7 @@ class Workload:
     senders: int = 1
     consumers: int = 1
     batch: int = 1
+    ahead: int = 0  # if set, a sender waits only while this many messages are unconfirmed
     size: int = 1024
     persistent: bool = True
     topic: bool = False  # then each consumer is a durable subscriber
@@ -46,6 +47,7 @@ class Workload:
     def line(self, destination: str) -> str:
         """The order to a driver."""
         fields = (self.count, self.senders, self.consumers, self.batch, self.size, self.rate)
+        fields += (self.ahead,)
         flags = (self.persistent, self.topic, self.selective)
         return " ".join([destination, *map(str, fields), *(str(int(flag)) for flag in flags)])
 
@@ -55,6 +57,10 @@ _JMS = (*NATIVE, ACTIVEMQ)
 WORKLOADS = (
     Workload(
         "batches", "1 sender, batches of 100", 150_000, batch=100,
+        targets=(Target(TCP, PEERS, 1.5), Target(WEBSOCKET, PEERS, 1.0)),
+    ),
+    Workload(
+        "pipelined", "1 sender, pipelined, up to 1,000 unconfirmed", 150_000, batch=100, ahead=1000,
         targets=(Target(TCP, PEERS, 1.5), Target(WEBSOCKET, PEERS, 1.0)),
     ),
     Workload(

@@ -29,6 +29,7 @@ public final class Drive {
     }
 
     interface Sender {
+        /** With `ahead` set, waits while that many are unconfirmed. */
         void send(int index, byte[] body) throws Exception;
 
         /** Returns once the broker has confirmed all that was sent. */
@@ -36,7 +37,7 @@ public final class Drive {
     }
 
     final String name;
-    final int count, senders, consumers, batch, size, rate;
+    final int count, senders, consumers, batch, size, rate, ahead;
     final boolean persistent, topic, selective;
     private final AtomicIntegerArray tallies;
     private final long[] latencies;
@@ -52,9 +53,10 @@ public final class Drive {
         batch = n[3];
         size = n[4];
         rate = n[5];
-        persistent = n[6] == 1;
-        topic = n[7] == 1;
-        selective = n[8] == 1;
+        ahead = n[6];
+        persistent = n[7] == 1;
+        topic = n[8] == 1;
+        selective = n[9] == 1;
         tallies = new AtomicIntegerArray(count * (topic ? consumers : 1));
         latencies = new long[rate > 0 ? count : 1];
         left = new CountDownLatch(tallies.length());
@@ -81,7 +83,7 @@ public final class Drive {
             byte[] body = new byte[size];
             ByteBuffer.wrap(body).putInt(index).putLong(System.nanoTime());
             sender.send(index, body);
-            if ((index + 1 - first) % batch == 0) sender.confirm();
+            if (ahead == 0 && (index + 1 - first) % batch == 0) sender.confirm();
         }
         return null;
     }

@@ -1,5 +1,6 @@
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.Semaphore;
 import javax.jms.BytesMessage;
 import javax.jms.Connection;
 import javax.jms.DeliveryMode;
@@ -8,6 +9,8 @@ import javax.jms.MessageConsumer;
 import javax.jms.MessageProducer;
 import javax.jms.Session;
 import org.apache.activemq.ActiveMQConnectionFactory;
+import org.apache.activemq.ActiveMQMessageProducer;
+import org.apache.activemq.AsyncCallback;
 
 /** The ActiveMQ client with its defaults. A batch is a transaction. */
 final class JmsClient implements Drive.Client {
@@ -55,8 +58,21 @@ final class JmsClient implements Drive.Client {
 
     @Override
     public Drive.Sender sender() throws JMSException {
+        boolean transacted = run.batch > 1 && run.ahead == 0;
         Session session =
-                session(null, run.batch > 1 ? Session.SESSION_TRANSACTED : Session.AUTO_ACKNOWLEDGE);
+                session(null, transacted ? Session.SESSION_TRANSACTED : Session.AUTO_ACKNOWLEDGE);
+        Semaphore room = new Semaphore(run.ahead);
+        AsyncCallback confirmed = new AsyncCallback() {
+            @Override
+            public void onSuccess() {
+                room.release();
+            }
+
+            @Override
+            public void onException(JMSException error) {
+                error.printStackTrace();
+            }
+        };
         MessageProducer producer = session.createProducer(
                 run.topic ? session.createTopic(run.name) : session.createQueue(run.name));
         producer.setDeliveryMode(
@@ -67,12 +83,17 @@ final class JmsClient implements Drive.Client {
                 BytesMessage message = session.createBytesMessage();
                 message.writeBytes(body);
                 if (run.selective) message.setIntProperty("share", index / run.batch % run.consumers);
-                producer.send(message);
+                if (run.ahead == 0) {
+                    producer.send(message);
+                } else {
+                    room.acquireUninterruptibly();
+                    ((ActiveMQMessageProducer) producer).send(message, confirmed);
+                }
             }
 
             @Override
             public void confirm() throws JMSException {
-                if (run.batch > 1) session.commit();
+                if (transacted) session.commit();
             }
         };
     }

@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Semaphore;
 
 /** The RabbitMQ client, on a durable queue with publisher confirms. */
 final class RabbitClient implements Drive.Client {
@@ -53,12 +54,21 @@ final class RabbitClient implements Drive.Client {
     public Drive.Sender sender() throws Exception {
         Channel channel = channel();
         channel.confirmSelect();
+        Semaphore room = new Semaphore(run.ahead);
+        if (run.ahead > 0) {
+            long[] highest = {0};
+            channel.addConfirmListener((number, multiple) -> {
+                room.release((int) Math.max(0, number - highest[0]));
+                highest[0] = Math.max(highest[0], number);
+            }, (number, multiple) -> System.err.println("RabbitMQ refused message " + number));
+        }
         AMQP.BasicProperties properties = run.persistent
                 ? MessageProperties.MINIMAL_PERSISTENT_BASIC
                 : MessageProperties.MINIMAL_BASIC;
         return new Drive.Sender() {
             @Override
             public void send(int index, byte[] body) throws IOException {
+                if (run.ahead > 0) room.acquireUninterruptibly();
                 channel.basicPublish("", run.name, properties, body);
             }
 

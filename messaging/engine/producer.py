@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from messaging.engine.node import Node
 
 _DRAFT_SENDS = 1000
-_DRAFT_BYTES = 1024 * 1024
+# A pipelining sender gets a part of its window stored at a time, so that it, the node and Redis
+# all have work at once.
+_DRAFT_BYTES = 192 * 1024
 _KEPT_ROUTES = 1000
 _FINAL = (errors.TransactionRolledBack, errors.ConnectionLost)  # a commit reports these as they are
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
