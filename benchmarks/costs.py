@@ -99,7 +99,7 @@ def backlogs(bench: Bench, deep: int) -> Rows:
     each = (bench.memory() - at_first) / (deep + 1000)
     yield ["Redis memory for each waiting 1 KiB message", f"{each / 1024:.2f} KiB"]
 
-    bench.redis.config_set("slowlog-log-slower-than", 1000)
+    bench.redis.config_set("slowlog-log-slower-than", 300)
     bench.redis.config_set("slowlog-max-len", 100_000)
     bench.redis.slowlog_reset()
     for name, (few, many) in bench.operations([shallow, queue]).items():
@@ -114,7 +114,7 @@ def backlogs(bench: Bench, deep: int) -> Rows:
     calls = [e["duration"] for e in bench.redis.slowlog_get(-1) if e["command"].startswith(b"EVAL")]
     yield [
         f"The longest Lua call during all that, with {deep:,} waiting",
-        f"{max(calls, default=1000) / 1000:.0f} ms",
+        f"{max(calls) / 1000:.1f} ms",
     ]
     bench.drain(shallow, 1000)
     yield [
