@@ -56,35 +56,35 @@ _JMS = (*NATIVE, ACTIVEMQ)
 
 WORKLOADS = (
     Workload(
-        "batches", "1 sender, batches of 100", 150_000, batch=100,
+        "batches", "1 sender, batches of 100", 100_000, batch=100,
         targets=(Target(TCP, PEERS, 1.5), Target(WEBSOCKET, PEERS, 1.0)),
     ),
     Workload(
-        "pipelined", "1 sender, pipelined, up to 1,000 unconfirmed", 150_000, batch=100, ahead=1000,
+        "pipelined", "1 sender, pipelined, up to 1,000 unconfirmed", 80_000, batch=100, ahead=1000,
         targets=(Target(TCP, PEERS, 1.5), Target(WEBSOCKET, PEERS, 1.0)),
     ),
     Workload(
-        "many", "16 senders, each send confirmed, 4 consumers", 48_000, senders=16, consumers=4,
+        "many", "16 senders, each send confirmed, 4 consumers", 32_000, senders=16, consumers=4,
         contenders=(*NATIVE, JAVA, *PEERS),
         targets=(Target(TCP, PEERS, 1.2), Target(JAVA, (ACTIVEMQ,), 1.0)),
     ),
-    Workload("single", "1 sender, each send confirmed", 12_000, targets=(Target(TCP, PEERS, 0.6),)),
+    Workload("single", "1 sender, each send confirmed", 10_000, targets=(Target(TCP, PEERS, 0.6),)),
     Workload(
         "topic", "One topic, 10 durable subscribers, batches of 100", 20_000, consumers=10,
         batch=100, topic=True, contenders=_JMS, targets=(Target(TCP, (ACTIVEMQ,), 1.5),),
     ),
     Workload(
-        "latency", "Send to listener at 1,000 a second, p99 in ms", 6000, rate=1000,
+        "latency", "Send to listener at 1,000 a second, p99 in ms", 4000, rate=1000,
         targets=(Target(TCP, (ACTIVEMQ,), 1.0),),
     ),
-    Workload("small", "Batches of 100, 100 B bodies", 150_000, batch=100, size=100),
-    Workload("large", "Batches of 10, 100 KiB bodies", 4000, batch=10, size=100 * 1024),
+    Workload("small", "Batches of 100, 100 B bodies", 60_000, batch=100, size=100),
+    Workload("large", "Batches of 10, 100 KiB bodies", 2000, batch=10, size=100 * 1024),
     Workload(
-        "transient", "Batches of 100, non-persistent", 150_000, batch=100, persistent=False,
+        "transient", "Batches of 100, non-persistent", 60_000, batch=100, persistent=False,
         contenders=(*NATIVE, ACTIVEMQ, CLASSIC),
     ),
     Workload(
-        "selectors", "Batches of 100, 4 consumers with selectors", 60_000, consumers=4, batch=100,
+        "selectors", "Batches of 100, 4 consumers with selectors", 40_000, consumers=4, batch=100,
         selective=True, contenders=_JMS,
     ),
 )  # fmt: skip

@@ -145,7 +145,7 @@ HEARTBEAT = 0.2
 
 
 def test_a_listener_that_blocks_for_ten_heartbeats(sync_client, queue):
-    """Known fault 4, ACK-14"""
+    """ACK-14"""
     proxy, done = sync_client.proxy(), Inbox()
     session = sync_client.session("client", via=proxy, heartbeat=HEARTBEAT)
 
@@ -164,7 +164,6 @@ def aio_factory(server, port=None):
 
 
 def test_a_listener_that_blocks_the_whole_event_loop(server, sync_client, queue):
-    """Known fault 4"""
     proxy = sync_client.proxy()
 
     async def main():
@@ -186,7 +185,6 @@ def test_a_listener_that_blocks_the_whole_event_loop(server, sync_client, queue)
 
 @pytest.mark.parametrize("prefetch", [0, 20])
 def test_cancelled_receives_strand_nothing(server, queue, prefetch):
-    """Known fault 7"""
     chance = random.Random(7)
 
     async def main():

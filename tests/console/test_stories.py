@@ -309,7 +309,6 @@ def test_edit_and_resend_keeps_what_is_left_alone(console, visit, server):
 
 
 def test_a_long_and_odd_name_works(console, server):
-    """Known fault 15"""
     name = f'{unique("q")} a.b a:b a+b #%2F {{x}} заказы <i>&"'.ljust(150, "n")
     bound = f"{unique('jms')}/{name}"
     create_queue(console, name, bound)
@@ -328,7 +327,6 @@ def test_a_long_and_odd_name_works(console, server):
 
 
 def test_an_idle_page_is_still_live_and_ends_with_its_login(idle, server):
-    """Known fault 1"""
     page, queue, sockets, since = idle
     time.sleep(max(since + _SILENCE_SECONDS + 1 - time.monotonic(), 0))  # The idling is the test.
     fill(server, queue, ["after the silence"])
