@@ -47,8 +47,12 @@ class Client:
         options = {"destination": queue, "sequence": sequence, "connection": self.name}
         self.call(wire.message(content=content, **options))
 
-    def consume(self, queue):
-        self.call(wire.consumer_info(queue, connection=self.name))
+    def consume(self, queue, prefetch=10):
+        self.call(wire.consumer_info(queue, prefetch, connection=self.name))
+
+    def pull(self, timeout_ms):
+        consumer = ids.pack_id(ids.Id(ids.CONSUMER_ID, self.name, 1, 1))
+        self.call(wire.command(20, consumer, ABSENT, I64.pack(timeout_ms), bytes(2), call=8))
 
     def receive(self, content):
         """The id of the next delivery, which must hold `content`."""
@@ -124,6 +128,35 @@ def test_a_first_delivery_taken_for_a_repeat_comes_again_under_a_new_identity(co
     mistaken = client.receive(b"copy")
     client.acknowledge(AckType.POISON, mistaken, mistaken, cause=SUPPRESSED)
     assert client.receive(b"copy")[:-8] != mistaken[:-8]
+
+
+def test_a_pull_that_brought_a_suppressed_repeat_is_answered_again(connect, queue):
+    """EXT-13: the client goes on waiting, with no timer, and does not ask again."""
+    first = connect()
+    first.send(queue, b"one", 1)
+    first.send(queue, b"two", 2)
+    first.consume(queue)
+    first.receive(b"one")
+    second = connect()
+    second.consume(queue, prefetch=0)
+    second.pull(50)
+    for content in (b"one", b"two"):
+        repeat = second.receive(content)
+        second.acknowledge(AckType.POISON, repeat, repeat, cause=SUPPRESSED)
+    assert second.next(DISPATCH).endswith(ABSENT + I32.pack(0))
+
+
+def test_a_suppressed_repeat_does_not_count_what_is_buffered_as_seen(server, connect):
+    """ACK-6"""
+    client, queue = connect(), Queue(server.queue(max_deliveries=1))
+    client.send(queue, b"buffered", 1)
+    client.send(queue, b"copy", 2)
+    client.consume(queue)
+    _, mistaken = client.receive(b"buffered"), client.receive(b"copy")
+    client.acknowledge(AckType.POISON, mistaken, mistaken, cause=SUPPRESSED)
+    consumer = ids.pack_id(ids.Id(ids.CONSUMER_ID, client.name, 1, 1))
+    client.call(wire.command(12, consumer, I64.pack(-1), call=7))
+    assert_holds(server, queue.name, "buffered", "copy")
 
 
 def test_a_range_wider_than_its_count_consumes_nothing(server, connect, queue):

@@ -68,6 +68,7 @@ class Receiver:
         self._last_enlisted: bytes | None = None
         self._copies: set[str] = set()  # tickets that the client mistook for repeats
         self._pulls = 0
+        self._last_timeout_ms: int | None = None
         self._written = 0
         self._closed = False
 
@@ -85,6 +86,7 @@ class Receiver:
             self._write(self._dispatcher.nothing())
         elif not self._prefetch:
             self._pulls += 1
+            self._last_timeout_ms = timeout_ms
             self._connection.node.spawn(self._pull(max(timeout_ms, 0) if timeout_ms else None))
 
     def acknowledged(self, ack: MessageAck) -> Held:
@@ -104,12 +106,12 @@ class Receiver:
             return self._take(ack, last) if last else {}
         if last is None:
             return {}
-        if kind == AckType.POISON:
+        if kind == AckType.POISON and (ack.cause or "").startswith(_SUPPRESSED):
+            self._suppressed(self._take_unseen(ack, last))
+        elif kind == AckType.POISON:
             self._poisoned(self._take(ack, last), ack.cause or "The client rejected it.")
         elif kind == AckType.EXPIRED:
-            seen = self._seen  # the client drops these on arrival, ahead of what it has buffered
-            self._connection.expire(list(self._take(ack, last).values()))
-            self._seen = seen
+            self._connection.expire(self._take_unseen(ack, last))
         elif kind == AckType.DELIVERED or kind == AckType.REDELIVERED:
             self._seen = max(self._seen, last.tag)
             self._free(list(takewhile(last.tag.__ge__, self._buffered)))
@@ -201,6 +203,13 @@ class Receiver:
         self._free(delivery.tag for delivery in taken.values())
         return taken
 
+    def _take_unseen(self, ack: MessageAck, last: Delivery) -> list[Delivery]:
+        """Remove what the client dropped on arrival, ahead of what it has buffered."""
+        seen = self._seen
+        taken = self._take(ack, last)
+        self._seen = seen
+        return list(taken.values())
+
     def _free(self, tags: Iterable[int]) -> None:
         freed, pop = 0, self._buffered.pop
         for tag in tags:
@@ -210,17 +219,20 @@ class Receiver:
 
     def _poisoned(self, taken: Held, cause: str) -> None:
         deliveries = list(taken.values())
-        if not cause.startswith(_SUPPRESSED):
-            if attempts := _ATTEMPTS.match(cause):
-                for delivery in deliveries:
-                    delivery.count = max(delivery.count, int(attempts[1]))
-            self._connection.dead_letter(deliveries, cause)
-        elif all(delivery.count > 1 for delivery in deliveries):
+        if attempts := _ATTEMPTS.match(cause):
+            for delivery in deliveries:
+                delivery.count = max(delivery.count, int(attempts[1]))
+        self._connection.dead_letter(deliveries, cause)
+
+    def _suppressed(self, deliveries: list[Delivery]) -> None:
+        if all(delivery.count > 1 for delivery in deliveries):
             self._connection.acknowledge(deliveries)  # the first acknowledgement was lost
         else:
             # A first delivery is no repeat: it is an operator's copy, with the original's id.
             self._copies.update(delivery.ticket for delivery in deliveries)
             self._connection.release(deliveries, "unseen")
+        if self._last_timeout_ms is not None:
+            self.pull(self._last_timeout_ms)  # the client still waits, and will not ask again
 
     async def _pull(self, wait_ms: int | None) -> None:
         written = self._written
