@@ -16,6 +16,8 @@ from waypost.properties import checked_properties
 from waypost.tracing import current_trace
 from waypost.typed_messages import message_of
 
+OUTBOX_MARK = "waypost-outbox:"  # starts a duplicate id that the application did not choose
+
 
 class SendOptions(TypedDict, total=False):
     """The keywords of every call that sends."""
@@ -61,10 +63,13 @@ class Composer:
         envelope = Envelope(f"{self._prefix}{next(self._count)}", destination, now_ms)
         if isinstance(body, Message):
             _copy_content(body._sealed(), envelope)
+            _drop_outbox_mark(envelope)
         else:
             envelope.body_type, envelope.body, envelope.content_type = encode_body(body)
         if properties:
             envelope.properties |= checked_properties(properties)
+            if DUPLICATE_ID in properties:
+                _drop_outbox_mark(envelope)
         if (trace := current_trace.get()) and "traceparent" not in envelope.properties:
             envelope.properties = trace | envelope.properties
         if priority != 4:
@@ -95,6 +100,13 @@ class Composer:
             _copy_stamps(envelope, body._envelope)
             return body, data
         return message_of(envelope), data
+
+
+def _drop_outbox_mark(envelope: Envelope) -> None:
+    """Inherited from a relayed message, it would make a new message look like a repeat."""
+    mark = envelope.properties.get(DUPLICATE_ID)
+    if isinstance(mark, str) and mark.startswith(OUTBOX_MARK):
+        del envelope.properties[DUPLICATE_ID]
 
 
 def _copy_content(source: Envelope, target: Envelope) -> None:

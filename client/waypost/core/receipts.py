@@ -149,6 +149,11 @@ class Receipts:
         """A message settled on an earlier socket may share its tag with a present one."""
         return message._tag in self.held and self.held[message._tag][0] is message
 
+    @staticmethod
+    def was_returned(message: Message) -> bool:
+        """Whether the application has returned or rejected it."""
+        return message._tag == _RETURNED
+
     def _remove_one(self, message: Message) -> Held:
         self.session.require_open()
         self._require_not_taken_back(message)

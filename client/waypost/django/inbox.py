@@ -9,6 +9,7 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, IntegrityError, transaction
 
 from waypost.core.container import Container
+from waypost.core.receipts import Receipts
 from waypost.django import outbox
 from waypost.errors import IllegalArgument, IllegalState
 from waypost.message import Message
@@ -39,6 +40,8 @@ def once(
             if not _record(handler, message, using):
                 return None
             result = function(message)
+            if Receipts.was_returned(message):  # with a record, its next delivery would be skipped
+                transaction.set_rollback(True, using)
             if container is None:
                 return result
             if transaction.get_rollback(using):

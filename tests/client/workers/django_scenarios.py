@@ -152,6 +152,49 @@ def test_the_inbox_applies_changes_and_sends_once(connection, session):
     assert (bodies(session.browse(out)), bodies(session.browse(queue))) == (["event", "reply"], [])
 
 
+def test_a_message_that_its_handler_returns_is_not_recorded(connection, session):
+    """ACK-12"""
+    queue, out, finished = make_queue(), make_queue(), threading.Event()
+
+    @once
+    def ship(message):
+        Shipment.objects.create(reference=f"try {message.delivery_count}")
+        message.session.send(out, message.delivery_count)
+        if message.delivery_count == 1:
+            message.nack("Not yet.", delay=0.001)
+
+    def watched(message):
+        ship(message)
+        if message.delivery_count == 2:
+            finished.set()
+
+    session.send(queue, "A1")
+    with connection.session("transacted") as worker:
+        handler = Handler(watched, waypost.Name(queue))
+        worker.consumer(queue).listen(blocking_listener(handler, worker))
+        assert finished.wait(30)
+    relay()
+    assert list(Shipment.objects.values_list("reference", flat=True)) == ["try 2"]
+    assert bodies(session.browse(out)) == [2]
+
+
+def test_what_is_made_from_a_relayed_message_is_no_duplicate_of_it(session):
+    """EXT-10"""
+    queue = make_queue()
+    send(queue, "order", properties={"region": "eu"})
+    relay()
+    with session.consumer(queue) as consumer:
+        received = take(consumer)
+    session.send(queue, "direct", properties=received.properties)
+    session.send(queue, received)
+    for line in ("line 1", "line 2"):
+        send(queue, line, properties=received.properties)
+    for body in ("chosen", "chosen again"):
+        send(queue, body, duplicate_id="chosen")
+    relay()
+    assert bodies(session.browse(queue)) == ["direct", "order", "line 1", "line 2", "chosen"]
+
+
 def test_two_deliveries_at_once_apply_once(session):
     queue, together = make_queue(), threading.Barrier(4)
     session.send(queue, "A1")
