@@ -1,5 +1,6 @@
 """The runners of application code: listeners, send completions and the error listener."""
 
+import contextlib
 import functools
 import logging
 import time
@@ -25,7 +26,9 @@ OnException = Callable[[Message, WaypostError], Any]
 
 def describe(error: BaseException) -> str:
     """An exception as the reason for a failed delivery."""
-    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    text = type(error).__name__
+    with contextlib.suppress(Exception):  # its __str__ is the application's code too
+        text += f": {error}" if str(error) else ""
     return text[:500].encode(errors="backslashreplace").decode()
 
 

@@ -7,7 +7,7 @@ from waypost.core.callbacks import describe, logger
 from waypost.core.channel import NOW
 from waypost.core.plans import Plan
 from waypost.core.session import Session
-from waypost.errors import ConnectionLost, InvalidDestination, TransactionRolledBack, WaypostError
+from waypost.errors import ConnectionLost, InvalidDestination, TransactionRolledBack
 from waypost.message import Message
 
 
@@ -18,6 +18,7 @@ class Container:
         self._session = session
         self._name = name
         self._manages = manages_transactions
+        self._request_id: str | None = None  # as delivered: sending a message on changes its id
         session.container = self
 
     def begin(self, message: Message) -> Plan[None]:
@@ -25,6 +26,7 @@ class Container:
         if self.suspect and self._session.receipts.holds(message):
             self._session.channel.emit(frames.Seen(message._tag), NOW)
         self.owns_transaction = self._manages
+        self._request_id = message.id
         yield from ()
 
     def finish(self, message: Message, result: Any, error: BaseException | None) -> Plan[None]:
@@ -63,12 +65,12 @@ class Container:
         except InvalidDestination as error:
             logger.warning("%s has nowhere to answer %s: %s", self._name, message.id, error)
         else:
-            yield from self._session.reply(message, result)
+            yield from self._session.reply(message, result, correlation_id=self._request_id)
 
     def _answer_and_commit(self, message: Message, result: Any) -> Plan[None]:
         try:
             yield from self._answer(message, result)
-        except WaypostError as error:
+        except Exception as error:  # encoding the result may run the application's code
             logger.error("%s could not answer %s: %s", self._name, message.id, error)
             yield from self._session.rollback(describe(error))
         else:

@@ -69,6 +69,7 @@ class Worker:
         self._login = login
         self._stopping = False
         self._subscribed: set[int] = set()
+        self._client_ids: dict[str, Handler] = {}
         self._all_subscribed = asyncio.Event()
         self._alarms: list[Callable[[], object]] = []
         # A pool of our own, so that waiting for handlers never starves the loop's executor.
@@ -150,6 +151,8 @@ class Worker:
             await call(names.close)
         if not isinstance(factory, waypost.ConnectionFactory | aio.ConnectionFactory):
             raise IllegalArgument(f"{handler.factory or self._factory!r} is no connection factory.")
+        if factory.client_id:
+            self._claim(factory.client_id, handler)
         options = _consumer_options(handler, isinstance(target, Topic))
         listener = calling.async_listener if is_async else calling.blocking_listener
         connection = await call(factory.connect, on_error=on_error, start=False)
@@ -165,6 +168,15 @@ class Worker:
                 await alarm.wait()
         finally:
             await call(connection.close)
+
+    def _claim(self, client_id: str, handler: Handler) -> None:
+        """The second to connect would wait for the id for ever, and the first for the second."""
+        holder = self._client_ids.setdefault(client_id, handler)
+        if holder is not handler:
+            raise IllegalArgument(
+                f"{holder.name} and {handler.name} cannot share the client id {client_id!r}, since "
+                "each has its own connection. Use a factory without one, or a factory for each."
+            )
 
     async def _wait_for_the_others(self, handler: Handler, alarm: asyncio.Event) -> None:
         """No handler starts before all have subscribed, or one could miss what another sends."""

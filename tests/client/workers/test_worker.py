@@ -17,11 +17,26 @@ import asyncio, os, pathlib, threading, time
 import waypost
 sleep = $sleep
 
+class Unprintable(Exception):
+    def __str__(self):
+        return 404
+
+class Unreadable(dict):
+    def items(self):
+        raise RuntimeError("not loaded")
+    __iter__ = keys = values = items
+
 @waypost.message_driven("$p.container", selector="skip IS NULL")
 $async def container(message):
     $await message.session.send("$p.out", f"{message.body} {message.delivery_count}")
     if message.body == "raise":
         raise KeyError("sku")
+    if message.body == "unprintable":
+        raise Unprintable
+    if message.body == "unreadable":
+        return Unreadable(a=1)
+    if message.body == "forward":
+        $await message.session.send("$p.out", message)
     if message.body == "ask":
         message.session.set_rollback_only("asked to")
     if message.body == "commit":
@@ -119,6 +134,33 @@ def test_a_returned_value_answers_and_trace_context_travels(app, session):
     assert (reply.body, reply.properties) == ("re: hello", trace)
     session.send(app.container, "untraced")
     assert [each.properties for each in take(session.consumer(app.out), 2)] == [trace, {}]
+
+
+def test_an_odd_failure_is_not_committed_with_the_next_message(app, session):
+    session.send(app.container, "unprintable")
+    session.send(app.container, "unreadable", reply_to=app.out)
+    session.send(app.container, "fine")
+    out = session.consumer(app.out)
+    assert (take(out).body, drain(out)) == ("fine 1", [])
+    reasons = dead_reasons(session, app.container, 2)
+    assert reasons == {"unprintable": "Unprintable", "unreadable": "RuntimeError: not loaded"}
+
+
+def test_a_request_that_was_sent_on_is_still_answered(app, session):
+    """MSG-1, MSG-17: sending a message gives it a new id."""
+    assert session.request(app.container, "forward", timeout=PATIENCE).body == "re: forward"
+    assert bodies(take(session.consumer(app.out), 2)) == ["forward 1", "forward"]
+
+
+def test_handlers_cannot_share_a_client_id(server, programs):
+    """TOPIC-11"""
+    factory, queue = unique("f"), server.queue()
+    server.factory(factory, client_id=factory)
+    declare = f"waypost.message_driven({queue!r}, factory={factory!r})"
+    (programs.folder / "app.py").write_text(f"import waypost; {declare}(print); {declare}(repr)")
+    worker = programs.start("-m", "waypost.cli", "worker", "app.py")
+    assert worker.status() == 2
+    assert "cannot share the client id" in worker.log()
 
 
 def test_a_requester_that_has_left_does_not_fail_the_message(app, session):
