@@ -40,6 +40,14 @@ def test_export_import_move_and_find(server, tmp_path):
     assert json.loads(server.cli("find", moved, "--json").stdout)["in"] == f"queue://{second}"
 
 
+def test_a_damaged_utf_16_file_is_not_imported(server, tmp_path):
+    queue, file = server.queue(), tmp_path / "orders.jsonl"
+    file.write_bytes('{"body": "a"}\n{"body": "\ud800"}\n'.encode("utf-16", "surrogatepass"))
+    refused = server.cli("messages", "import", queue, file, check=False)
+    assert "Line 2 is not valid utf-16" in refused.stderr
+    assert bodies(server, queue) == []
+
+
 def test_exit_codes(server):
     queue = server.queue()
     assert server.cli("send", "no-such-name", "x", check=False).returncode == 3

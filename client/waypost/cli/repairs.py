@@ -15,7 +15,7 @@ from waypost.cli import addressing, output, remote
 from waypost.cli.addressing import CorrelationId, MessageId, Selector, Since, Text, Until, Where
 from waypost.cli.messages import State, read_file
 from waypost.cli.output import Json, Yes
-from waypost.errors import IllegalArgument, IllegalState, NameNotFound
+from waypost.errors import IllegalArgument, IllegalState, MessageFormat, NameNotFound
 
 _PART_BYTES = 32 * 1024 * 1024  # well within what the server takes in one request
 
@@ -172,7 +172,11 @@ def import_(
     """Send the messages of an export, unchanged. A bad line is named, and nothing is sent."""
     content = read_file(file)
     if (encoding := json.detect_encoding(content[:4])) not in ("utf-8", "utf-8-sig"):
-        content = content.decode(encoding, "replace").encode()
+        try:
+            content = content.decode(encoding).encode()
+        except UnicodeDecodeError as error:
+            number = content[: error.start].decode(encoding).count("\n") + 1
+            raise MessageFormat(f"Line {number} is not valid {encoding}.") from None
     if len(content) > _PART_BYTES:
         for line, part in _parts(content):
             addressing.slow_call("import-messages", name, part, first_line=line, dry_run=True)
