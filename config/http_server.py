@@ -110,6 +110,16 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
                 if self.channel:
                     self.unregisterProducer()
 
+    def handle_exception(self, exception: BaseException) -> None:
+        """Break off a response that has begun, so that the client knows it is incomplete.
+
+        Daphne would try to begin another, and the error from that ends its reaping of requests.
+        """
+        if not self._response_started:
+            super().handle_exception(exception)
+        elif self.channel and not self.finished:
+            self.channel.transport.abortConnection()
+
     def gotLength(self, length: int | None) -> None:
         super().gotLength(length)
         self._check(length or 0)

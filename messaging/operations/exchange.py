@@ -11,13 +11,13 @@ from messaging import limits
 from messaging.engine import intake
 from messaging.engine.repair import STEP
 from messaging.models import Job, JobChunk
-from messaging.operations import actions, documents, jobs, running, search
+from messaging.operations import actions, backlogs, documents, jobs, running, search
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.search import EVERYTHING
 from messaging.operations.selections import Selection
 from registry import audit
-from registry.definitions import Right
+from registry.definitions import Principal, Right
 from waypost.errors import IllegalArgument, MessageFormat, WaypostError
 
 # A text body may be spelled out twice: as text with every character escaped, and in base 64.
@@ -28,10 +28,11 @@ def export(caller: Caller, backlog: Backlog, selection: Selection) -> Generator[
     """The file's content, in pieces. The rights are checked before the first is asked for."""
     backlog.require(caller, Right.BROWSE)
     audit.record(caller.principal, "export", backlog.definition, of=backlog.name)
-    return _pieces(backlog.lane, selection.frozen())
+    return _pieces(caller.principal, backlog, selection.frozen())
 
 
-def _pieces(lane: str, selection: Selection) -> Generator[bytes, None, None]:
+def _pieces(by: Principal, backlog: Backlog, selection: Selection) -> Generator[bytes, None, None]:
+    lane = backlog.lane
     written_early: set[str] = set()  # so that one that falls due meanwhile is not written twice
     for state in selection.states:
         cursor: str | None = ""
@@ -42,6 +43,8 @@ def _pieces(lane: str, selection: Selection) -> Generator[bytes, None, None]:
             if state != "ready":
                 written_early.update(chosen)
             for portion in search.in_portions(chosen):
+                caller = Caller.now(by)  # A download lasts for as long as its reader likes.
+                backlogs.by_key(caller, backlog.key).require(caller, Right.BROWSE)
                 found = search.matching(lane, portion, EVERYTHING, whole=True)
                 yield msgspec.json.Encoder().encode_lines(
                     [documents.dump(m.envelope) for m in found]
