@@ -142,6 +142,15 @@ class _Starting(Selecting):
     dry_run = BooleanField(default=False, help_text="Only count the messages.")
     wait = _seconds(300, default=60, help_text="Seconds to wait for the job to end.")
 
+    def validate(self, attrs: dict[str, Any]) -> Any:
+        # A script's unset variable must not mean every message. To JMS an empty selector does.
+        for name in Filter.__struct_fields__:
+            if name != "selector" and self.initial_data.get(name) == "":
+                raise serializers.ValidationError(
+                    {name: "This is empty. Leave it out to choose every message."}
+                )
+        return super().validate(attrs)
+
 
 class Purge(_Starting):
     for_good = BooleanField(default=False, help_text="Free the memory now, with no undo.")

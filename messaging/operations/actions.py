@@ -8,6 +8,7 @@ from typing import Any
 from messaging.engine.inspector import State
 from messaging.engine.node import Node
 from messaging.models import Job
+from messaging.operations import sending
 from messaging.operations.selections import WAITING
 from registry.definitions import Right
 from waypost.destinations import parse_destination
@@ -35,8 +36,13 @@ def _copy(node: Node, job: Job) -> Coroutine[Any, Any, int]:
     return node.repair.copy(job.lane, job.pending, target, job.principal, f"{job.uid}.{job.step}")
 
 
-def _move(node: Node, job: Job) -> Coroutine[Any, Any, int]:
-    return node.repair.move(job.lane, job.pending, parse_destination(job.target), job.principal)
+async def _move(node: Node, job: Job) -> int:
+    target = parse_destination(job.target)
+    await node.sync()
+    if not node.router.route(target, job.principal).plain:
+        moving = await node.inspector.messages(job.lane, job.pending, whole=False)
+        sending.require_kept(node, job.principal, target, (each.envelope for each in moving))
+    return await node.repair.move(job.lane, job.pending, target, job.principal)
 
 
 # Whoever routes messages elsewhere must be able to do so by hand: consume here, and send there.

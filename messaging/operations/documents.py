@@ -197,7 +197,7 @@ def convert(fields: dict[str, Any]) -> Document:
     """As `parse`, for JSON that has been decoded."""
     try:
         return msgspec.convert(fields, Document)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise MessageFormat(f"This is not a message: {error}") from None
 
 

@@ -30,7 +30,7 @@ from registry import audit
 from registry.definitions import Principal
 from registry.models.base import new_uid
 from waypost import envelope as envelopes
-from waypost.errors import ConnectionLost, JMSSecurity, WaypostError
+from waypost.errors import ConnectionLost, IllegalState, JMSSecurity, WaypostError
 
 logger = logging.getLogger(__name__)
 
@@ -138,6 +138,9 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool) -> None:
     else:
         action = (actions.ON_MESSAGES | actions.ON_BINS)[job.action]
         backlog.require(caller, *action.rights)
+        if job.undo_until and job.undo_until <= timezone.now():
+            # Its bin is about to be emptied, so going on would delete for good.
+            raise IllegalState("The time to undo this deletion ran out before it could finish.")
         if job.pending or job.action in actions.ON_BINS:
             earlier = _gone(job) if is_repeat else 0
             count = runtime.run(lambda node: action.step(node, job))

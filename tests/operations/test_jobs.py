@@ -2,7 +2,10 @@
 
 import os
 import signal
+import sqlite3
+from contextlib import closing
 
+import httpx
 import pytest
 
 import waypost
@@ -65,6 +68,60 @@ def test_a_move_into_a_full_queue_stops_and_loses_nothing(server):
     assert (job["status"], job["changed"]) == ("failed", 3)
     assert "is full" in job["message"]
     assert bodies(server, target) + bodies(server, source) == numbered(5)
+
+
+def test_a_message_is_not_moved_to_where_nothing_would_keep_it(server):
+    source, topic = server.queue(), server.topic()
+    fill(server, source, ["only copy"], properties={"colour": "red"})
+    edit = {"ticket": browse(server, source)[0]["ticket"], "to": topic}
+
+    def assert_refused():
+        for route, body in (("repair", {"action": "move", "to": topic}), ("resend", edit)):
+            refused = server.http.post(f"/api/v1/{route}/{source}", json=body)
+            assert refused.status_code == 409
+            assert "would keep" in refused.json()["message"]
+        assert bodies(server, source) == ["only copy"]
+
+    assert_refused()
+    server.queue(subscribes_to=[{"name": topic, "selector": "colour = 'blue'"}])
+    assert_refused()
+    red = server.queue(subscribes_to=[{"name": topic, "selector": "colour = 'red'"}])
+    repair(server, source, "move", to=topic)
+    assert (bodies(server, source), bodies(server, red)) == ([], ["only copy"])
+
+
+@pytest.mark.parametrize("part", ["id", "correlation_id", "text", "origin", "cause"])
+def test_an_empty_filter_does_not_choose_every_message(server, part):
+    """As when a script passes a variable that is not set."""
+    queue = server.queue()
+    fill(server, queue, ["kept"])
+    refused = server.http.post(f"/api/v1/purge/{queue}", params={part: "", "for_good": True})
+    assert (refused.status_code, list(refused.json().get("fields", ()))) == (400, [part])
+    assert bodies(server, queue) == ["kept"]
+
+
+@pytest.mark.parametrize("changes", [r'{"\ud800": 1}', r'{"body_base64": "\ud800"}'])
+def test_half_a_character_in_an_edit_is_refused(server, changes):
+    queue = server.queue()
+    fill(server, queue, ["kept"])
+    edit = f'{{"ticket": "{browse(server, queue)[0]["ticket"]}", "changes": {changes}}}'
+    refused = server.http.post(
+        f"/api/v1/resend/{queue}", content=edit, headers={"Content-Type": "application/json"}
+    )
+    assert refused.status_code == 400
+
+
+def test_an_export_is_broken_off_when_its_right_is_revoked(server):
+    queue = server.queue()
+    fill(server, queue, ["x" * 1_000_000] * 40)  # more than the sockets between can hold
+    login = server.login(grants={queue: ["browse", "lookup"]})
+    with server.client(login).stream("GET", f"/api/v1/export-messages/{queue}", timeout=15) as got:
+        pieces = got.iter_bytes()
+        next(pieces)
+        server.api("DELETE", f"users/{login.auth[0]}")
+        with pytest.raises((httpx.RemoteProtocolError, httpx.ReadError)):
+            list(pieces)
+    server.api("POST", f"purge/{queue}", for_good=True)
 
 
 def test_moving_takes_the_rights_to_do_it_by_hand(server):
@@ -177,6 +234,23 @@ def test_jobs_survive_a_killed_worker(make_server):
         assert (ended["status"], ended["changed"]) == ("done", 3000)
         assert bodies(server, target) == numbered(3000)
         assert bodies(server, source) == (numbered(3000) if action == "copy" else [])
+
+
+def test_a_purge_that_waited_out_its_undo_time_deletes_nothing(make_server):
+    server = make_server().start()
+    queue = server.queue()
+    fill(server, queue, numbered(1200))
+    with closing(sqlite3.connect(next(server.data_dir.glob("*.sqlite3")), timeout=60)) as db:
+        with db:  # so that the worker is not stopped while it holds the lock
+            db.execute("BEGIN IMMEDIATE")
+            os.kill(server.pid("worker"), signal.SIGSTOP)
+        job = server.api("POST", f"purge/{queue}", wait=0)
+        with db:
+            db.execute("UPDATE messaging_job SET undo_until = created_at")
+    os.kill(server.pid("worker"), signal.SIGCONT)
+    ended = server.api("GET", f"jobs/{job['id']}", wait=50)
+    assert (ended["status"], status(server, queue)["depth"]) == ("failed", 1200)
+    assert "undo" in ended["error"]
 
 
 def test_deleting_for_good_frees_a_full_redis_without_celery(make_server):
