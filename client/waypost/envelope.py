@@ -34,6 +34,7 @@ DUPLICATE_ID = "_AMQ_DUPL_ID"
 BROKER_PREFIX = "JMS_Waypost"
 DEAD_ORIGIN = "JMS_WaypostOrigin"  # where it was sent, as "queue://orders"
 DEAD_SUBSCRIPTION = "JMS_WaypostSubscription"  # the id of the subscription where it failed
+DEAD_QUEUE = "JMS_WaypostQueue"  # or the id of the queue, which a rename leaves alone
 DEAD_REASON = "JMS_WaypostReason"
 DEAD_DELIVERIES = "JMS_WaypostDeliveries"
 

@@ -15,7 +15,7 @@ from messaging.store import keys, ops, tickets
 from messaging.store.tickets import LARGE_BYTES, RANKS
 from registry.definitions import Definition
 from waypost.envelope import DUPLICATE_ID, Envelope
-from waypost.errors import ResourceAllocation, WaypostError
+from waypost.errors import IllegalState, ResourceAllocation, WaypostError
 
 if TYPE_CHECKING:
     from messaging.engine.producer import Producer
@@ -141,6 +141,12 @@ class Draft:
         if not (send.receipts or send.terms or duplicates or self._limits):
             return None
         terms = dict(send.terms or ())
+        if terms.get("outcome") == "removed" and self.size == before:
+            # An ordinary send that nothing takes succeeds. A move would be the message's end.
+            raise IllegalState(
+                f"Nothing at {send.envelopes[0].destination} would keep one of these messages: it "
+                "has no subscription or route that selects it. The message stays where it is."
+            )
         if send.receipts:
             terms["receipts"] = receipts(send.receipts)
         if "receipts" in terms:

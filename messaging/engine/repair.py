@@ -21,7 +21,7 @@ from messaging.engine.settlement import in_steps
 from messaging.store import keys, ops, reading, tickets
 from registry.definitions import Definition, Principal
 from waypost.destinations import Destination, parse_destination
-from waypost.envelope import DEAD_ORIGIN, DEAD_SUBSCRIPTION, Envelope, decode
+from waypost.envelope import DEAD_ORIGIN, DEAD_QUEUE, DEAD_SUBSCRIPTION, Envelope, decode
 from waypost.errors import IllegalState, InvalidDestination
 
 if TYPE_CHECKING:
@@ -185,6 +185,9 @@ class Repair:
         addresses, destination = self._node.addresses, parse_destination(origin)
         lane = envelope.properties.get(DEAD_SUBSCRIPTION)
         if lane is None:
+            # By name only if the queue itself is gone, or the message came from another broker.
+            if queue := addresses.of_lane(str(envelope.properties.get(DEAD_QUEUE, ""))):
+                destination = queue.destination
             try:
                 lane = keys.queue_lane(addresses.member(destination).definition.uid)
             except InvalidDestination:

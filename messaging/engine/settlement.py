@@ -282,8 +282,7 @@ class Settlement:
             names.DEAD_REASON: reason[:_REASON_LENGTH].encode(errors="replace").decode(),
             names.DEAD_DELIVERIES: delivery.count - (outcome == "expired"),
         }
-        if not in_queue:
-            properties[names.DEAD_SUBSCRIPTION] = delivery.lane
+        properties[names.DEAD_QUEUE if in_queue else names.DEAD_SUBSCRIPTION] = delivery.lane
         buried = msgspec.structs.replace(
             envelope, destination=Queue(name), properties=properties, expires_ms=0, deliver_ms=0
         )

@@ -8,7 +8,6 @@ from typing import Any
 from messaging.engine.inspector import State
 from messaging.engine.node import Node
 from messaging.models import Job
-from messaging.operations import sending
 from messaging.operations.selections import WAITING
 from registry.definitions import Right
 from waypost.destinations import parse_destination
@@ -38,10 +37,6 @@ def _copy(node: Node, job: Job) -> Coroutine[Any, Any, int]:
 
 async def _move(node: Node, job: Job) -> int:
     target = parse_destination(job.target)
-    await node.sync()
-    if not node.router.route(target, job.principal).plain:
-        moving = await node.inspector.messages(job.lane, job.pending, whole=False)
-        sending.require_kept(node, job.principal, target, (each.envelope for each in moving))
     return await node.repair.move(job.lane, job.pending, target, job.principal)
 
 

@@ -1,7 +1,7 @@
 """Sending without a connection: single messages, batches, requests, and edited copies."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from django import db
@@ -14,10 +14,10 @@ from messaging.operations import search
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from registry import audit
-from registry.definitions import Principal, Right
+from registry.definitions import Right
 from waypost.destinations import Destination, Name, TemporaryQueue
 from waypost.envelope import Envelope
-from waypost.errors import IllegalArgument, IllegalState, RequestTimeout, WaypostError
+from waypost.errors import IllegalArgument, RequestTimeout, WaypostError
 from waypost.frames import ConsumerSpec
 
 R = TypeVar("R")
@@ -84,23 +84,6 @@ def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> 
     return patiently(ask)
 
 
-def require_kept(node: Node, by: Principal, to: Destination, envelopes: Iterable[Envelope]) -> None:
-    """A send that nothing takes succeeds, which would be the end of a message that is moved."""
-    ways_in = [
-        (*leg.selectors, *filter(None, [inlet.selector]))
-        for _, legs in node.router.route(to, by).members
-        for leg in legs
-        for inlet in (*leg.queues, *leg.subscriptions)
-        if not (inlet.subscription and inlet.subscription.direct == "all")  # a tail, say
-    ]
-    for envelope in envelopes:
-        if not any(all(selects(envelope) for selects in way) for way in ways_in):
-            raise IllegalState(
-                f"Nothing at {to} would keep one of these messages: it has no subscription or "
-                "route that selects it. The message stays where it is."
-            )
-
-
 def home_of(caller: Caller, backlog: Backlog, stored: Stored) -> Backlog:
     """Where an edited copy goes by default: for a dead letter, only where it failed."""
     origin = search.origin_of(stored.envelope)
@@ -124,13 +107,7 @@ def resend(
     original = None if keep else (backlog.lane, stored.ticket)
     into = to.lane if to.subscription else None
 
-    async def replace(node: Node) -> None:
-        if original and not into:
-            await node.sync()
-            require_kept(node, caller.principal, edited.destination, [edited])
-        await node.repair.resend(edited, caller.principal, original, into)
-
-    runtime.run(replace)
+    runtime.run(lambda node: node.repair.resend(edited, caller.principal, original, into))
     audit.record(
         caller.principal,
         "edit and resend",

@@ -164,6 +164,18 @@ def test_a_retry_goes_only_to_the_subscription_that_failed(server):
         assert good.receive(timeout=0) is None
 
 
+def test_a_retry_finds_a_queue_that_was_renamed(server):
+    old = server.queue()
+    with connect(server) as connection:
+        session = connection.session(ack="individual")
+        session.send(waypost.Queue(old), "again")
+        consumer = session.consumer(waypost.Queue(old))
+        consumer.receive(timeout=20).reject("Timeout")
+        server.api("PATCH", f"queues/{old}", {"name": f"{old}-renamed"})
+        assert repair(server, f"DLQ.{old}", "retry")["changed"] == 1
+        assert consumer.receive(timeout=20).body == "again"
+
+
 def test_a_stretch_of_history_is_copied_to_a_queue(server):
     """EXT-16"""
     topic, queue = server.topic(retain_count=10), server.queue()

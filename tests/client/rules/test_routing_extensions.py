@@ -1,6 +1,7 @@
 """The EXT rules that decide where a message is stored, if anywhere."""
 
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -35,6 +36,7 @@ def test_seven_failures_make_a_dead_letter(connection, session, queue, persisten
         "JMS_WaypostOrigin": str(queue),
         "JMS_WaypostReason": "KeyError: 'sku'",
         "JMS_WaypostDeliveries": 7,
+        "JMS_WaypostQueue": ANY,
     }
 
 
