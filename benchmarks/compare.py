@@ -1,6 +1,7 @@
 """Waypost against ActiveMQ and RabbitMQ: python -m benchmarks.compare [--alone] [WORKLOAD...]"""
 
 import argparse
+import os
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -37,6 +38,7 @@ def main() -> None:
             runs = results[workload] = {name: [] for name in workload.contenders if name in running}
             for turn in range(1 - _WARM_UPS, options.runs + 1):
                 for name, values in runs.items():
+                    os.sync()  # or this run's syncs wait behind what the last one left unwritten
                     value = running[name].run(workload)
                     values += [value] if turn > 0 else []
                     print(f"{workload.key} {turn}: {name} {value:,.2f}", file=sys.stderr)
