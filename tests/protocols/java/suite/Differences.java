@@ -88,7 +88,6 @@ public class Differences extends Fixture {
     @Test
     public void expiredMessagesHaveTheirOwnQueue() throws Exception {
         plain().createProducer(queue).send(plain().createTextMessage("a"), DeliveryMode.PERSISTENT, 4, 50);
-        session(AUTO).createConsumer(queue).receive(1);
         MessageConsumer expired =
                 plain().createConsumer(plain().createQueue("EXPIRED." + queue.getQueueName()));
         expect(expired, "a");
