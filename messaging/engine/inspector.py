@@ -135,15 +135,6 @@ class Inspector:
             return ""
         return await reading.ready_at(self._node.store, lane, position - 1) or "~"
 
-    async def cursor_before(self, lane: str, ticket: str, limit: int) -> str:
-        """The cursor of the ready page that ends just before `ticket`; "~" gives the last page."""
-        earlier = await reading.ready_before(self._node.store, lane, ticket, limit + 1)
-        return earlier[limit] if len(earlier) > limit else ""
-
-    def cursor_since(self, time_ms: int) -> str:
-        """The cursor from which a topic's history lists what was sent at `time_ms` or later."""
-        return f"{tickets.HISTORY_RANK}{time_ms * 1000:016d}"
-
     async def messages(self, lane: str, wanted: list[str], *, whole: bool = False) -> list[Stored]:
         """Those of the tickets that are still in the lane. Unless `whole`, no large bodies."""
         store, wanted = self._node.store, list(filter(tickets.is_ticket, wanted))

@@ -14,7 +14,6 @@ import hashlib
 import re
 
 RANKS = "jihgfedcba"
-HISTORY_RANK = "0"
 PLAIN_LENGTH = 26
 LARGE_BYTES = 4096
 
