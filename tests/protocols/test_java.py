@@ -54,9 +54,10 @@ def bind_names_for_jndi(server):
 def test_the_suite(jvm, server):
     classes = ["Differences", *PORTABLE, "Jndi"]
     properties = login_properties(server) | bind_names_for_jndi(server)
+    earlier = len(server.log())  # Other tests share the server, and some cause errors.
     lines, _ = jvm.run("suite.Suite", *classes, **properties)
     assert_all_pass(lines, classes)
-    assert "Traceback" not in server.log()
+    assert "Traceback" not in server.log()[earlier:]
 
 
 def test_failover_and_prepared_branches_across_a_kill(jvm, open_server):

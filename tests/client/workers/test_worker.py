@@ -60,7 +60,7 @@ $async def subscriber(message):
 
 @waypost.message_driven("$p.slow", concurrency=$slow, prefetch=5)
 $async def slow(message):
-    print("began", message.body, flush=True)
+    print("began " + str(message.body), flush=True)  # in one write, amid the log's lines
     if message.body == "poison":
         $await sleep(0.05)
         os._exit(9)
