@@ -12,6 +12,7 @@ from django.utils.safestring import SafeString
 
 from console import charts
 from console.addresses import url
+from messaging.engine.clock import now_ms
 from messaging.engine.inspector import Stored
 from messaging.operations import documents, search, wording
 from messaging.operations.figures import Figures
@@ -45,7 +46,7 @@ def moment(when: datetime | int) -> str:
 
 def relative(when: datetime | int) -> SafeString:
     """Such as "3 min ago" or "in 20 s", with the full time on hover."""
-    gap_s = int((documents.now_ms() - _as_ms(when)) / 1000)
+    gap_s = int((now_ms() - _as_ms(when)) / 1000)
     text = wording.duration(abs(gap_s) * 1000)
     text = "just now" if not gap_s else f"{text} ago" if gap_s > 0 else f"in {text}"
     return format_html('<span class="nowrap" title="{}">{}</span>', moment(when), text)

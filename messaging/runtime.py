@@ -29,6 +29,10 @@ _RETRY_SECONDS = 0.25
 _PATIENCE_SECONDS = 10.0  # how long a view or a task waits for an engine that is being replaced
 
 
+def _server_name() -> str:
+    return f"{socket.gethostname()}:{settings.WAYPOST_HTTP_PORT}"
+
+
 class _Runtime:
     def __init__(self, *, serves: bool) -> None:
         self.loop = asyncio.get_running_loop()
@@ -105,8 +109,7 @@ class _Runtime:
             "openwire_port": str(settings.WAYPOST_OPENWIRE_PORT),
             "stomp_port": str(settings.WAYPOST_STOMP_PORT),
         }
-        name = f"{socket.gethostname()}:{settings.WAYPOST_HTTP_PORT}"
-        return NodeConfig(store, name, addresses, data_dir)
+        return NodeConfig(store, _server_name(), addresses, data_dir)
 
     def _is_predecessor(self, other: NodeEntry) -> bool:
         if self.node:
@@ -114,7 +117,7 @@ class _Runtime:
         if not (self.serves and other.addresses):
             return False
         # Nobody else can be listening where we are. Were it otherwise, fencing is still safe.
-        mine = f"{socket.gethostname()}:{settings.WAYPOST_HTTP_PORT}", settings.WAYPOST_HOST
+        mine = _server_name(), settings.WAYPOST_HOST
         return settings.WAYPOST_EMBEDDED or (other.name, other.addresses["host"]) == mine
 
 

@@ -1,7 +1,6 @@
 """Conventions of ActiveMQ that its OpenWire and STOMP clients share."""
 
-import time
-
+from messaging.engine.clock import now_ms
 from waypost.conversions import convert
 from waypost.destinations import Destination
 from waypost.envelope import Envelope
@@ -12,11 +11,6 @@ SCHEDULED_DELAY = "AMQ_SCHEDULED_DELAY"
 
 _REPETITIONS = ("AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_CRON", "AMQ_SCHEDULER_ACTION")
 _MAX_MS = 2**53
-
-
-def now_ms() -> int:
-    """The time, for a message whose sender gave none."""
-    return time.time_ns() // 1_000_000
 
 
 def apply_schedule(envelope: Envelope) -> None:

@@ -36,6 +36,10 @@ class Wire(Protocol):
     def abort(self) -> None: ...
 
 
+def peer_name(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class Gateway:
     """One client's connection. A subclass turns its protocol into calls on `connection`."""
 

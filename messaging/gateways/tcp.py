@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import cast
 
 from messaging import limits
-from messaging.gateways.link import Gateway, Wire
+from messaging.gateways.link import Gateway, Wire, peer_name
 
 _HIGH_WATER = 1024 * 1024
 
@@ -25,7 +25,7 @@ class TcpWire(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(_HIGH_WATER)
         host, port, *_ = transport.get_extra_info("peername") or ("unknown", 0)
-        self.peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self.peer = peer_name(host, port)
         self._silent = asyncio.get_running_loop().call_later(limits.LOGIN_SECONDS, self.abort)
 
     def data_received(self, data: bytes) -> None:

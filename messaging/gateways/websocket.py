@@ -11,7 +11,7 @@ from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from messaging import limits
-from messaging.gateways.link import Gateway
+from messaging.gateways.link import Gateway, peer_name
 from waypost.frames import WEBSOCKET_CHUNK
 
 # The node's server puts Daphne's protocol object in the scope under this name. ASGI has no word
@@ -64,7 +64,7 @@ class _WebSocketWire:
 
     def __init__(self, consumer: GatewayConsumer) -> None:
         host, port = consumer.scope["client"]
-        self.peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self.peer = peer_name(host, port)
         self._consumer = consumer
         self._protocol = consumer.scope[PROTOCOL]
         self._transport = self._protocol.transport

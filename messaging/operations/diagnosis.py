@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from messaging import runtime
+from messaging.engine.clock import now_ms
 from messaging.engine.entries import ConsumerEntry
 from messaging.engine.inspector import State, Stored
 from messaging.engine.node import Node
 from messaging.operations import backlogs, figures, search
 from messaging.operations.callers import Caller
-from messaging.operations.documents import now_ms
 from messaging.operations.figures import Figures
 from messaging.operations.wording import counted, duration, size
 from waypost.selectors import compile_selector

@@ -6,13 +6,13 @@ given as a readable `body`, and as `body_base64` too if `body` alone would not g
 
 import base64
 import math
-import time
 import uuid
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from messaging.engine.clock import now_ms
 from waypost import bodies
 from waypost.destinations import Destination, parse_destination
 from waypost.envelope import JSON, BodyType, Envelope
@@ -57,10 +57,6 @@ class Document(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     held_since_ms: int = 0
     receipt: str | None = None
     lease_until_ms: int = 0
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _real(value: float | str) -> float:

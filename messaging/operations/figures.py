@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from messaging import runtime
+from messaging.engine.clock import now_ms
 from messaging.engine.node import Node
 from messaging.models import Reading
 from messaging.operations import backlogs, wording
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
-from messaging.operations.documents import now_ms
 
 SAMPLE_MS = 10_000
 BROKER = ""  # the key of the readings and samples of all destinations together

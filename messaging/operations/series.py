@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from django.db import transaction
 
+from messaging.engine.clock import now_ms
 from messaging.models import Reading, Sample
 from messaging.operations import backlogs, figures
 from messaging.operations.callers import Caller
-from messaging.operations.documents import now_ms
 from messaging.operations.figures import BROKER, SAMPLE_MS, Figures
 from registry.rights import SYSTEM
 

@@ -6,9 +6,10 @@ reply to it. Those are the only advisories that Waypost sends.
 
 from collections.abc import Callable
 
+from messaging.engine.clock import now_ms
 from messaging.engine.connection import Connection
 from messaging.engine.entries import Entry, TemporaryEntry
-from messaging.gateways.activemq import ADVISORY_PREFIX, now_ms
+from messaging.gateways.activemq import ADVISORY_PREFIX
 from messaging.gateways.openwire.commands import ConsumerInfo
 from messaging.gateways.openwire.dispatch import Dispatcher
 from messaging.gateways.openwire.replies import destination_info

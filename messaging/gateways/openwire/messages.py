@@ -3,7 +3,8 @@
 import struct
 from typing import Any, NamedTuple
 
-from messaging.gateways.activemq import apply_schedule, now_ms
+from messaging.engine.clock import now_ms
+from messaging.gateways.activemq import apply_schedule
 from messaging.gateways.openwire.bodies import inflate, read_body
 from messaging.gateways.openwire.commands import Command
 from messaging.gateways.openwire.identifiers import (

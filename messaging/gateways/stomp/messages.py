@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from messaging.gateways.activemq import apply_schedule, now_ms
+from messaging.engine.clock import now_ms
+from messaging.gateways.activemq import apply_schedule
 from messaging.gateways.fields import check_count, decode_fields
 from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import Frame
