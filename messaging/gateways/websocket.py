@@ -74,6 +74,9 @@ class _WebSocketWire:
         self._limited = True
         # Daphne pings by itself, and would drop a client whose pong we are not reading.
         self._protocol.autoPingTimeout = 0
+        # Its timer for closing rounds down to a whole second, and a reset could then overtake the
+        # reason that we gave. The gateway has a timer of its own.
+        self._protocol.closeHandshakeTimeout = 0
         self._transport.unregisterProducer()
         self._transport.registerProducer(self, True)
 
