@@ -1,11 +1,16 @@
-"""The audit log. Changes to the registry's own rows are recorded by registry.signals."""
+"""The audit log. Changes to the registry's own rows are recorded by registry.signals.
+
+An entry has the name that its subject had at the time, and the subject's id, by which a history
+is found: a destination's uid, a subscription's id, or the kind and key of any other row.
+"""
 
 import logging
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 
+from registry import changes
 from registry.definitions import Definition, Principal
 from registry.models import AuditEntry
 
@@ -20,31 +25,40 @@ def record(
     *,
     kind: str = "",
     name: str = "",
+    uid: str = "",
     **detail: Any,
 ) -> None:
-    """Note an act on a destination, or on whatever `kind` and `name` describe.
+    """Note an act on a destination, or on whatever `kind`, `name` and `uid` describe.
 
     `detail` is JSON. It holds no message bodies and no secrets.
     """
     if subject:
-        kind, name = subject.kind, subject.name
-    AuditEntry.objects.create(
-        actor=principal.name,
-        action=action,
-        kind=kind,
-        name=name[:600],
-        uid=subject.uid if subject else "",
-        detail=detail,
+        kind, name, uid = subject.kind, subject.name, subject.uid
+    name = name.replace("\0", "")
+    changes.log(
+        AuditEntry(
+            actor=principal.name,
+            actor_id=principal.user_id,
+            action=action,
+            kind=kind,
+            name=name[:600],
+            uid=uid,
+            detail=detail,
+        )
     )
     fields = {"action": action, "actor": principal.name, "kind": kind, "subject": name}
     transaction.on_commit(lambda: logger.info("%s %s %s", action, kind, name, extra=fields))
 
 
-def of_destination(definition: Definition) -> QuerySet[AuditEntry]:
-    """A destination's entries, newest first, under all the names that it has had."""
-    return AuditEntry.objects.filter(uid=definition.uid)
+def kind_of(row: Model) -> str:
+    return str(row._meta.verbose_name).replace(" ", "_")
 
 
-def of(kind: str, name: str) -> QuerySet[AuditEntry]:
-    """The entries on a `connection_factory`, `name`, `user` or `group`, newest first."""
-    return AuditEntry.objects.filter(kind=kind, name=name)
+def uid_of(row: Model) -> str:
+    """For a user, a group or a connection factory."""
+    return f"{kind_of(row)}:{row.pk}"
+
+
+def of(uid: str) -> QuerySet[AuditEntry]:
+    """One subject's entries, newest first, under all the names that it has had."""
+    return AuditEntry.objects.filter(uid=uid)

@@ -9,12 +9,13 @@ from typing import Any
 from django.contrib.auth.models import Group, User
 from django.db import connection
 
-from registry import names, rights
+from registry import names, patterns, rights
 from registry.definitions import Definition, Principal, Right
 from registry.models import (
     CatalogChange,
     ConnectionFactory,
     Destination,
+    FormerName,
     Grant,
     Registry,
     Token,
@@ -41,10 +42,45 @@ class Catalog:
     by_uid: Mapping[str, Definition] = field(default_factory=dict)
     queues: Mapping[str, Definition] = field(default_factory=dict)
     topics: Mapping[str, Definition] = field(default_factory=dict)
+    former_names: Mapping[tuple[str, str], str] = field(default_factory=dict)  # to a uid
     bindings: Mapping[str, names.Entry] = field(default_factory=dict)
     factories: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # rows, by id
     accounts: Mapping[str, Account] = field(default_factory=dict)  # by credential
     passwords: Mapping[str, str] = field(default_factory=dict, repr=False)  # hashes, by user name
+
+    def find(self, kind: str, name: str) -> Definition | None:
+        """The destination that a physical name leads to: its own, or a former one (EXT-24)."""
+        found = (self.queues if kind == "queue" else self.topics).get(name)
+        return found or self.by_uid.get(self.former_names.get((kind, name), ""))
+
+    def physical_names(self, definition: Definition) -> list[str]:
+        """The names that lead to a destination: its own, then its former ones."""
+        return [definition.name, *self._formerly.get(definition.uid, ())]
+
+    def matches(self, pattern: str, definition: Definition) -> bool:
+        """Whether a wildcard or a name reaches a destination, by any of its physical names."""
+        return any(patterns.matches(pattern, name) for name in self.physical_names(definition))
+
+    def renamed_out_of(self, kind: str, pattern: str) -> list[Definition]:
+        """The destinations that `pattern` reaches only by a former name.
+
+        A right on the pattern does not cover these, since rights go by the present name.
+        """
+        renamed = (self.by_uid[uid] for uid in self._formerly if uid in self.by_uid)
+        return [
+            each
+            for each in renamed
+            if each.kind == kind
+            and self.matches(pattern, each)
+            and not patterns.matches(pattern, each.name)
+        ]
+
+    @cached_property
+    def _formerly(self) -> Mapping[str, list[str]]:
+        by_uid = defaultdict(list)
+        for (_, name), uid in self.former_names.items():
+            by_uid[uid].append(name)
+        return dict(by_uid)
 
     def resolve(self, bound_name: str) -> Definition:
         """The destination that a name leads to. Raises the naming errors, or InvalidDestination."""
@@ -201,6 +237,11 @@ def _read_destinations(catalog: Catalog, uids: set[str] | None) -> dict[str, Any
     return {"by_uid": by_uid, "queues": by_name["queue"], "topics": by_name["topic"]}
 
 
+def _read_former_names(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
+    rows = FormerName.objects.values_list("kind", "name", "destination__uid")
+    return {"former_names": {(kind, name): uid for kind, name, uid in rows}}
+
+
 def _read_bindings(catalog: Catalog, paths: set[str] | None) -> dict[str, Any]:
     bindings = dict(catalog.bindings)
     for path in paths or ():
@@ -250,6 +291,7 @@ def _allowance(grants: Iterable[Grant]) -> rights.Allowance:
 
 _READERS = {
     "destination": _read_destinations,
+    "former name": _read_former_names,
     "binding": _read_bindings,
     "factory": _read_factories,
     "access": _read_access,

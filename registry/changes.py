@@ -1,11 +1,14 @@
 """How the registry is written: one writer at a time, on someone's behalf, and announced."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 from weakref import WeakSet
 
 from django.db import transaction
+from django.db.models import Model
 
 from registry import catalog, hooks
 from registry.catalog import Catalog
@@ -15,6 +18,7 @@ from registry.models import CatalogChange, Registry
 _SHELL = Principal("(shell)")
 
 _edit: ContextVar[tuple[Principal, Catalog] | None] = ContextVar("edit", default=None)
+_gathered: ContextVar[list[Model] | None] = ContextVar("gathered", default=None)
 _unannounced: WeakSet[object] = WeakSet()  # database connections
 
 
@@ -43,15 +47,49 @@ def actor() -> Principal:
     return edit[0] if edit else _SHELL
 
 
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """Within an edit, write the revisions and log entries of many changes together, at the end.
+
+    An error must end the edit, since what was gathered is not rolled back with a savepoint.
+    """
+    rows: list[Model] = []
+    token = _gathered.set(rows)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    _write(rows)
+
+
 def touch(part: str, key: str = "") -> None:
     """Start a new revision, in which `key` of one part of the catalog has changed."""
+    log(CatalogChange(part=part, key=key))
+
+
+def log(row: Model) -> None:
+    """Add a row that records a change, such as an audit entry. It may be written in bulk."""
+    gathered = _gathered.get()
+    if gathered is None:
+        _write([row])
+    else:
+        gathered.append(row)
+
+
+def _write(rows: list[Model]) -> None:
+    by_model: dict[type[Model], list[Any]] = defaultdict(list)
+    for row in rows:
+        by_model[type(row)].append(row)
     with transaction.atomic(savepoint=False):
-        revision = _lock() + 1
-        Registry.objects.update(revision=revision)
-        CatalogChange.objects.create(revision=revision, part=part, key=key)
-        _unannounced.add(transaction.get_connection())
-        # Nodes also poll, so an announcement that fails must not fail the change.
-        transaction.on_commit(_announce, robust=True)
+        if revisions := by_model.get(CatalogChange):
+            for number, revision in enumerate(revisions, _lock() + 1):
+                revision.revision = number
+            Registry.objects.update(revision=revisions[-1].revision)
+            _unannounced.add(transaction.get_connection())
+            # Nodes also poll, so an announcement that fails must not fail the change.
+            transaction.on_commit(_announce, robust=True)
+        for model, its_rows in by_model.items():
+            model._default_manager.bulk_create(its_rows, batch_size=500)
 
 
 def _lock() -> int:

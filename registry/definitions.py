@@ -6,6 +6,9 @@ from typing import Literal
 
 Kind = Literal["queue", "topic"]
 
+# The settings that name a queue, and how that queue is named while the setting is empty.
+COMPANIONS = {"dead_letter_queue": "DLQ.", "expiry_queue": "EXPIRED."}
+
 
 class Right(enum.StrEnum):
     """What a grant allows. LOOKUP matches bound names; the others match physical names."""
@@ -63,3 +66,7 @@ class Definition:
     subscribes_to: tuple[Route, ...] = ()  # EXT-18: topic patterns, on a queue
     alert_depth: int = 0
     alert_age_ms: int = 0
+
+    def companion(self, setting: str) -> str:
+        """The name of the queue that takes its dead letters, or its expired messages."""
+        return getattr(self, setting) or COMPANIONS[setting] + self.name

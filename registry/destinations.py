@@ -1,14 +1,20 @@
 """Creating, changing and deleting queues and topics, with the rights that each takes."""
 
+import itertools
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from registry import catalog, changes, naming, patterns
+from django.db import transaction
+
+from registry import audit, catalog, changes, hooks, naming, patterns
 from registry.catalog import Catalog, refusal
-from registry.definitions import Definition, Kind, Principal, Right
-from registry.models import Destination
-from registry.models.destinations import MODELS
-from waypost.errors import IllegalState, InvalidDestination
+from registry.definitions import COMPANIONS, Definition, Kind, Principal, Right
+from registry.models import Destination, FormerName
+from registry.models.destinations import MODELS, SETTINGS
+from registry.rights import SYSTEM
+from waypost.errors import IllegalArgument, InvalidDestination, JMSSecurity, NamingError
 
 
 def get(kind: str, name: str, by: Principal) -> Destination:
@@ -19,7 +25,9 @@ def get(kind: str, name: str, by: Principal) -> Destination:
         raise refusal(by, Right.LOOKUP, name)
     found = definition and MODELS[kind].objects.filter(uid=definition.uid).first()
     if not found:
-        raise InvalidDestination(f"There is no {kind} named {name!r}.")
+        renamed = known.find(kind, name)
+        now = f" It is now {renamed.name!r}." if renamed and known.sees(by, renamed) else ""
+        raise InvalidDestination(f"There is no {kind} named {name!r}.{now}")
     return found
 
 
@@ -28,41 +36,101 @@ def visible(kind: str, by: Principal) -> list[Destination]:
     return [each for each in MODELS[kind].objects.all() if known.sees(by, each.definition())]
 
 
-def save(destination: Destination, by: Principal, *, bind: Iterable[str] | None = None) -> None:
+def save(
+    destination: Destination,
+    by: Principal,
+    *,
+    bind: Iterable[str] | None = None,
+    former_names: Iterable[str] | None = None,
+) -> None:
     """Create or change a destination, and bind it to the names in `bind`, or do none of it.
 
-    Without `bind`, a new one is bound under its physical name if that is free.
+    Without `bind`, a new one is bound under its physical name if that is free. With
+    `former_names`, those of its former names that are not listed are freed.
     Raises ValidationError for bad settings and JMSSecurity for a missing right.
     """
     with changes.editing(by) as known:
         stored = Destination.objects.filter(uid=destination.uid).first()
-        if stored:
-            known.require(by, Right.CONFIGURE, stored.name)
-        if not stored or stored.name != destination.name:
-            known.require(by, Right.CREATE, destination.name)
+        require_saving(known, by, stored, destination)
+        # A rename may fill these in, with the queues that the destination was using anyway.
+        left_empty: Any = {name: "" for name in COMPANIONS if not getattr(destination, name)}
         destination.save()
-        before, after = stored.definition() if stored else None, destination.definition()
-        _require_routes(known, by, before, after)
-        if before and before.name != after.name:
-            _refuse_broken_routes(known, before)
+        asked = replace(destination.definition(), **left_empty)
+        require_routes(known, by, stored.definition() if stored else None, asked)
+        if former_names is not None:
+            _keep_former_names(destination, set(former_names))
         if bind is None and not stored:
             naming.bind_if_free(destination.name, destination, by)
         for name in bind or ():
             naming.bind(name, destination, by, parents=True)
 
 
-def ensure(kind: Kind, name: str, by: Principal, **settings: Any) -> None:
-    """Create a destination that a client or the broker has named, unless it exists (NAME-14)."""
+def require_saving(
+    known: Catalog, by: Principal, stored: Destination | None, destination: Destination
+) -> None:
+    if stored:
+        known.require(by, Right.CONFIGURE, stored.name)
+    if not stored or stored.name != destination.name:
+        _require_name(known, by, destination)
+
+
+def _require_name(known: Catalog, by: Principal, destination: Destination) -> None:
+    """Taking another destination's former name takes that destination's clients with it."""
+    known.require(by, Right.CREATE, destination.name)
+    holder = known.by_uid.get(known.former_names.get((destination.kind, destination.name), ""))
+    if holder and not known.permits(by, Right.CONFIGURE, holder.name):
+        raise JMSSecurity(
+            f"The name {destination.name!r} still leads to the {holder.kind} that was renamed from "
+            "it. Someone who may configure that one can free it."
+        )
+
+
+def _keep_former_names(destination: Destination, kept: set[str]) -> None:
+    held = list(destination.former_names.all())
+    if unknown := kept - {former.name for former in held}:
+        raise IllegalArgument(
+            f"{min(unknown)!r} is not one of its former names. Only a rename adds to them."
+        )
+    for former in held:
+        if former.name not in kept:
+            free(former)
+
+
+def free_name(destination: Destination, name: str, by: Principal) -> None:
+    """Let one of a destination's former names lead nowhere, if it still leads there."""
+    with changes.editing(by) as known:
+        known.require(by, Right.CONFIGURE, destination.name)
+        for former in destination.former_names.all():
+            if former.name == name:
+                free(former)
+
+
+def free(former: FormerName) -> None:
+    """As `free_name`, for a caller that has checked the right."""
+    audit.record(changes.actor(), "free name", former.destination.definition(), freed=former.name)
+    former.delete()
+
+
+def ensure(kind: Kind, name: str, by: Principal) -> None:
+    """Create a destination that a client has named, unless the name leads to one (NAME-14)."""
     patterns.check_physical_name(name)
     with changes.editing(by) as known:
-        if Destination.objects.filter(kind=kind, name=name).exists():
+        if known.find(kind, name):
             return
         if not known.permits(by, Right.CREATE, name):
             raise InvalidDestination(
                 f"There is no {kind} named {name!r}, and user {by.name!r} lacks the right to "
                 "create it."
             )
-        save(MODELS[kind](name=name, **settings), by)
+        save(MODELS[kind](name=name), by)
+
+
+def ensure_companion(name: str, **settings: Any) -> None:
+    """Create a dead-letter or expiry queue for the broker, unless a queue has that very name."""
+    patterns.check_physical_name(name)
+    with changes.editing(SYSTEM) as known:
+        if name not in known.queues:
+            save(MODELS["queue"](name=name, **settings), SYSTEM)
 
 
 def set_paused(definition: Definition, paused: bool, by: Principal) -> None:
@@ -75,51 +143,96 @@ def set_paused(definition: Definition, paused: bool, by: Principal) -> None:
             destination.save()
 
 
-def delete(destination: Destination, by: Principal, *, force: bool = False) -> None:
-    """Delete a destination and its names. If it holds messages: IllegalState, unless forced."""
+def delete(destination: Destination, by: Principal, *, messages: int | None = 0) -> None:
+    """Delete a destination and its names. Raises IllegalState if it holds more than `messages`.
+
+    With None it may hold any number.
+    """
     with changes.editing(by) as known:
-        require_deletion(known, by, destination.name, force)
-        destination.force_delete = force
+        require_deletion(known, by, destination.name, with_messages=messages != 0)
+        [destination.messages_going] = hooks.guarded([(destination.definition(), messages)])
         destination.delete()
 
 
-def require_deletion(known: Catalog, by: Principal, name: str, force: bool) -> None:
+def require_deletion(known: Catalog, by: Principal, name: str, *, with_messages: bool) -> None:
     known.require(by, Right.CONFIGURE, name)
-    if force:
+    if with_messages:
         known.require(by, Right.REPAIR, name)
 
 
-def _routes(definition: Definition) -> set[tuple[str, str, object]]:
-    """Each way that messages leave or reach a destination unaided: source, target, setting."""
-    name = definition.name
-    routes: set[tuple[str, str, object]] = {(name, to.name, to) for to in definition.forward_to}
-    routes |= {(feed.name, name, feed) for feed in definition.subscribes_to}
-    for setting in ("dead_letter_queue", "expiry_queue"):
+def snapshot(destination: Destination) -> dict[str, Any]:
+    """All that `restore` needs, as JSON."""
+    columns = ("uid", "kind", "name", "description", *SETTINGS[destination.kind])
+    return {
+        "row": {column: getattr(destination, column) for column in columns},
+        "names": [binding.path for binding in destination.bindings.all()],
+        "former_names": [former.name for former in destination.former_names.all()],
+    }
+
+
+def restore(deleted: dict[str, Any], by: Principal) -> Destination:
+    """Make a deleted destination again under its own uid, which gives it its messages back.
+
+    If its name has been taken since, as a client's first use may do, it gets `<name>.restored`.
+    Its other names come back where they are still free.
+    """
+    destination = MODELS[deleted["row"]["kind"]](**deleted["row"])
+    kind, name, before = destination.kind, destination.name, destination.definition()
+    with changes.editing(by) as known:
+        known.require(by, Right.CONFIGURE, name)
+        if known.find(kind, name):
+            stem = name[: patterns.MAX_NAME_LENGTH - 20]
+            spares = (f"{stem}.restored{n if n > 1 else ''}" for n in itertools.count(1))
+            destination.name = next(spare for spare in spares if not known.find(kind, spare))
+            _require_name(known, by, destination)
+        destination.save()
+        require_routes(known, by, before, destination.definition())
+        for former in deleted["former_names"]:
+            if not known.find(kind, former):
+                FormerName.objects.create(destination=destination, kind=kind, name=former)
+        for path in deleted["names"]:
+            with suppress(NamingError), transaction.atomic():
+                naming.bind_again(path, destination, by)
+    return destination
+
+
+def _routes(definition: Definition) -> set[tuple[Kind, str, str, object]]:
+    """Each way that messages leave or reach a destination unaided.
+
+    A route is its source's kind and name, its target's name, and the setting that makes it.
+    """
+    kind, name = definition.kind, definition.name
+    routes: set[tuple[Kind, str, str, object]] = set()
+    routes |= {(kind, name, to.name, to) for to in definition.forward_to}
+    routes |= {("topic", feed.name, name, feed) for feed in definition.subscribes_to}
+    for setting in COMPANIONS:
         if target := getattr(definition, setting):
-            routes.add((name, target, setting))
-    if definition.kind == "queue" and (topic := patterns.virtual_topic_of(name)):
-        routes.add((topic, name, "virtual topic"))
+            routes.add((kind, name, target, setting))
+    if kind == "queue" and (topic := patterns.virtual_topic_of(name)):
+        routes.add(("topic", topic, name, "virtual topic"))
     return routes
 
 
-def _require_routes(
+def require_routes(
     known: Catalog, by: Principal, before: Definition | None, after: Definition
 ) -> None:
     """Whoever sets up a route must be able to do by hand what it does."""
     added = _routes(after) - (_routes(before) if before else set())
     if before and before.name != after.name:
-        added.add((before.name, after.name, "rename"))  # it moves messages under other rights
-    for source, target, _ in added:
+        added.add((before.kind, before.name, after.name, "rename"))  # to other rights
+        if before.kind == "topic" and _feeds_a_queue(known, before):
+            known.require(by, Right.CONSUME, after.name)
+    for kind, source, target, _ in added:
         known.require(by, Right.CONSUME, source)
         known.require(by, Right.SEND, target)
+        for renamed in known.renamed_out_of(kind, source):
+            if renamed.uid != after.uid and not known.permits(by, Right.CONSUME, renamed.name):
+                raise JMSSecurity(
+                    f"{source!r} also reaches a {kind} that has been renamed, and user "
+                    f"{by.name!r} lacks the consume right on its new name."
+                )
 
 
-def _refuse_broken_routes(known: Catalog, renamed: Definition) -> None:
-    for other in known.by_uid.values():
-        ends = {(route.kind, route.name) for route in (*other.forward_to, *other.subscribes_to)}
-        ends |= {("queue", other.dead_letter_queue), ("queue", other.expiry_queue)}
-        if (renamed.kind, renamed.name) in ends:
-            raise IllegalState(
-                f"The settings of {other.kind} {other.name!r} name {renamed.name!r}. "
-                "Change them before renaming it."
-            )
+def _feeds_a_queue(known: Catalog, topic: Definition) -> bool:
+    routes = (route for queue in known.queues.values() for route in _routes(queue))
+    return any(kind == "topic" and known.matches(source, topic) for kind, source, _, _ in routes)

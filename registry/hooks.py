@@ -1,9 +1,10 @@
 """Where the layers above plug in, since the registry may not import them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from registry.definitions import Definition
+from registry.definitions import Definition, Principal
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,10 +17,23 @@ class NodeAddress:
     stomp_port: int
 
 
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """A destination that is being deleted."""
+
+    definition: Definition
+    snapshot: dict[str, Any]  # JSON, from which `destinations.restore` makes it again
+    messages: int
+    by: Principal
+
+
+# Destinations, each with how many messages may go with it. None is any number.
+Condemned = Sequence[tuple[Definition, int | None]]
+
 change_listeners: list[Callable[[int], object]] = []
-delete_guards: list[Callable[[Definition, bool], object]] = []
-deletion_listeners: list[Callable[[Definition], object]] = []
-depth_sources: list[Callable[[Definition], int]] = []
+delete_guards: list[Callable[[Condemned], list[int]]] = []
+deletion_listeners: list[Callable[[Deletion], object]] = []
+depth_sources: list[Callable[[Sequence[Definition]], list[int]]] = []
 node_sources: list[Callable[[], Iterable[NodeAddress]]] = []
 
 
@@ -28,21 +42,37 @@ def on_change(listener: Callable[[int], object]) -> None:
     change_listeners.append(listener)
 
 
-def guard_delete(guard: Callable[[Definition, bool], object]) -> None:
-    """Call `guard(definition, force)` before any deletion of a destination. Raising stops it."""
+def guard_delete(guard: Callable[[Condemned], list[int]]) -> None:
+    """Call `guard` before any deletion of destinations.
+
+    It returns how many messages go with each, or stops the deletion by raising.
+    """
     delete_guards.append(guard)
 
 
-def on_deleted(listener: Callable[[Definition], object]) -> None:
-    """Call `listener(definition)` once a destination's deletion has been committed."""
+def on_deleting(listener: Callable[[Deletion], object]) -> None:
+    """Call `listener` inside the transaction that deletes a destination."""
     deletion_listeners.append(listener)
 
 
-def provide_depth(source: Callable[[Definition], int]) -> None:
-    """Ask `source(definition)` how many messages a deletion would take. It changes nothing."""
+def provide_depth(source: Callable[[Sequence[Definition]], list[int]]) -> None:
+    """Ask `source` how many messages the deletion of each would take. It changes nothing."""
     depth_sources.append(source)
 
 
 def provide_nodes(source: Callable[[], Iterable[NodeAddress]]) -> None:
     """Ask `source()` for the other live nodes whenever a connection factory is looked up."""
     node_sources.append(source)
+
+
+def guarded(condemned: Condemned) -> list[int]:
+    """Pass the guards, and give how many messages go with each destination."""
+    return _added_up([guard(condemned) for guard in delete_guards], len(condemned))
+
+
+def depths(definitions: Sequence[Definition]) -> list[int]:
+    return _added_up([source(definitions) for source in depth_sources], len(definitions))
+
+
+def _added_up(answers: list[list[int]], count: int) -> list[int]:
+    return [sum(answer[at] for answer in answers) for at in range(count)]

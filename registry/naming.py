@@ -4,10 +4,11 @@ A new name takes the create or configure right on it. Changing or removing one t
 configure right on it, and on the destination or factory that it holds.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from registry import catalog, changes, names
 from registry.catalog import Catalog, refusal
@@ -23,6 +24,7 @@ from waypost.errors import (
     NameNotFound,
     NamingError,
     NotContext,
+    WaypostError,
 )
 
 
@@ -59,7 +61,7 @@ def bind(name: str, target: Bindable, by: Principal, *, parents: bool = False) -
     """Bind a free name. `parents` creates the contexts that are missing (NAME-2a)."""
     with changes.editing(by) as known:
         path, existing = _locate(name, parents)
-        _require_new(known, by, path)
+        require_new(known, by, path)
         if existing:
             raise NameAlreadyBound(f"{path!r} is already bound.")
         return _store(Binding(path=path), target, known, by)
@@ -70,9 +72,9 @@ def rebind(name: str, target: Bindable, by: Principal, *, parents: bool = False)
     with changes.editing(by) as known:
         path, existing = _locate(name, parents)
         if existing is None:
-            _require_new(known, by, path)
+            require_new(known, by, path)
         else:
-            _require_change(known, by, path, existing)
+            require_change(known, by, path, existing)
             if Binding.objects.filter(parent=path).exists():
                 raise ContextNotEmpty(f"The context {path!r} still holds names.")
         return _store(existing or Binding(path=path), target, known, by)
@@ -88,11 +90,22 @@ def bind_if_free(name: str, target: Bindable, by: Principal) -> None:
             _store(Binding(path=path), target, known, by)
 
 
+def bind_again(path: str, target: Destination, by: Principal) -> None:
+    """Give a restored destination a name that went with it, if that is still free.
+
+    Deleting it took the name away without a right on that name, so this takes none either.
+    """
+    with changes.editing(by):
+        located, existing = _locate(path, parents=True)
+        if located == path and existing is None:
+            Binding(path=path, destination=target).save()
+
+
 def unbind(name: str, by: Principal, *, only_context: bool = False) -> None:
     """Remove a name, if it is there. What it held is left alone (NAME-5, NAME-12)."""
     with changes.editing(by) as known:
         path, existing = _locate(name)
-        _require_change(known, by, path, existing)
+        require_change(known, by, path, existing)
         if existing:
             if only_context and existing.type != "context":
                 raise NotContext(f"{path!r} is not a context.")
@@ -103,7 +116,7 @@ def rename(old: str, new: str, by: Principal, *, parents: bool = False) -> None:
     """Move a name, with all that is below it (NAME-7)."""
     with changes.editing(by) as known:
         source, moved = _locate(old)
-        _require_change(known, by, source, moved)
+        require_change(known, by, source, moved)
         if moved is None:
             raise NameNotFound(f"Nothing is bound to {source!r}.")
         if names.canonical(new).startswith(f"{source}/"):
@@ -117,9 +130,9 @@ def rename(old: str, new: str, by: Principal, *, parents: bool = False) -> None:
         below = Binding.objects.filter(path__startswith=f"{source}/")
         subtree = [moved, *(each for each in below if each.path.startswith(f"{source}/"))]
         for binding in sorted(subtree, key=lambda each: len(each.path)):
-            _require_change(known, by, binding.path, binding)
+            require_change(known, by, binding.path, binding)
             binding.path = names.canonical(path + binding.path.removeprefix(source))
-            _require_new(known, by, binding.path)
+            require_new(known, by, binding.path)
             _require_link(known, by, binding)
             binding.save()
 
@@ -130,13 +143,31 @@ def history(name: str, by: Principal) -> QuerySet[BindingChange]:
     return BindingChange.objects.filter(path=names.canonical(name))
 
 
+def names_rebound(old_uid: str, new_uid: str) -> bool:
+    """Whether some name that once led to one destination now leads to the other."""
+    known = catalog.current()
+
+    def leads_to(path: str) -> str:
+        with suppress(WaypostError):
+            return known.resolve(path).uid
+        return ""
+
+    earlier = BindingChange.objects.filter(Q(old_key=old_uid) | Q(old_type="link"))
+    for path, type, key in earlier.order_by().values_list("path", "old_type", "old_key").distinct():
+        context = names.join(names.split(path)[:-1])
+        held = leads_to(names.link_path(key, context)) if type == "link" else key
+        if held == old_uid and leads_to(path) == new_uid:
+            return True
+    return False
+
+
 def revert(change_id: int, by: Principal) -> BindingChange:
     """Give a name back what it held before one change. That is a new change in its history."""
     with changes.editing(by) as known:
         change = BindingChange.objects.filter(pk=change_id).first()
         if change is None:
             raise NameNotFound(f"No name's history has a change {change_id}.")
-        _require_change(known, by, change.path, None)
+        require_change(known, by, change.path, None)
         if change.old_type:
             rebind(change.path, _former_target(change), by, parents=True)
         else:
@@ -160,14 +191,19 @@ def _former_target(change: BindingChange) -> Bindable:
 
 def _locate(name: str, parents: bool = False) -> tuple[str, Binding | None]:
     """The path that a write to `name` acts on, after links on the way, and what is there."""
-    *leading, leaf = names.split_for_writing(name)
-    if parents:
-        for depth, part in enumerate(leading):
-            path = names.join([part], names.walk_to_context(read_entry, leading[:depth]).path)
-            if read_entry(path) is None:
-                Binding(path=path).save()
-    path = names.canonical(names.join([leaf], names.walk_to_context(read_entry, leading).path))
+    path = place(name, read_entry, (lambda path: Binding(path=path).save()) if parents else None)
     return path, Binding.objects.filter(path=path).first()
+
+
+def place(name: str, read: names.Reader, make_context: Callable[[str], object] | None) -> str:
+    """The path that a write to `name` acts on. `make_context` gets each parent that is missing."""
+    *leading, leaf = names.split_for_writing(name)
+    if make_context:
+        for depth, part in enumerate(leading):
+            path = names.join([part], names.walk_to_context(read, leading[:depth]).path)
+            if read(path) is None:
+                make_context(path)
+    return names.canonical(names.join([leaf], names.walk_to_context(read, leading).path))
 
 
 def _store(binding: Binding, target: Bindable, known: Catalog, by: Principal) -> Binding:
@@ -177,18 +213,18 @@ def _store(binding: Binding, target: Bindable, known: Catalog, by: Principal) ->
     binding.factory = target if isinstance(target, ConnectionFactory) else None
     binding.link = target.target if isinstance(target, Link) else ""
     _require_link(known, by, binding)
-    _require_sight(known, by, target)
+    require_sight(known, by, target)
     binding.save()
     return binding
 
 
-def _require_new(known: Catalog, by: Principal, path: str) -> None:
+def require_new(known: Catalog, by: Principal, path: str) -> None:
     allowance = known.allowance(by)
     if not any(allowance.on_bound_name(right, path) for right in (Right.CREATE, Right.CONFIGURE)):
         raise refusal(by, Right.CREATE, path)
 
 
-def _require_change(known: Catalog, by: Principal, path: str, binding: Binding | None) -> None:
+def require_change(known: Catalog, by: Principal, path: str, binding: Binding | None) -> None:
     if not known.allowance(by).on_bound_name(Right.CONFIGURE, path):
         raise refusal(by, Right.CONFIGURE, path)
     if binding and binding.destination:
@@ -204,7 +240,7 @@ def _require_link(known: Catalog, by: Principal, binding: Binding) -> None:
         known.require(by, Right.LOOKUP, names.join([">"], path))
 
 
-def _require_sight(known: Catalog, by: Principal, target: Bindable) -> None:
+def require_sight(known: Catalog, by: Principal, target: Bindable) -> None:
     """Nor may a name show its maker an object that was hidden from them."""
     if isinstance(target, Destination) and not known.sees(by, target.definition()):
         raise refusal(by, Right.LOOKUP, target.name)

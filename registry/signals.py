@@ -2,19 +2,20 @@
 a new catalog revision, an audit entry, a name's history, and the guard on deleting messages.
 """
 
-from functools import partial
 from typing import Any
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import Group, User
-from django.db import transaction
+from django.contrib.sessions.models import Session
 from django.db.models import Model, signals
 
-from registry import audit, changes, hooks
+from registry import audit, changes, destinations, hooks, renaming
 from registry.models import (
     Binding,
     BindingChange,
     ConnectionFactory,
     Destination,
+    FormerName,
     Grant,
     Queue,
     Token,
@@ -31,6 +32,8 @@ def connect() -> None:
         signals.post_save.connect(_saved, model)
         signals.pre_delete.connect(_deleting, model)
         signals.post_delete.connect(_deleted, model)
+    for signal in (signals.post_save, signals.post_delete):
+        signal.connect(_former_name_changed, FormerName)
     signals.m2m_changed.connect(_membership_changed, User.groups.through)
 
 
@@ -40,10 +43,22 @@ def _remember(sender: type[Model], instance: Any, **_: Any) -> None:
 
 def _saved(sender: type[Model], instance: Any, **_: Any) -> None:
     before = instance._before
-    old, new = _values(before or sender()), _values(instance)
+    changed = record_save(before, instance)
+    if before and "is_active" in changed:
+        _end_sessions(instance)
+    if isinstance(instance, Destination) and "name" in changed:
+        for taken in FormerName.objects.filter(kind=instance.kind, name=instance.name):
+            destinations.free(taken)
+        if before:
+            renaming.follow(instance, before.definition())
+
+
+def record_save(before: Any, instance: Any) -> dict[str, Any]:
+    """Announce and audit a row that has been written. Returns the values that it changed."""
+    old, new = _values(before or type(instance)()), _values(instance)
     changed = {name: value for name, value in new.items() if value != old[name]}
     if before and not changed:
-        return
+        return changed
     _touch(instance)
     if isinstance(instance, Binding):
         if before and before.path != instance.path:
@@ -51,27 +66,40 @@ def _saved(sender: type[Model], instance: Any, **_: Any) -> None:
             _rebound(before, None)
             before = None
         _rebound(before, instance)
-        return
+        return changed
     if "password" in changed:
         changed["password"] = "(set)"
-    if before and "name" in changed:
-        changed["was"] = before.name
+    if before and changed.keys() & {"name", "username"}:
+        changed["was"] = old.get("name") or old["username"]
     _audit("change" if before else "create", instance, changed)
+    return changed
+
+
+def _end_sessions(user: User) -> None:
+    """Or a disabled user's browser would be logged in again as soon as they were enabled."""
+    sessions = Session.objects.iterator()
+    own = [s.pk for s in sessions if s.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=own).delete()
+
+
+def _former_name_changed(**_: Any) -> None:
+    changes.touch("former name")
 
 
 def _deleting(instance: Any, **_: Any) -> None:
     # Related rows are still there to be described; after a cascade they might not be.
     if isinstance(instance, Binding):
-        if Binding.objects.filter(parent=instance.path).exists():
+        if instance.type == "context" and Binding.objects.filter(parent=instance.path).exists():
             raise ContextNotEmpty(f"The context {instance.path!r} still holds names.")
         _rebound(instance, None)
     elif isinstance(instance, Destination):
-        definition = instance.definition()
-        for guard in hooks.delete_guards:
-            guard(definition, instance.force_delete)
+        definition, messages = instance.definition(), instance.messages_going
+        if messages is None:
+            [messages] = hooks.guarded([(definition, 0)])
+        snapshot = destinations.snapshot(instance)
         for listener in hooks.deletion_listeners:
-            transaction.on_commit(partial(listener, definition), robust=True)
-        _audit("delete", instance, {"forced": True} if instance.force_delete else {})
+            listener(hooks.Deletion(definition, snapshot, messages, changes.actor()))
+        _audit("delete", instance, {"messages": messages} if messages else {})
     else:
         _audit("delete", instance, {})
 
@@ -113,8 +141,8 @@ def _audit(action: str, instance: Any, values: dict[str, Any]) -> None:
     if isinstance(instance, Destination):
         audit.record(changes.actor(), action, instance.definition(), **detail)
     else:
-        kind = str(instance._meta.verbose_name).replace(" ", "_")
-        audit.record(changes.actor(), action, kind=kind, name=str(instance), **detail)
+        kind, uid = audit.kind_of(instance), audit.uid_of(instance)
+        audit.record(changes.actor(), action, kind=kind, name=str(instance), uid=uid, **detail)
 
 
 def _rebound(old: Binding | None, new: Binding | None) -> None:
@@ -126,7 +154,7 @@ def _rebound(old: Binding | None, new: Binding | None) -> None:
         change.old_key = old.entry().target
     if new:
         change.new_type, change.new_target = new.type, new.target_name
-    change.save()
+    changes.log(change)
     action = "rebind" if old and new else "bind" if new else "unbind"
     detail = {"type": binding.type, "target": binding.target_name}
     audit.record(changes.actor(), action, kind="name", name=binding.path, **detail)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -13,7 +14,8 @@ from registry import access, audit, catalog, destinations, patterns, rights
 from registry.api import serializers as forms
 from registry.api.objects import Collection
 from registry.api.views import View
-from registry.models import AuditEntry
+from registry.catalog import Catalog
+from registry.models import AuditEntry, ConnectionFactory
 from waypost.errors import NameNotFound
 
 
@@ -109,12 +111,29 @@ class TokenView(View):
         return Response(status=204)
 
 
+_NAMED: dict[str, tuple[Any, str]] = {
+    "user": (User, "username"),
+    "group": (Group, "name"),
+    "connection_factory": (ConnectionFactory, "name"),
+}
+
+
 class AuditOptions(forms.Strict):
     kind = serializers.CharField(required=False, help_text="Such as queue, name or user.")
     name = serializers.CharField(required=False)
     actor = serializers.CharField(required=False)
     before = serializers.IntegerField(required=False, help_text="Entries with a lower id.")
     limit = serializers.IntegerField(default=100, min_value=1, max_value=1000)
+
+
+def _present_holder(known: Catalog, kind: str, name: str) -> str:
+    """The id of what has this name now, whose history goes back through its earlier names."""
+    if kind in ("queue", "topic"):
+        found = (known.queues if kind == "queue" else known.topics).get(name)
+        return found.uid if found else ""
+    model, column = _NAMED.get(kind, (None, ""))
+    row = model.objects.filter(**{column: name}).first() if model else None
+    return audit.uid_of(row) if row else ""
 
 
 class AuditView(View):
@@ -127,9 +146,12 @@ class AuditView(View):
         entries = AuditEntry.objects.all()
         if not known.is_operator(self.principal) and wanted.get("kind") in ("queue", "topic"):
             row = destinations.get(wanted.pop("kind"), wanted.pop("name", ""), self.principal)
-            entries = audit.of_destination(row.definition())
+            entries = audit.of(row.uid)
         else:
             known.require_operator(self.principal)
+            if uid := _present_holder(known, wanted.get("kind", ""), wanted.get("name", "")):
+                entries = audit.of(uid)
+                del wanted["name"]
         if before is not None:
             entries = entries.filter(pk__lt=before)
         return Response(forms.AuditSerializer(entries.filter(**wanted)[:limit], many=True).data)

@@ -16,6 +16,12 @@ from registry.api.views import View
 
 class DeleteOptions(forms.Strict):
     force = serializers.BooleanField(default=False, help_text="Delete its messages with it.")
+    messages = serializers.IntegerField(
+        min_value=0,
+        max_value=10**12,
+        required=False,
+        help_text="With `force`: refuse if it holds more than this many.",
+    )
 
 
 class Collection(ViewSetMixin, View):
@@ -72,6 +78,8 @@ class Collection(ViewSetMixin, View):
 
 
 class _Destinations(Collection):
+    extra_fields = ("bind", "former_names")
+
     def rows(self) -> Sequence[Any]:
         return destinations.visible(self.serializer_class.Meta.model.KIND, self.principal)
 
@@ -82,11 +90,16 @@ class _Destinations(Collection):
         destinations.save(row, self.principal, **extras)
 
     def remove(self, row: Any) -> None:
-        destinations.delete(row, self.principal, **self.query(DeleteOptions))
+        options = self.query(DeleteOptions)
+        most = options.get("messages") if options["force"] else 0
+        destinations.delete(row, self.principal, messages=most)
 
     @extend_schema(parameters=[DeleteOptions])
     def destroy(self, request: Request, name: str) -> Response:
-        """Delete it and its names. If it holds messages the answer is 409, unless forced."""
+        """Delete it and its names. If it holds messages the answer is 409, unless forced.
+
+        The deletion is listed among the jobs, and can be undone as a purge can.
+        """
         return super().destroy(request, name)
 
 

@@ -69,21 +69,34 @@ class _Bindable(_Row):
         return [path for path in known.names_of(row) if known.permits(by, Right.LOOKUP, path)]
 
 
-class QueueSerializer(_Bindable):
+class _FormerNames(serializers.ListField):
+    def get_attribute(self, row: Any) -> list[str]:
+        held: list[str] = self.context["catalog"].physical_names(row)
+        return held[1:]
+
+
+class _DestinationSerializer(_Bindable):
     forward_to = _Routes(required=False)
+    former_names = _FormerNames(
+        child=serializers.CharField(),
+        required=False,
+        help_text="The names that it was renamed from, which still lead to it. A list that leaves "
+        "one out frees that name.",
+    )
+
+
+class QueueSerializer(_DestinationSerializer):
     subscribes_to = _Routes(required=False)
 
     class Meta:
         model = Queue
-        fields = ("name", "uid", "description", "names", "bind", *SETTINGS["queue"])
+        fields = ("name", "uid", "description", "names", "bind", "former_names", *SETTINGS["queue"])
 
 
-class TopicSerializer(_Bindable):
-    forward_to = _Routes(required=False)
-
+class TopicSerializer(_DestinationSerializer):
     class Meta:
         model = Topic
-        fields = ("name", "uid", "description", "names", "bind", *SETTINGS["topic"])
+        fields = ("name", "uid", "description", "names", "bind", "former_names", *SETTINGS["topic"])
 
 
 class FactorySerializer(_Bindable):
@@ -202,7 +215,7 @@ class TokenSerializer(_Row):
 class AuditSerializer(_Row):
     class Meta:
         model = AuditEntry
-        exclude = ("uid",)
+        exclude = ("uid", "actor_id")
 
 
 class WhoSerializer(Strict):

@@ -2,7 +2,7 @@
 
 from registry.models.access import Grant, Token
 from registry.models.bindings import Binding, BindingChange, Lookup
-from registry.models.destinations import Destination, Queue, Topic
+from registry.models.destinations import Destination, FormerName, Queue, Topic
 from registry.models.factories import ConnectionFactory
 from registry.models.records import AuditEntry, CatalogChange, Registry
 
@@ -13,6 +13,7 @@ __all__ = [
     "CatalogChange",
     "ConnectionFactory",
     "Destination",
+    "FormerName",
     "Grant",
     "Lookup",
     "Queue",

@@ -8,7 +8,7 @@ from django.core.validators import MaxValueValidator, ProhibitNullCharactersVali
 from django.db import models
 
 from registry import patterns
-from registry.definitions import Definition, Kind, Route
+from registry.definitions import COMPANIONS, Definition, Kind, Route
 from registry.models.base import (
     Administered,
     as_validation_error,
@@ -132,7 +132,8 @@ class Destination(Administered):
         0, "alert at age (ms)", "Flag it when its oldest message is this old. 0 is off."
     )
 
-    force_delete = False  # set on an instance to let its messages go with it
+    # Set once its deletion has passed the guards: how many messages go with it.
+    messages_going: int | None = None
 
     class Meta:
         ordering = ["name", "kind"]
@@ -147,19 +148,7 @@ class Destination(Administered):
         return f"{self.kind}://{self.name}"
 
     def clean(self) -> None:
-        errors: dict[str, Any] = {}
-        for field in ("forward_to", "subscribes_to"):
-            try:
-                setattr(self, field, _clean_routes(getattr(self, field), field == "subscribes_to"))
-            except ValidationError as error:
-                errors[field] = error
-        if self.kind in SETTINGS:
-            for field in {*SETTINGS["queue"], *SETTINGS["topic"]} - {*SETTINGS[self.kind]}:
-                if getattr(self, field):
-                    errors[field] = f"A {self.kind} has no such setting."
-        for field in ("dead_letter_queue", "expiry_queue"):
-            if self.kind == "queue" and self.name and getattr(self, field) == self.name:
-                errors[field] = "Name another queue than this one."
+        errors = self.problems()
         twins = Destination.objects.filter(kind=self.kind, name=self.name).exclude(pk=self.pk)
         if not patterns.UNSTORABLE.search(self.name) and twins.exists():
             errors["name"] = ValidationError(
@@ -168,8 +157,65 @@ class Destination(Administered):
         if errors:
             raise ValidationError(errors)
 
+    def problems(self) -> dict[str, Any]:
+        """What is wrong with its settings, by field. Also spells its routes as they are stored."""
+        errors: dict[str, Any] = {}
+        for field in ("forward_to", "subscribes_to"):
+            try:
+                setattr(self, field, _clean_routes(getattr(self, field), field == "subscribes_to"))
+            except ValidationError as error:
+                errors[field] = error
+        if not errors:
+            self._use_present_names()
+        if self.kind in SETTINGS:
+            for field in {*SETTINGS["queue"], *SETTINGS["topic"]} - {*SETTINGS[self.kind]}:
+                if getattr(self, field):
+                    errors[field] = f"A {self.kind} has no such setting."
+        for field in COMPANIONS:
+            if self.kind == "queue" and self.name and getattr(self, field) == self.name:
+                errors[field] = "Name another queue than this one."
+        return errors
+
     def definition(self) -> Definition:
         return definition_from({name: getattr(self, name) for name in DEFINITION_FIELDS})
+
+    def repoint(self, kind: str, old: str, new: str) -> None:
+        """Make the settings that name the destination `old` name `new`."""
+        for setting in ("forward_to", "subscribes_to"):
+            routes = [
+                route | {"name": new} if (route["kind"], route["name"]) == (kind, old) else route
+                for route in getattr(self, setting)
+            ]
+            setattr(self, setting, routes)
+        for setting in COMPANIONS:
+            if (kind, old) == ("queue", getattr(self, setting)):
+                setattr(self, setting, new)
+
+    def _use_present_names(self) -> None:
+        """A route that is given a former name is stored with the present one (EXT-24)."""
+        named = [route["name"] for route in (*self.forward_to, *self.subscribes_to)]
+        named += [getattr(self, setting) for setting in COMPANIONS]
+        if named := [name for name in named if name and not patterns.UNSTORABLE.search(name)]:
+            formers = FormerName.objects.filter(name__in=named).exclude(
+                kind=self.kind, name=self.name
+            )
+            for kind, old, new in formers.values_list("kind", "name", "destination__name"):
+                self.repoint(kind, old, new)
+
+
+class FormerName(models.Model):
+    """A physical name that still leads to the destination that was renamed from it (EXT-24)."""
+
+    destination = models.ForeignKey(Destination, models.CASCADE, related_name="former_names")
+    kind = models.CharField(max_length=5)
+    name = models.CharField(max_length=patterns.MAX_DERIVED_LENGTH)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint("name", "kind", name="one_holder_per_former_name")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 DEFINITION_FIELDS = tuple(field.name for field in dataclasses.fields(Definition))

@@ -30,10 +30,12 @@ class CatalogChange(models.Model):
 class AuditEntry(models.Model):
     at = models.DateTimeField(auto_now_add=True)
     actor = models.CharField(max_length=150)
+    actor_id = models.BigIntegerField(null=True)
     action = models.CharField(max_length=50)
     kind = models.CharField(max_length=30, blank=True)
     name = models.CharField(max_length=600, blank=True)
-    uid = models.CharField(max_length=32, blank=True, db_index=True)  # a destination's
+    # What the entry is about, whatever that is called later: see registry.audit.
+    uid = models.CharField(max_length=40, blank=True, db_index=True)
     detail = models.JSONField(default=dict)
 
     class Meta:

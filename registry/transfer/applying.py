@@ -4,6 +4,7 @@ A dry run does the same and rolls back, so it meets the refusals that the real o
 deleting a destination is left out of it, since that holds up the destination's senders.
 """
 
+import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,9 +14,10 @@ from django.db import transaction
 
 from registry import audit, changes, destinations, factories, hooks, names, naming
 from registry.catalog import Catalog
-from registry.definitions import Principal, Right
+from registry.definitions import COMPANIONS, Principal, Right
 from registry.models import Binding, ConnectionFactory, Destination
 from registry.models.bindings import read_entry
+from registry.transfer import bulk
 from registry.transfer.accounts import apply_accounts
 from registry.transfer.changes import Change, Outcome
 from registry.transfer.document import MODELS, SETTINGS, Document, Item, Name, at_line
@@ -30,11 +32,14 @@ def apply_document(
         made = [*apply_accounts(document, by, prune), *application.run()]
         outcome = Outcome(made, document.notes)
         if expect and expect != outcome.fingerprint:
-            raise IllegalState("The registry has changed since that diff. Look at it again.")
+            news = "".join(
+                f" {_holds(row, depth)}." for row, depth in application.condemned if depth
+            )
+            raise IllegalState(f"The registry has changed since that diff. Look at it again.{news}")
         if dry_run:
             transaction.set_rollback(True)
         elif made:
-            application.delete_destinations()
+            bulk.delete_destinations(application.condemned)
             audit.record(by, "apply", kind="file", changes=len(made), prune=prune, force=force)
     return outcome
 
@@ -46,18 +51,19 @@ class _Application:
     by: Principal
     prune: bool
     force: bool
-    condemned: list[Destination] = field(default_factory=list)
+    condemned: list[tuple[Destination, int]] = field(default_factory=list)  # with their depths
 
     def run(self) -> Iterator[Change]:
         rows = {kind: self._visible(kind) for kind in MODELS if kind in self.document.items}
-        fresh = []
+        fresh, writing = [], bulk.Destinations(self.known, self.by)
         for kind, stored in rows.items():
             for item in self.document.items[kind].values():
                 row = stored.get(item.name) or MODELS[kind](name=item.name)
                 if row.pk is None and not item.lists_names:
                     fresh.append(row)
                 with at_line(item.line, item.lines):
-                    yield from self._save(kind, item, row)
+                    yield from self._save(kind, item, row, writing)
+        writing.write()
         doomed = [
             (kind, row)
             for kind, stored in rows.items()
@@ -66,38 +72,60 @@ class _Application:
         ]
         if self.prune:
             yield from self._prune_names([row for _, row in doomed])
-        # Parents first, so that a name below a link lands where the link leads.
-        for path, wanted in sorted(self.document.names.items()):
-            with at_line(wanted.line):
-                yield from self._bind(path, wanted)
-        for row in fresh:
-            naming.bind_if_free(row.name, row, self.by)
-            for binding in row.bindings.all():
-                yield _name_change(binding.path, "", _holding(binding.type, row.name))
+        yield from self._bind_names(fresh)
 
+        going = [row.definition() for _, row in doomed if isinstance(row, Destination)]
+        depths = iter(hooks.depths(going))
         for kind, row in doomed:
             if kind == "connection_factory":
                 factories.delete(row, self.by)
+                yield Change("delete", kind, row.name)
             else:
-                self._condemn(row)
-            yield Change("delete", kind, row.name)
+                yield self._condemn(row, next(depths))
 
-    def _condemn(self, row: Destination) -> None:
-        destinations.require_deletion(self.known, self.by, row.name, self.force)
-        if depth := sum(source(row.definition()) for source in hooks.depth_sources):
-            holds = f"The {row.kind} {row.name!r} holds {depth:,} message{'s' * (depth > 1)}"
+    def _bind_names(self, fresh: list[Any]) -> list[Change]:
+        made: list[Change] = []
+        new, taken = [], []
+        # Parents first, so that a name below a link lands where the link leads.
+        for path, wanted in sorted(self.document.names.items()):
+            if wanted.type in ("queue", "topic") and path not in self.known.bindings:
+                new.append((path, wanted))
+            else:
+                with at_line(wanted.line):
+                    made += self._bind(path, wanted)
+        binding = bulk.Names(self.known, self.by)
+        targets = {(row.kind, row.name): row for row in Destination.objects.all()} if new else {}
+        for path, wanted in new:
+            target = targets.get((wanted.type, wanted.target))
+            with at_line(wanted.line):
+                if target and binding.add(path, target):
+                    made.append(_name_change(path, "", _holding(wanted.type, wanted.target)))
+                else:
+                    taken.append((path, wanted))
+        for row in fresh:
+            if isinstance(row, Destination) and binding.add_own_name(row):
+                made.append(_name_change(row.name, "", _holding(row.kind, row.name)))
+        binding.write()
+        for path, wanted in taken:
+            with at_line(wanted.line):
+                made += self._bind(path, wanted)
+        for row in fresh:
+            if isinstance(row, ConnectionFactory):
+                naming.bind_if_free(row.name, row, self.by)
+                for each in row.bindings.all():
+                    made.append(_name_change(each.path, "", _holding(each.type, row.name)))
+        return sorted(made, key=lambda change: change.name)
+
+    def _condemn(self, row: Destination, depth: int) -> Change:
+        """The count is part of the diff, so that no more go than were agreed to."""
+        destinations.require_deletion(self.known, self.by, row.name, with_messages=self.force)
+        if depth:
+            holds = _holds(row, depth)
             if not self.force:
                 raise IllegalState(f"{holds}. List it in the file, purge it, or force the pruning.")
             self.document.notes.append(f"{holds}, which will go with it.")
-        self.condemned.append(row)
-
-    def delete_destinations(self) -> None:
-        for row in self.condemned:
-            destinations.delete(row, self.by, force=self.force)
-        # A guard keeps senders out for a short while only, so the early ones are renewed.
-        for row in self.condemned[:-1]:
-            for guard in hooks.delete_guards:
-                guard(row.definition(), self.force)
+        self.condemned.append((row, depth))
+        return Change("delete", row.kind, row.name, {"messages": (depth, 0)} if depth else {})
 
     def _visible(self, kind: str) -> dict[str, Any]:
         if kind == "connection_factory":
@@ -106,8 +134,8 @@ class _Application:
 
     def _is_wanted(self, kind: str, name: str) -> bool:
         """The broker's own queues stay for as long as the destination that they serve does."""
-        prefix, _, origin = name.partition(".")
-        serves = kind == "queue" and prefix in ("DLQ", "EXPIRED")
+        prefix, dot, origin = name.partition(".")
+        serves = kind == "queue" and prefix + dot in COMPANIONS.values()
         if name in self.document.items.get(kind, (name,)):
             return True
         return serves and (
@@ -115,7 +143,9 @@ class _Application:
             or (origin in self.known.topics and self._is_wanted("topic", origin))
         )
 
-    def _save(self, kind: str, item: Item, row: Any) -> Iterator[Change]:
+    def _save(
+        self, kind: str, item: Item, row: Any, writing: bulk.Destinations
+    ) -> Iterator[Change]:
         is_new = row.pk is None
         before = {key: getattr(row, key) for key in SETTINGS[kind]}
         values = item.values
@@ -125,22 +155,30 @@ class _Application:
             values = {key: getattr(defaults, key) for key in before if key != "paused"} | values
         if not is_new and all(before[key] == value for key, value in values.items()):
             return
+        stored = None if is_new else copy.copy(row)
         for key, value in values.items():
             setattr(row, key, value)
         if not is_new:
-            row.clean()  # spells routes as they are stored, so that they can be compared
+            # Either spells the values as they are stored, so that they can be compared.
+            (row.problems if isinstance(row, Destination) else row.clean)()
             if all(before[key] == getattr(row, key) for key in before):
                 return
         if isinstance(row, ConnectionFactory):
             factories.save(row, self.by, bind=())
+        elif is_new and self.known.find(kind, row.name):
+            destinations.save(row, self.by, bind=())  # which refuses, unless it is a former name
+            self.document.notes.append(
+                f"The name {row.name!r} leads to a {kind} that was renamed from it. It will lead "
+                "to the new one instead."
+            )
         else:
-            destinations.save(row, self.by, bind=())
+            writing.add(stored, row)
         differing = {
             k: (old, getattr(row, k)) for k, old in before.items() if getattr(row, k) != old
         }
         yield Change("create" if is_new else "change", kind, row.name, differing)
 
-    def _prune_names(self, doomed: list[Any]) -> Iterator[Change]:
+    def _prune_names(self, doomed: list[Any]) -> list[Change]:
         going = {path for row in doomed for path in self.known.names_of(row)}
         going -= self.document.names.keys()  # these are rebound instead
         needed = {
@@ -148,11 +186,21 @@ class _Application:
             for parts in map(names.split, self.document.names)
             for depth in range(1, len(parts) + 1)
         }
+        entries = sorted(self.known.bindings.values(), key=lambda entry: entry.path, reverse=True)
+        unbound = [
+            entry
+            for entry in entries
+            if entry.type != "context"
+            and (entry.path in going or (entry.path not in needed and self._is_left_out(entry)))
+        ]
+        bulk.unbind({entry.path for entry in unbound}, self.known, self.by)
         # Children first, so that a context is looked at once all that goes from it has gone.
-        for path, entry in sorted(self.known.bindings.items(), reverse=True):
-            if path in going or (path not in needed and self._is_left_out(entry)):
-                naming.unbind(path, self.by)
-                yield _name_change(path, self._held(entry), "")
+        for entry in entries:
+            if entry.type == "context" and entry.path not in needed and self._is_left_out(entry):
+                naming.unbind(entry.path, self.by)
+                unbound.append(entry)
+        unbound.sort(key=lambda entry: entry.path, reverse=True)
+        return [_name_change(entry.path, self._held(entry), "") for entry in unbound]
 
     def _is_left_out(self, entry: names.Entry) -> bool:
         items = self.document.items.get(entry.type)
@@ -184,6 +232,10 @@ class _Application:
         if self.known.bindings.get(entry.path) == entry:
             return _holding(entry.type, self.known.target_name(entry))
         return _holding(entry.type, Binding.objects.get(path=entry.path).target_name)
+
+
+def _holds(row: Destination, depth: int) -> str:
+    return f"The {row.kind} {row.name!r} holds {depth:,} message{'s' * (depth > 1)}"
 
 
 def _holding(type: str, target: str) -> str:

@@ -78,14 +78,15 @@ def test_a_commit_is_announced_once_and_a_rollback_never(admin, django_capture_o
     assert {*catalog.current().queues} == {"a"}
 
 
-def test_no_way_of_deleting_passes_the_guard(admin, client, django_capture_on_commit_callbacks):
-    def guard(definition, force):
-        if not force:
+def test_no_way_of_deleting_passes_the_guard(admin, client):
+    def guard(condemned):
+        if condemned[0][1] == 0:
             raise IllegalState("It holds messages.")
+        return [3]
 
     gone = []
     hooks.guard_delete(guard)
-    hooks.on_deleted(gone.append)
+    hooks.on_deleting(gone.append)
     queue = Queue(name="full")
     destinations.save(queue, admin)
     for attempt in (
@@ -99,9 +100,8 @@ def test_no_way_of_deleting_passes_the_guard(admin, client, django_capture_on_co
     page = client.post(f"/admin/registry/queue/{queue.pk}/delete/", {"post": "yes"}, follow=True)
     assert "It holds messages." in page.text
     assert catalog.current().resolve("full").uid == queue.uid
-    with django_capture_on_commit_callbacks(execute=True):
-        destinations.delete(queue, admin, force=True)
-    assert [definition.uid for definition in gone] == [queue.uid]
+    destinations.delete(queue, admin, messages=None)
+    assert [(each.definition.uid, each.messages) for each in gone] == [(queue.uid, 3)]
     assert not Binding.objects.filter(path="full").exists()
 
 
@@ -130,16 +130,21 @@ def test_a_destinations_audit_trail_survives_a_rename(admin):
     queue.name, queue.max_depth = "b", 5
     destinations.save(queue, admin)
     queue.save()  # changes nothing
-    trail = [(e.actor, e.action, e.detail) for e in audit.of_destination(queue.definition())]
+    trail = [(e.actor, e.action, e.detail) for e in audit.of(queue.uid)]
     assert trail == [("admin", "change", {"max_depth": 5, "was": "a"}), ("admin", "create", {})]
 
 
-def test_a_destination_that_others_route_to_keeps_its_name(admin):
+def test_routes_follow_a_rename(admin):
+    """EXT-24"""
     target = Queue.objects.create(name="target")
-    Queue.objects.create(name="source", forward_to=["target"])
+    Queue.objects.create(name="source", forward_to=["target"], dead_letter_queue="target")
     target.name = "moved"
-    with pytest.raises(IllegalState, match="'source'"):
-        destinations.save(target, admin)
+    destinations.save(target, admin)
+    destinations.save(Queue(name="late", expiry_queue="target"), admin)
+    known = catalog.current()
+    source = known.queues["source"]
+    assert (source.forward_to[0].name, source.dead_letter_queue) == ("moved", "moved")
+    assert known.queues["late"].expiry_queue == "moved"
 
 
 def test_django_admin_writes_as_its_user_and_shows_every_page(admin, client):

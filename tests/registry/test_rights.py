@@ -58,7 +58,7 @@ def test_renaming_cannot_move_messages_under_ones_own_rights(holder):
 def test_forcing_a_deletion_takes_the_repair_right(holder):
     queue = Queue.objects.create(name="q")
     with pytest.raises(JMSSecurity, match="repair"):
-        destinations.delete(queue, holder({">": "configure"}), force=True)
+        destinations.delete(queue, holder({">": "configure"}), messages=None)
 
 
 def test_lookups_show_only_the_way_to_what_is_granted(admin, holder):

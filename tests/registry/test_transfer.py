@@ -90,10 +90,25 @@ def test_a_dry_run_shows_the_diff_that_is_then_held_to(admin):
     assert catalog.current().queues["a"].max_depth == 1
 
 
+def test_statements_do_not_grow_with_the_number_of_queues(admin, django_assert_max_num_queries):
+    def file(depth):
+        lines = (f"  q{n}: {{max_depth: {depth}, bind: app{n}/in}}\n" for n in range(300))
+        return "queues:\n" + "".join(lines)
+
+    for content, prune in ((file(1), False), (file(2), False), ("queues: [kept]", True)):
+        with django_assert_max_num_queries(200):
+            assert len(apply(content, admin, prune=prune).changes) >= 300
+    assert [entry.action for entry in AuditEntry.objects.filter(name="q7")] == [
+        "delete",
+        "change",
+        "create",
+    ]
+
+
 def test_nothing_goes_unless_asked_and_no_messages_unless_forced(admin):
     guarded = []
-    hooks.provide_depth(lambda definition: 3 if definition.name == "billing" else 0)
-    hooks.guard_delete(lambda definition, force: guarded.append(definition.name))
+    hooks.provide_depth(lambda going: [3 if each.name == "billing" else 0 for each in going])
+    hooks.guard_delete(lambda going: [guarded.append(each.name) or most for each, most in going])
     apply(SHOP, admin)
     Queue.objects.create(name="DLQ.orders")
     assert apply("queues: [orders]", admin).changes == []
