@@ -49,6 +49,10 @@ class Name(_Address, frozen=True, tag=4):
 Temporary = TemporaryQueue | TemporaryTopic
 Destination = Queue | Topic | TemporaryQueue | TemporaryTopic | Name
 
+# The bound name from which this program last got each topic. A durable subscription tells the
+# broker, which then knows that the program will follow a rebind of that name when it restarts.
+LOOKED_UP: dict[Destination, str] = {}
+
 _BY_KIND: dict[str, type[Destination]] = {
     cls.kind: cls for cls in (Queue, Topic, TemporaryQueue, TemporaryTopic, Name)
 }

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from waypost.destinations import Destination
+from waypost.destinations import Destination, parse_destination
 from waypost.values import pack_extension, unpack_extension
 
 
@@ -35,6 +35,7 @@ BROKER_PREFIX = "JMS_Waypost"
 DEAD_ORIGIN = "JMS_WaypostOrigin"  # where it was sent, as "queue://orders"
 DEAD_SUBSCRIPTION = "JMS_WaypostSubscription"  # the id of the subscription where it failed
 DEAD_QUEUE = "JMS_WaypostQueue"  # or the id of the queue, which a rename leaves alone
+DEAD_TOPIC = "JMS_WaypostTopic"  # beside a subscription's id, that of the topic it was sent to
 DEAD_REASON = "JMS_WaypostReason"
 DEAD_DELIVERIES = "JMS_WaypostDeliveries"
 
@@ -58,6 +59,12 @@ class Envelope(msgspec.Struct, array_like=True, gc=False):
     content_type: str | None = None
     user: str | None = None  # JMSXUserID; the broker overwrites it
     foreign: bytes | None = None  # what a gateway keeps to give its own clients the message intact
+
+
+def dead_origin(envelope: Envelope) -> Destination | None:
+    """Where a dead or expired message had been sent, by the name of that time."""
+    origin = envelope.properties.get(DEAD_ORIGIN)
+    return parse_destination(origin) if isinstance(origin, str) else None
 
 
 encode = msgspec.msgpack.Encoder(enc_hook=pack_extension).encode

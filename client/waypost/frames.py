@@ -46,6 +46,7 @@ class ConsumerSpec(msgspec.Struct, frozen=True, array_like=True, gc=False):
     direct: bool = False  # EXT-20: deliver everything directly, and lose what overflows
     coerce: bool = False  # SEL-22: the selector converts strings
     exclusive: bool = False  # while it is open, the oldest such consumer gets everything
+    looked_up_as: str = ""  # the bound name from which the program got this physical topic
 
 
 class Heartbeat(_Frame, tag=0):
@@ -86,6 +87,7 @@ class Send(_Frame, tag=2):
     transacted: bool = False
     receipts: list[int] = []
     void: bool = False
+    one_id: bool = False  # the first envelope's duplicate id stands for all of them (EXT-10)
 
 
 class Acknowledge(_Frame, tag=3):
@@ -269,6 +271,7 @@ class Welcome(_Frame, tag=32):
     send_window: int
     max_message_bytes: int
     max_frame_bytes: int
+    now_ms: int = 0  # by the broker's clock, which times to live and delays count by
 
 
 class Goodbye(_Frame, tag=33):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from waypost.destinations import Queue, Topic
+from waypost.destinations import LOOKED_UP, Queue, Topic
 from waypost.errors import IllegalArgument, InvalidName
 from waypost.rest import Access, Request, path_of
 from waypost.settings import Settings
@@ -50,7 +50,14 @@ class Names:
 
     def lookup(self, name: str) -> Exchange[Any]:
         """The queue, topic, connection factory or context that a name leads to."""
-        return Request("GET", f"lookup/{path_of(self._full(name))}"), self._build
+        path = self._full(name)
+
+        def build(answer: dict[str, Any]) -> Any:
+            if isinstance(found := self._build(answer), Topic):
+                LOOKED_UP[found] = path
+            return found
+
+        return Request("GET", f"lookup/{path_of(path)}"), build
 
     def lookup_link(self, name: str) -> Exchange[Any]:
         """As `lookup`, but a link at the end of the name is given itself, as a `LinkRef`."""

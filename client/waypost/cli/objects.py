@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from waypost.cli import output
+from waypost.cli import deleting, output
 from waypost.cli.output import Json, Yes
 from waypost.cli.remote import call
 from waypost.errors import IllegalArgument
@@ -25,7 +25,7 @@ Settings = Annotated[
     ),
 ]
 
-_LISTS = ("endpoints", "forward_to", "subscribes_to")
+_LISTS = ("endpoints", "former_names", "forward_to", "subscribes_to")
 
 
 def _body(settings: list[str] | None, bind: list[str] | None) -> dict[str, Any]:
@@ -78,7 +78,10 @@ def _commands(kind: str, collection: str, *columns: str) -> typer.Typer:
     def update(
         name: Name, bind: Bind = None, settings: Settings = None, as_json: Json = False
     ) -> None:
-        """Change its settings, or add names. `--set name=NEW` renames it."""
+        """Change its settings, or add names. `--set name=NEW` renames it.
+
+        A queue's or topic's old name still leads to it, until `--set former_names=` frees that.
+        """
         row = call("PATCH", f"{collection}/{path_of(name)}", _body(settings, bind))
         output.report(row, as_json, f"Updated {kind} {row['name']}{where(row)}")
 
@@ -89,10 +92,15 @@ def _commands(kind: str, collection: str, *columns: str) -> typer.Typer:
         yes: Yes = False,
     ) -> None:
         """Delete it, and the names that hold it."""
-        if force:
-            output.confirm(f"Delete {kind} {name} and its messages for good?", yes)
-        call("DELETE", f"{collection}/{path_of(name)}", force=force or None)
-        print(f"Deleted {kind} {name}.")
+        path = f"{collection}/{path_of(name)}"
+        if kind == "connection factory":
+            call("DELETE", path)
+            print(f"Deleted {kind} {name}.")
+        elif force:
+            deleting.delete_with_messages(f"{kind}://{name}", path, yes, force=True)
+        else:
+            call("DELETE", path)
+            deleting.report(kind, name)
 
     return app
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from waypost.cli import addressing, output, remote
+from waypost.cli import addressing, deleting, output, remote
 from waypost.cli.output import Json, Yes
 from waypost.rest import path_of
 
@@ -74,11 +74,8 @@ def list_subscriptions(as_json: Json = False) -> None:
 @subscription.command()
 def delete(subscription_id: Id, yes: Yes = False) -> None:
     """Delete a subscription that has no consumer, and its backlog."""
-    found = addressing.call("GET", "status", f"subscription://{subscription_id}")
-    name = output.as_text(found["name"])
-    output.confirm(f"Delete {name}, and the {found['depth']:,} in its backlog?", yes)
-    remote.call("DELETE", f"subscriptions/{path_of(subscription_id)}")
-    print(f"Deleted {name}.")
+    path = f"subscriptions/{path_of(subscription_id)}"
+    deleting.delete_with_messages(f"subscription://{subscription_id}", path, yes)
 
 
 @transaction.command("list")

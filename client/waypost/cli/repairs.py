@@ -4,6 +4,7 @@ import enum
 import io
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from waypost.cli import addressing, output, remote
+from waypost.cli import addressing, deleting, output, remote
 from waypost.cli.addressing import CorrelationId, MessageId, Selector, Since, Text, Until, Where
 from waypost.cli.messages import State, read_file
 from waypost.cli.output import Json, Yes
@@ -55,11 +56,8 @@ def _finish(state: dict[str, Any], as_json: bool) -> None:
     sentence = ("Cancelled. " if state["status"] == "cancelled" else "") + output.as_text(
         state["summary"]
     )
-    if until := state["undo_until"]:
-        sentence += (
-            f"\nUntil {output.as_text(until)}, `waypost job undo {state['id']}` brings them back, "
-            f"and `waypost job erase {state['id']}` frees their memory."
-        )
+    if state["undo_until"]:
+        sentence += "\n" + deleting.undo_hint(state, "them")
     output.report(state, as_json, sentence)
 
 
@@ -142,9 +140,9 @@ def export(
     file: Annotated[Path, typer.Argument(help="Standard output, if left out.")] = Path("-"),
     selector: Selector = None,
     text: Text = None,
-    state: ChosenState = None,
+    state: Annotated[State | None, typer.Option(help="By default all of them.")] = None,
 ) -> None:
-    """Write the waiting messages as JSON Lines, with nothing lost and nothing taken."""
+    """Write the messages as JSON Lines, those in flight too, and take none."""
     lines = addressing.stream("export-messages", name, selector=selector, text=text, state=state)
     first = next(lines, None)  # A refusal comes before the file is touched.
     try:
@@ -185,7 +183,9 @@ def import_(
         for line, part in _parts(content)
     ]
     count = sum(state["changed"] for state in done)
-    output.report(done, as_json, f"Imported {count:,} message{'' if count == 1 else 's'}.")
+    left = sum((Counter(state["left"]) for state in done), Counter[str]())
+    told = "".join(f" Left out {number:,} {reason}." for reason, number in left.items())
+    output.report(done, as_json, f"Imported {count:,} message{'' if count == 1 else 's'}.{told}")
 
 
 @messages.command()
@@ -235,7 +235,7 @@ def cancel(job_id: JobId, as_json: Json = False) -> None:
 
 @job.command()
 def undo(job_id: JobId, as_json: Json = False) -> None:
-    """Put the messages of a purge or a deletion back in their places."""
+    """Bring back purged or deleted messages, or a deleted destination or subscription."""
     _finish(remote.call("POST", f"jobs/{job_id}/undo"), as_json)
 
 

@@ -160,7 +160,7 @@ class Listeners(_Runner):
             if error is not None:
                 logger.error("The listener on %s raised.", consumer.destination, exc_info=error)
                 reason = describe(error)
-            self._session.receipts.listener_returned(message, reason)
+            self._session.receipts.handled(message, reason)
 
     def _wait_for_job(self) -> Plan[Job | None]:
         session, consumers = self._session, self.consumers
@@ -169,7 +169,7 @@ class Listeners(_Runner):
                 consumer = consumers[0]
                 consumers.rotate(-1)
                 if consumer.listener is not None and consumer.has_message():
-                    message = consumer.take(for_listener=True)
+                    message = consumer.take(to_handle=True)
                     self._current = consumer, message
                     return functools.partial(consumer.listener, message)
             for consumer in consumers:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from waypost import frames
+from waypost.core.clock import BrokerClock
 from waypost.core.plans import Host, Plan, Signal
 from waypost.errors import ConnectionLost, IllegalArgument, WaypostError, from_code
 from waypost.framing import SERVER_FRAMES, FrameReader, pack
@@ -63,6 +64,7 @@ class Channel:
 
     def __init__(self, host: Host, on_lost: Callable[[WaypostError, bool], None]) -> None:
         self.host = host
+        self.clock = BrokerClock()
         self.attached = False  # there is a socket
         self.greeted = False  # and the server has accepted the login on it
         self.ready = False  # and what the connection owned has been restored
@@ -184,6 +186,7 @@ class Channel:
 
     def _on_welcome(self, frame: frames.Welcome) -> None:
         self.welcome = frame
+        self.clock.set(frame.now_ms)
         self.greeted = True
         self._reader.limit = _LARGEST_FRAME
         self.changed.fire()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from waypost.bodies import encode_body
+from waypost.core.clock import BrokerClock
 from waypost.destinations import Destination, as_destination
 from waypost.durations import Duration, milliseconds
 from waypost.envelope import DUPLICATE_ID, GROUP_ID, Envelope, encode
@@ -37,7 +38,8 @@ class SendOptions(TypedDict, total=False):
 class Composer:
     """Makes envelopes whose ids are a random prefix and a count."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: BrokerClock | None = None) -> None:
+        self._clock = clock or BrokerClock()
         self._prefix = f"ID:{os.urandom(12).hex()}-"
         self._count = itertools.count(1)
 
@@ -79,9 +81,9 @@ class Composer:
                 raise IllegalArgument(f"persistent must be True or False, not {persistent!r}.")
             envelope.persistent = False
         if ttl:
-            envelope.expires_ms = now_ms + milliseconds("ttl", ttl)
+            envelope.expires_ms = now_ms + self._clock.lead_ms() + milliseconds("ttl", ttl)
         if delay:
-            envelope.deliver_ms = now_ms + milliseconds("delay", delay)
+            envelope.deliver_ms = now_ms + self._clock.lead_ms() + milliseconds("delay", delay)
         if correlation_id is not None:
             envelope.correlation_id = check_text_header("correlation_id", correlation_id)
         if reply_to is not None:

@@ -1,6 +1,7 @@
 """A consumer: its prefetch buffer, its credit, and its subscription across reconnects."""
 
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from waypost import frames
+from waypost.core.callbacks import describe
 from waypost.core.channel import NOW, Call
 from waypost.core.plans import Plan, Signal
 from waypost.destinations import TemporaryQueue
@@ -61,6 +63,8 @@ class Consumer:
         self._owed, self._owed_bytes = prefetch, prefetch_bytes  # credit not yet granted
         self._pull: Call | None = None
         self._receivers = 0
+        # The message that a `for` loop is handling, and the exception in flight when it got that.
+        self._in_loop: tuple[Message, BaseException | None] | None = None
 
     def open(self) -> Plan[None]:
         """Subscribe, and wait until no later send can be missed (TOPIC-12)."""
@@ -86,7 +90,27 @@ class Consumer:
 
     def receive_next(self) -> Plan[Message | None]:
         """A step of iteration, which a close between two steps ends quietly."""
-        return None if self.closed else (yield from self.receive())
+        if self.closed:
+            return None
+        self._require_receivable()
+        if not ((self.buffer and self.has_message()) or (yield from self._wait(None))):
+            return None
+        message = self.take(to_handle=True)
+        if self._receipts.automatic:
+            self._in_loop = message, sys.exception()
+        return message
+
+    def end_turn_of_loop(self) -> None:
+        """Settle a `for` loop's message, as the program asks for another or closes (ACK-1).
+
+        A loop is not told that its body raised. But the `with`, `finally` or `except` that closes
+        the consumer runs while that exception is in flight.
+        """
+        if self._in_loop is not None:
+            (message, earlier), self._in_loop = self._in_loop, None
+            error = sys.exception()
+            failed = error is not None and error is not earlier and type(error) is not GeneratorExit
+            self._receipts.handled(message, describe(error) if error and failed else None)
 
     def receive_body(self, cls: type[T], timeout: Duration | None = None) -> Plan[T | None]:
         """The next message's body as a `cls`, or None on timeout.
@@ -111,6 +135,7 @@ class Consumer:
             raise IllegalState("An XA session has no listeners: receive inside a branch.")
         if listener is not None and not callable(listener):
             raise TypeError(f"A listener must be callable, not {type(listener).__name__}.")
+        self.end_turn_of_loop()
         self._stop_listening()
         if listener is not None:
             self.listener = listener
@@ -123,6 +148,7 @@ class Consumer:
         Messages already handed over stay with the session to settle (ACK-9).
         """
         self._closing = True
+        self.end_turn_of_loop()
         self._stop_listening()
         self.wake()
         try:
@@ -137,7 +163,7 @@ class Consumer:
         """Whether `take` may be called. Reports what expired in the buffer (QUEUE-6)."""
         buffer = self.buffer
         if buffer and buffer[0].envelope.expires_ms:
-            now_ms, expired = time.time() * 1000, []
+            now_ms, expired = self._channel.clock.now_ms(), []
             while buffer and 0 < buffer[0].envelope.expires_ms <= now_ms:
                 expired.append(self._pop().tag)
             if expired:
@@ -147,14 +173,14 @@ class Consumer:
         # ACK-1, ACK-13: what we write about a message must not queue up behind a full socket.
         return not (self._channel.congested and (self.session.ack == "auto" or buffer[0].suspect))
 
-    def take(self, for_listener: bool = False) -> Message:
+    def take(self, to_handle: bool = False) -> Message:
         delivered = self._pop()
         if self.session.container is not None:
             self.session.container.suspect = delivered.suspect
         elif delivered.suspect:
             self._channel.emit(frames.Seen(delivered.tag), NOW)
         message = message_of(delivered.envelope, delivered.count, delivered.tag, self._receipts)
-        self._receipts.hand_over(message, self, for_listener)
+        self._receipts.hand_over(message, self, to_handle)
         return message
 
     def grant(self) -> None:
@@ -331,6 +357,7 @@ class Consumer:
         self._channel.require_alive()
 
     def _require_receivable(self) -> None:
+        self.end_turn_of_loop()
         self._require_usable()
         if self.session.listeners.consumers:
             raise IllegalState("A session with listeners cannot also receive: open another.")

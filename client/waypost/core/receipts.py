@@ -34,16 +34,19 @@ class Receipts:
         self._mode = session.ack
         self._lazy: list[int] = []
 
-    def hand_over(self, message: Message, consumer: "Consumer", for_listener: bool) -> None:
-        if self.automatic and not for_listener:
+    def hand_over(self, message: Message, consumer: "Consumer", to_handle: bool) -> None:
+        if self.automatic and not to_handle:
             self._acknowledge_automatically(message._tag, consumer)
             return
         self.held[message._tag] = message, consumer, message._envelope.id
         if self.lost and self._mode == "client":
             self.lost.discard(message._envelope.id)
 
-    def listener_returned(self, message: Message, failure: str | None) -> None:
-        """ACK-1 and ACK-8. The listener may have settled the message, or lost the socket."""
+    def handled(self, message: Message, failure: str | None) -> None:
+        """A listener, or a turn of a loop, has ended (ACK-1, ACK-8).
+
+        It may have settled the message itself, or lost the socket.
+        """
         if not self.automatic or not self.holds(message):
             return
         if failure is None:

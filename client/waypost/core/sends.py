@@ -52,10 +52,11 @@ class SendStream:
         *,
         then: Callable[[WaypostError | None], None] | None = None,
         haste: int = SOON,
+        one_id: bool = False,
     ) -> Pending:
         """Send encoded envelopes. With a list of `receipts`, even empty, this is a commit."""
         self._sequence += 1
-        frame = frames.Send(self._session, self._sequence, envelopes)
+        frame = frames.Send(self._session, self._sequence, envelopes, one_id=one_id)
         if receipts is not None:
             frame.transacted, frame.receipts = True, receipts
         pending = Pending(self._sequence, pack(frame), then)

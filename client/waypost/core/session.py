@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from msgspec import Raw
@@ -17,6 +18,7 @@ from waypost.core.sends import FRAME_OVERHEAD, SendStream
 from waypost.core.transaction import Transaction
 from waypost.core.xa import Branches
 from waypost.destinations import (
+    LOOKED_UP,
     Destination,
     Temporary,
     TemporaryQueue,
@@ -25,6 +27,7 @@ from waypost.destinations import (
     as_destination,
 )
 from waypost.durations import Duration
+from waypost.envelope import DUPLICATE_ID, decode, encode
 from waypost.errors import (
     IllegalArgument,
     IllegalState,
@@ -72,7 +75,7 @@ class Session:
         self.container: Container | None = None  # set if a worker runs the session
         self.transaction = Transaction(self)
         self._buffered = ack in ("transacted", "xa")
-        self._compose = Composer().compose
+        self._compose = Composer(self.channel.clock).compose
         self._checked: set[Destination] = set()
 
     def send(
@@ -91,14 +94,22 @@ class Session:
     def send_batch(
         self, destination: Destination | str, bodies: Iterable[Any], **options: Unpack[SendOptions]
     ) -> Plan[list[Message]]:
-        """Send several messages in one round trip. All are stored, or none."""
+        """Send several messages in one round trip. All are stored, or none.
+
+        A duplicate id names the whole batch, and only its first message carries it (EXT-10).
+        """
         if isinstance(bodies, str | bytes | dict):
             raise IllegalArgument("send_batch takes a list of bodies; use send for one.")
-        target = self.resolve(destination)
-        composed = [self._compose(target, body, **options) for body in bodies]
+        target, remaining = self.resolve(destination), iter(bodies)
+        composed = [self._compose(target, body, **options) for body in islice(remaining, 1)]
+        properties = dict(options.get("properties") or {})
+        ids = options.pop("duplicate_id", None), properties.pop(DUPLICATE_ID, None)
+        options["properties"] = properties
+        composed += [self._compose(target, body, **options) for body in remaining]
         if composed:
             envelopes = [Raw(data) for _, data in composed]
-            yield from self._deliver(target, envelopes, sum(map(len, envelopes)))
+            size, one_id = sum(map(len, envelopes)), ids != (None, None)
+            yield from self._deliver(target, envelopes, size, one_id)
         return [message for message, _ in composed]
 
     def send_async(
@@ -183,8 +194,10 @@ class Session:
         return self.transaction.rollback(reason)
 
     def forward(self, destination: Destination, envelopes: list[bytes]) -> Plan[None]:
-        """Send envelopes that were composed and encoded earlier, all or none."""
+        """Send envelopes that were composed earlier, by this machine's clock, all or none."""
         self.require_open()
+        if lead_ms := self.channel.clock.lead_ms():
+            envelopes = [_postponed(data, lead_ms) for data in envelopes]
         yield from self._deliver(destination, list(map(Raw, envelopes)), sum(map(len, envelopes)))
 
     def recover(self, reason: str | None = None) -> Plan[None]:
@@ -228,6 +241,7 @@ class Session:
             replay=bool(replay),
             auto_ack=self.receipts.automatic,
             direct=bool(direct),
+            looked_up_as=LOOKED_UP.get(target, "") if durable else "",
         )
         prefetch = settings.prefetch if prefetch is None else prefetch
         prefetch_bytes = settings.prefetch_bytes if prefetch_bytes is None else prefetch_bytes
@@ -293,6 +307,7 @@ class Session:
         self.closing = True
         self.listeners.work.fire()
         for consumer in self.consumers.values():
+            consumer.end_turn_of_loop()
             consumer.wake()
 
     def until_quiet(self) -> Plan[None]:
@@ -350,13 +365,15 @@ class Session:
         if self.completions.is_calling():
             raise IllegalState(f"A completion callback cannot {action}.")
 
-    def _deliver(self, destination: Destination, envelopes: list[Raw], size: int) -> Plan[None]:
+    def _deliver(
+        self, destination: Destination, envelopes: list[Raw], size: int, one_id: bool = False
+    ) -> Plan[None]:
         if not self._buffered:
             if self._must_wait_to_send(size):
                 yield from self._until_room()
             # A lone session's only send has nothing to wait for that could share its write.
             alone = len(self.connection.sessions) == 1 and not self.sends.pending
-            pending = self.sends.submit(envelopes, haste=NOW if alone else SOON)
+            pending = self.sends.submit(envelopes, haste=NOW if alone else SOON, one_id=one_id)
             error = yield from self.sends.wait(pending)
             if error is not None:
                 raise error
@@ -388,3 +405,10 @@ class Session:
         allowed = self.connection.settings.domain
         if allowed not in ("both", domain):
             raise IllegalState(f"A {allowed} connection factory cannot be used for {domain}s.")
+
+
+def _postponed(data: bytes, by_ms: int) -> bytes:
+    envelope = decode(data)
+    envelope.expires_ms += envelope.expires_ms and by_ms
+    envelope.deliver_ms += envelope.deliver_ms and by_ms
+    return encode(envelope)

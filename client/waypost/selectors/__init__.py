@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from waypost.envelope import Envelope
 from waypost.errors import InvalidSelector
-from waypost.selectors.parser import parse
+from waypost.selectors.parser import meaning, parse
 
-__all__ = ["MAX_SELECTOR_BYTES", "Selector", "compile_selector"]
+__all__ = ["MAX_SELECTOR_BYTES", "Selector", "compile_selector", "same_selector"]
 
 MAX_SELECTOR_BYTES = 16 * 1024
 
@@ -34,3 +34,12 @@ def compile_selector(text: str | None, *, coerce: bool = False) -> Selector | No
         return None
     condition = parse(text, coerce=coerce)
     return lambda envelope: condition(envelope) is True
+
+
+def same_selector(one: str, other: str) -> bool:
+    """Whether two valid selectors differ only in spelling: spaces, case, brackets or digits."""
+    if one == other:
+        return True
+    if not (compile_selector(one) and compile_selector(other)):
+        return compile_selector(one) is compile_selector(other) is None
+    return meaning(one) == meaning(other)

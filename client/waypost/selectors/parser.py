@@ -2,11 +2,12 @@
 
 import functools
 import unicodedata
+from typing import Any
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from waypost.selectors.expressions import Builder, Condition, as_condition
-from waypost.selectors.literals import invalid
+from waypost.selectors.literals import invalid, read_number
 
 _KEYWORDS = frozenset("AND BETWEEN ESCAPE FALSE IN IS LIKE NOT NULL OR TRUE".split())  # noqa: SIM905
 
@@ -77,15 +78,38 @@ def parse(text: str, *, coerce: bool) -> Condition:
         raise invalid(token.line, token.column, f"{token[:40]} is not expected{hint}") from None
 
 
+def meaning(text: str) -> object:
+    """A value that is equal for all spellings of one valid selector."""
+    return _meaning(_parser(None).parse(text))
+
+
+def _meaning(node: Any) -> Any:
+    if not isinstance(node, Tree):
+        return node and (node.type if node.type in _KEYWORDS else str(node))
+    if node.data == "group":
+        return _meaning(node.children[1])
+    if node.data in ("number", "negative_number"):
+        digits: Any = node.children[-1]
+        value = read_number(digits, 1 if node.data == "number" else -1)
+        return type(value), value
+    parts: list[Any] = [node.data]
+    for part in map(_meaning, node.children):
+        # Brackets around a part of a chain of ANDs, or of ORs, change nothing.
+        is_chained = node.data in ("all_of", "any_of") and part[0] == node.data
+        parts += part[1:] if is_chained else [part]
+    return tuple(parts)
+
+
 @functools.cache
-def _parser(coerce: bool) -> Lark:
+def _parser(coerce: bool | None) -> Lark:
+    """With None it gives a plain tree, and otherwise a condition."""
     return Lark(
         _GRAMMAR,
         start="any_of",
         parser="lalr",
         lexer="basic",
         lexer_callbacks={"NAME": _classify},
-        transformer=Builder(coerce),
+        transformer=None if coerce is None else Builder(coerce),
     )
 
 

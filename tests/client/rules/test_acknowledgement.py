@@ -27,6 +27,8 @@ async def main():
     if way == "listen":
         consumer.listen(handle)
         await connection.wait()
+    while way == "receive":
+        handle(await consumer.receive())
     async for message in consumer:
         handle(message)
 
@@ -37,6 +39,8 @@ consumer = connection.session(ack).consumer(name, prefetch=10)
 if way == "listen":
     consumer.listen(handle)
     connection.wait()
+while way == "receive":
+    handle(consumer.receive())
 for message in consumer:
     handle(message)
 """
@@ -52,7 +56,9 @@ def counted(messages):
     return [(message.body, message.delivery_count) for message in messages]
 
 
-@pytest.mark.parametrize(("way", "repeated"), [("receive", []), ("listen", ["fatal"])])
+@pytest.mark.parametrize(
+    ("way", "repeated"), [("receive", []), ("loop", ["fatal"]), ("listen", ["fatal"])]
+)
 def test_auto_repeats_at_most_the_last_message(client, session, queue, way, repeated):
     """ACK-1"""
     session.send_batch(queue, ["a", "b", "c", "fatal", "d"])
@@ -60,6 +66,61 @@ def test_auto_repeats_at_most_the_last_message(client, session, queue, way, repe
     consumer = session.consumer(queue)
     assert bodies(take(consumer, len(repeated) + 1)) == [*repeated, "d"]
     assert drain(consumer) == []
+
+
+LOOPS = """
+import asyncio, contextlib, os, sys, waypost, waypost.aio
+endpoint, name, ack = sys.argv[1:]
+login = {"user": os.environ["WAYPOST_USER"], "password": os.environ["WAYPOST_PASSWORD"]}
+
+def stops_at(message):
+    print(message.body, message.delivery_count)
+    if message.body == "raise" and not message.redelivered:
+        raise KeyError("in the body")
+    return message.body == "break"
+
+def with_the_connection():
+    with waypost.ConnectionFactory(endpoint, **login).connect() as connection:
+        for message in connection.session(ack).consumer(name):
+            if stops_at(message):
+                break
+
+def in_a_finally():
+    with waypost.ConnectionFactory(endpoint, **login).connect() as connection:
+        with contextlib.suppress(KeyError):
+            consumer = connection.session(ack).consumer(name)
+            try:
+                for message in consumer:
+                    if stops_at(message):
+                        break
+            finally:
+                consumer.close()
+
+async def with_the_consumer():
+    async with waypost.aio.ConnectionFactory(endpoint, **login).connect() as connection:
+        with contextlib.suppress(KeyError):
+            async with connection.session(ack).consumer(name) as consumer:
+                async for message in consumer:
+                    if stops_at(message):
+                        break
+
+for way in (with_the_connection, in_a_finally, lambda: asyncio.run(with_the_consumer())):
+    for _ in range(2):
+        with contextlib.suppress(KeyError):
+            way()
+"""
+
+
+@pytest.mark.parametrize("ack", ["auto", "dups_ok"])
+def test_a_loop_acknowledges_only_what_its_body_got_through(sync_client, queue, ack):
+    """ACK-1"""
+    session = sync_client.session()
+    session.send_batch(queue, ["a", "raise", "break"] * 3 + ["left"])
+    command = [sys.executable, "-c", LOOPS, sync_client.endpoint(), queue.name, ack]
+    env = sync_client.server.client_env()
+    ended = subprocess.run(command, env=env, timeout=60, capture_output=True, text=True)
+    assert ended.stdout.splitlines() == ["a 1", "raise 1", "raise 2", "break 1"] * 3, ended.stderr
+    assert bodies(session.browse(queue)) == ["left"]
 
 
 def test_client_acknowledge_covers_the_whole_session(server, connection, session, queue):

@@ -97,7 +97,8 @@ def test_duplicates_are_dropped(server, connection, session, queue):
     transacted.send(queue, "repeat", properties={"_AMQ_DUPL_ID": "1"})
     with pytest.raises(waypost.TransactionRolledBack):
         transacted.commit()
-    session.send_batch(queue, ["second", "repeat"], duplicate_id="2")
+    for body in ("second", "repeat"):
+        session.send(queue, body, duplicate_id="2")
     assert bodies(session.browse(queue)) == ["first", "second"]
     assert bodies(session.browse(other)) == ["first"]
 

@@ -81,7 +81,7 @@ def test_reopening_differently_recreates_the_subscription(server, client, sessio
     subscriber = client.session(client_id=unique("c"))
     before = {"destination": topic, "subscription": "s", "selector": "1=1"}
     before["shared"] = change != "no_local"
-    changes = {"topic": {"destination": Topic(server.topic())}, "selector": {"selector": "1 = 1"}}
+    changes = {"topic": {"destination": Topic(server.topic())}, "selector": {"selector": "2=2"}}
     after = before | changes.get(change, {"no_local": True})
     with subscriber.consumer(prefetch=0, **before):
         session.send(topic, "old")
