@@ -31,6 +31,6 @@ def name_url(path: str) -> str:
 
 def subject_url(entry: AuditEntry) -> str:
     """The page of what an audit entry is about, where the entry alone tells."""
-    if entry.uid and entry.action != "delete":
+    if entry.uid and entry.kind in ("queue", "topic") and entry.action != "delete":
         return url("destination", entry.uid)
     return name_url(entry.name) if entry.kind == "name" else ""

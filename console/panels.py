@@ -40,6 +40,11 @@ def alerts(caller: Caller) -> Context:
     return {"alerts": [each for each in figures.read(figures.alerting(caller)) if each.alert]}
 
 
+def deletions(caller: Caller) -> Context:
+    latest = jobs.undoable_deletions(caller)[:_MOST_JOBS]
+    return {"deletions": [each for each in latest if jobs.may_steer(caller, each)]}
+
+
 def graphs(caller: Caller, key: str, span: str) -> Context:
     if key != BROKER:
         backlogs.by_key(caller, key)
@@ -62,7 +67,7 @@ def status(caller: Caller, key: str, tab: str) -> Context:
     dead_letters = backlogs.dead_letters_of(caller, backlog)
     found, *dead = figures.read([backlog, *filter(None, [dead_letters])])
     running = jobs.visible(caller).filter(backlog=key, status=Job.Status.RUNNING)
-    is_own = dead_letters and dead_letters.name == f"DLQ.{backlog.name}"
+    is_own = dead and not (backlog.subscription or backlog.definition.dead_letter_queue)
     return {
         "backlog": backlog,
         "figures": found,
@@ -70,7 +75,7 @@ def status(caller: Caller, key: str, tab: str) -> Context:
         "stuck": diagnosis.diagnose(caller, found),
         "running": running[:_MOST_JOBS],
         "undoable": jobs.undoable(backlog)[:_MOST_JOBS],
-        "can": caller.rights_on(backlog.definition.name),
+        "can": backlog.rights(caller),
         "tab": tab,
     }
 
@@ -114,6 +119,7 @@ def job(caller: Caller, number: int) -> Context:
         "job": found,
         "can_undo": jobs.can_undo(found),
         "may_repair": jobs.may_steer(caller, found),
+        "is_there": backlogs.exists(caller, found.backlog),
     }
 
 
@@ -121,6 +127,7 @@ _PANELS: dict[str, Callable[..., Context]] = {
     "alerts": alerts,
     "connections": connections,
     "consumers": consumers,
+    "deletions": deletions,
     "destinations": destinations,
     "graphs": graphs,
     "health": health,

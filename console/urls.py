@@ -30,6 +30,7 @@ _backlog = [
     path("audit/", destinations.log, name="destination-audit"),
     path("edit/", destinations.edit, name="edit"),
     path("delete/", destinations.delete, name="delete"),
+    path("free/", destinations.free, name="free"),
     path("pause/", destinations.pause, {"paused": True}, name="pause"),
     path("resume/", destinations.pause, {"paused": False}, name="resume"),
     path("send/", message.send, name="send"),

@@ -23,6 +23,10 @@ FIELDS = 250_000  # in a map or stream that OpenWire or STOMP converts, value by
 COMPOSITE_MEMBERS = 100
 TRANSACTION_BYTES = max(64 * MIB, 2 * MESSAGE_BYTES)
 TRANSACTION_MESSAGES = 100_000  # sends and receipts together
+OPEN_TRANSACTION_BYTES = 4 * TRANSACTION_BYTES  # of a connection, local and XA together
+# One send or commit is one step of the store, which nobody else can use meanwhile.
+COPIES = 250_000  # its messages, each times the queues and subscriptions that keep it
+OFFERS = 2_000_000  # the same, counting those too whose selectors turn it down
 LATEST_TIME_MS = 9_999_999_999_999  # the year 2286; later expiry and delivery times mean this one
 
 CONNECTIONS = _setting("WAYPOST_MAX_CONNECTIONS", 10_000, 1_000_000)  # a node
@@ -30,6 +34,13 @@ CONSUMERS = 10_000  # a connection
 PRODUCERS = 10_000  # a connection
 TEMPORARIES = 1000  # a connection
 ACTIVE_BRANCHES = 1000  # a connection
+# Each of these is less on a small broker: see engine/capacity.py.
+TEMPORARY_BYTES = 2 * TRANSACTION_BYTES  # in all the temporary destinations of one user
+KEPT_BYTES = 64 * MIB  # by a queue that the broker makes for expired or temporaries' messages
+KEPT_MESSAGES = 10_000
+
+UNDO_MS = 15 * 60_000  # for which a deletion can be undone
+KEPT_DELETED_MS = UNDO_MS + 5 * 60_000  # so that an undo at the last moment has time to finish
 
 LOGIN_SECONDS = 10.0
 LOGIN_BYTES = 16 * KIB

@@ -21,8 +21,10 @@ class Job(models.Model):
     backlog = models.CharField(max_length=32, db_index=True)  # a Backlog's key
     lane = models.CharField(max_length=40)
     subject = models.CharField(max_length=1100)  # its name at the time
-    selection = models.TextField(blank=True)  # JSON; as text, since jsonb cannot hold a NUL
-    target = models.CharField(max_length=600, blank=True)
+    # JSON, as text since jsonb cannot hold a NUL: the messages, or the destination that it deleted.
+    selection = models.TextField(blank=True)
+    target = models.CharField(max_length=600, blank=True)  # its address at the time
+    target_uid = models.CharField(max_length=32, blank=True)
     bin = models.CharField(max_length=32, blank=True)
     undo_until = models.DateTimeField(null=True)
 
@@ -36,6 +38,7 @@ class Job(models.Model):
     total = models.BigIntegerField(default=0)
     examined = models.BigIntegerField(default=0)
     changed = models.BigIntegerField(default=0)
+    left = models.JSONField(default=dict)  # how many it had to leave alone, by the reason in words
     created_at = models.DateTimeField(auto_now_add=True)
 
     # Where to go on from, and who is doing so.

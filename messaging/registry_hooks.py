@@ -1,10 +1,11 @@
 """Keeps the registry's changes and the stored messages in step."""
 
 import logging
+from collections.abc import Sequence
 
 from django.conf import settings
 
-from messaging import runtime
+from messaging import records, runtime
 from messaging.engine.node import Node
 from registry import hooks
 from registry.definitions import Definition
@@ -32,25 +33,16 @@ def _announce(revision: int) -> None:
         logger.info("No node was told of a change to the definitions: %s", error)
 
 
-def _guard(definition: Definition, force: bool) -> None:
-    if _has_store():
-        runtime.run(lambda node: node.repair.seal(definition, force=force))
+def _guard(condemned: hooks.Condemned) -> list[int]:
+    if not (condemned and _has_store()):
+        return [0] * len(condemned)
+    return runtime.run(lambda node: node.repair.seal(condemned))
 
 
-def _drop(definition: Definition) -> None:
-    if _has_store():
-        is_queue = definition.kind == "queue"
-        runtime.run(lambda node: node.repair.drop(definition.uid, is_queue=is_queue))
-
-
-def _depth(definition: Definition) -> int:
-    async def count(node: Node) -> int:
-        lanes = [node.inspector.lane(definition)] if definition.kind == "queue" else []
-        lanes += node.directory.topic_subscriptions.get(definition.uid, ())
-        counts = await node.inspector.counts(lanes)
-        return sum(each.depth for each in counts.values())
-
-    return runtime.run(count) if _has_store() else 0
+def _depths(definitions: Sequence[Definition]) -> list[int]:
+    if not (definitions and _has_store()):
+        return [0] * len(definitions)
+    return runtime.run(lambda node: node.repair.depths(definitions))
 
 
 def _other_nodes() -> list[hooks.NodeAddress]:
@@ -67,8 +59,8 @@ def _other_nodes() -> list[hooks.NodeAddress]:
 
 
 def register() -> None:
-    hooks.provide_depth(_depth)
+    hooks.provide_depth(_depths)
     hooks.provide_nodes(_other_nodes)
     hooks.on_change(_announce)
     hooks.guard_delete(_guard)
-    hooks.on_deleted(_drop)
+    hooks.on_deleting(records.destination_deleted)

@@ -51,7 +51,7 @@ def holder(request: Request, kind: str, key: int) -> HttpResponse:
         "title": str(found),
         "kind": kind,
         "holder": found,
-        "audit": paging.page_of(audit.of(kind, str(found)), request),
+        "audit": paging.page_of(audit.of(audit.uid_of(found)), request),
     }
     if isinstance(found, User):
         grants = Grant.objects.filter(Q(user=found) | Q(group__in=found.groups.all()))

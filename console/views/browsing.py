@@ -12,10 +12,11 @@ from console.addresses import changed_query, url
 from console.middleware import Request
 from console.views import frames
 from messaging.api.views import streamed
-from messaging.operations import backlogs, diagnosis, exchange, search
+from messaging.operations import backlogs, dead_letters, diagnosis, exchange, search
 from messaging.operations.backlogs import Backlog
 from messaging.operations.search import EVERYTHING
 from registry.definitions import Right
+from waypost.envelope import dead_origin
 from waypost.errors import InvalidSelector, WaypostError
 from waypost.selectors import compile_selector
 
@@ -43,7 +44,7 @@ def messages(request: Request, key: str) -> HttpResponse:
     if backlog.kind == "topic" and "state" not in request.GET:
         return frames.tab(request, backlog, "subscriptions")
     context: dict[str, Any] = {"state": state, "search_by": SEARCH_BY, "only": EVERYTHING}
-    if request.caller.may(Right.BROWSE, backlog.definition.name):
+    if backlog.allows(request.caller, Right.BROWSE):
         try:
             context["only"] = frames.filter_of(request)
         except InvalidSelector as error:
@@ -51,7 +52,7 @@ def messages(request: Request, key: str) -> HttpResponse:
         else:
             context["total"] = getattr(search.counts(backlog), state)
             front = search.page(request.caller, backlog, limit=1).messages
-            context["has_dead_letters"] = front and search.origin_of(front[0].envelope)
+            context["has_dead_letters"] = front and dead_origin(front[0].envelope)
             if context["only"]:
                 context["following"] = url("search", key) + changed_query(request)
                 context["searched"] = paging.whole_number(request, "searched")
@@ -104,7 +105,7 @@ def search_step(request: Request, key: str) -> HttpResponse:
     matched += len(found.messages)
     searched = paging.whole_number(request, "searched") + found.searched
     context = _rows(backlog, state, found) | {
-        "can": request.caller.rights_on(backlog.definition.name),
+        "can": backlog.rights(request.caller),
         "matched": matched,
         "searched": searched,
         "total": max(getattr(search.counts(backlog), state), searched),
@@ -146,7 +147,7 @@ def _belongs(cause: search.Cause, backlog: Backlog) -> bool:
 
 def _place(request: Request, origin: str) -> Backlog | None:
     with suppress(WaypostError):
-        return search.place_of(request.caller, origin)
+        return dead_letters.place_of(request.caller, origin)
     return None
 
 
@@ -164,5 +165,5 @@ def tail(request: Request, key: str) -> HttpResponse:
 @require_safe
 def export(request: Request, key: str) -> StreamingHttpResponse:
     backlog = frames.backlog_of(request, key)
-    pieces = exchange.export(request.caller, backlog, frames.selection_of(request))
+    pieces = exchange.export(request.caller, backlog, frames.selection_of(request, search.STATES))
     return streamed(pieces, f"{backlog.name}.jsonl")

@@ -9,15 +9,16 @@ from console.addresses import url
 from console.middleware import Request
 from console.views import connecting, frames
 from console.views.dialogs import ask, done, form_page, get_or_post
-from messaging.operations import broker, figures, series, wording
+from messaging import limits
+from messaging.operations import deletions, search, series, wording
 from messaging.operations.backlogs import Backlog
 from registry import audit, destinations
 from registry.catalog import refusal
-from registry.definitions import Right
+from registry.definitions import COMPANIONS, Right
 from registry.forms import QueueForm, TopicForm
 from registry.models import Destination
 from registry.models.destinations import MODELS, SETTINGS
-from waypost.errors import InvalidDestination
+from waypost.errors import IllegalState, InvalidDestination
 
 _FORMS: dict[str, type[QueueForm | TopicForm]] = {"queue": QueueForm, "topic": TopicForm}
 _GROUPS = {
@@ -75,25 +76,58 @@ def edit(request: Request, key: str) -> HttpResponse:
 def delete(request: Request, key: str) -> HttpResponse:
     backlog, caller = frames.backlog_of(request, key), request.caller
     backlog.require(caller, Right.REPAIR if backlog.subscription else Right.CONFIGURE)
-    if request.method == "POST" and backlog.subscription:
-        broker.delete_subscription(caller, backlog)
-        return done(request, f"The subscription {backlog.name} is deleted.", url("subscriptions"))
+    problem = None
     if request.method == "POST":
-        # Without the warning about messages, any that have come since stop the deletion.
-        destinations.delete(_row(backlog), caller.principal, force="force" in request.POST)
-        return done(request, f"The {backlog.kind} {backlog.name} is deleted.", url("home"))
-    (found,) = figures.measure([backlog])
-    count = found.depth + found.retained
+        # No more messages go than the question had named.
+        agreed = request.POST.get("messages", "")
+        most = int(agreed) if agreed.isascii() and agreed.isdigit() and len(agreed) < 13 else 0
+        try:
+            if backlog.subscription:
+                deletions.delete_subscription(caller, backlog, most)
+            else:
+                destinations.delete(_row(backlog), caller.principal, messages=most)
+        except IllegalState:
+            if _going_with(backlog) <= most:
+                raise
+            problem = "More messages have come since you were asked. Nothing was deleted."
+        else:
+            back = url("subscriptions" if backlog.subscription else "home")
+            return done(request, f"The {backlog.kind} {backlog.name} is deleted.", back)
+    count = _going_with(backlog)
     going = {"queue": "Its names go with it.", "topic": "Its names and subscriptions go with it."}
-    held = (
-        f"It holds {wording.counted(count)}, which will be deleted for good."
-        if count
-        else "It is empty."
+    sentences = (
+        f"It holds {wording.counted(count)}." if count else "It is empty.",
+        going.get(backlog.kind, ""),
+        f"You can undo this for {wording.duration(limits.UNDO_MS)}.",
     )
     page = frames.below(request, backlog, f"Delete the {backlog.kind} {backlog.name}?")
     if count:
-        page |= {"hidden": {"force": "on"}, "verb": f"Delete it and {wording.counted(count)}"}
-    return ask(request, consequence=f"{held} {going.get(backlog.kind, '')}", **page)
+        page |= {"hidden": {"messages": count}, "verb": f"Delete it and {wording.counted(count)}"}
+    response = ask(request, consequence=" ".join(filter(None, sentences)), problem=problem, **page)
+    response.status_code = 409 if problem else 200
+    return response
+
+
+def _going_with(backlog: Backlog) -> int:
+    if backlog.subscription:
+        return search.counts(backlog).depth
+    return deletions.depth_of(backlog.definition)
+
+
+@get_or_post
+def free(request: Request, key: str) -> HttpResponse:
+    backlog, name = frames.backlog_of(request, key), request.GET.get("name", "")
+    backlog.require(request.caller, Right.CONFIGURE)
+    row, back = _row(backlog), url("settings", key)
+    if request.method == "POST":
+        destinations.free_name(row, name, request.caller.principal)
+        return done(request, f"The name {name} is free.", back)
+    consequence = (
+        f"Programs that still use it will no longer reach {backlog.name}. They will fail, or "
+        f"create a new {backlog.kind} if they have the right to."
+    )
+    page = frames.below(request, backlog, f"Free the name {name}?") | {"back": back}
+    return ask(request, consequence=consequence, verb="Free it", **page)
 
 
 @require_POST
@@ -116,9 +150,10 @@ def _spelt(row: Destination, name: str) -> str:
         return "; ".join(routes) or "none"
     if name == "when_full":
         return row.get_when_full_display()
+    if name in COMPANIONS:
+        return row.definition().companion(name)
     if not value:
-        implied = {"dead_letter_queue": f"DLQ.{row.name}", "expiry_queue": f"EXPIRED.{row.name}"}
-        return implied.get(name, "no limit" if name.startswith("max_") else "none")
+        return "no limit" if name.startswith("max_") else "none"
     if isinstance(value, int):
         spell = (
             wording.duration if name.endswith("_ms") else wording.size if "bytes" in name else None
@@ -138,7 +173,8 @@ def settings(request: Request, key: str) -> HttpResponse:
         heading: [(labels[name], _spelt(row, name)) for name in names if name in SETTINGS[row.kind]]
         for heading, names in _GROUPS.items()
     }
-    return frames.tab(request, backlog, "settings", row=row, groups=groups)
+    formerly = request.caller.catalog.physical_names(backlog.definition)[1:]
+    return frames.tab(request, backlog, "settings", row=row, groups=groups, former_names=formerly)
 
 
 @require_safe
@@ -167,7 +203,5 @@ def connect(request: Request, key: str) -> HttpResponse:
 @require_safe
 def log(request: Request, key: str) -> HttpResponse:
     backlog = frames.backlog_of(request, key)
-    entries = audit.of_destination(backlog.definition)
-    if backlog.subscription:
-        entries = audit.of("subscription", backlog.name)
+    entries = audit.of(backlog.key)
     return frames.tab(request, backlog, "audit", audit=paging.page_of(entries, request))

@@ -55,7 +55,7 @@ def factory(request: Request, key: int) -> HttpResponse:
         "resolved": addresses.describe(found, addresses.Origin.of(request)),
         "names": frames.names_of(request, str(key)),
         "can": request.caller.rights_on(found.name),
-        "audit": paging.page_of(audit.of("connection_factory", found.name), request),
+        "audit": paging.page_of(audit.of(audit.uid_of(found)), request),
         **connecting.snippets(request, row=found),
     }
     return render(request, "console/names/factory.html", context)

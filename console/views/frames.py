@@ -55,7 +55,7 @@ def below(request: Request, backlog: Backlog, title: str) -> dict[str, Any]:
         "title": title,
         "back": back,
         "backlog": backlog,
-        "can": request.caller.rights_on(backlog.definition.name),
+        "can": backlog.rights(request.caller),
     }
 
 

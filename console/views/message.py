@@ -15,10 +15,18 @@ from console.middleware import Request
 from console.views import frames
 from console.views.dialogs import done, form_page, get_or_post
 from messaging.engine.inspector import Stored
-from messaging.operations import diagnosis, documents, search, sending
+from messaging.operations import dead_letters, diagnosis, documents, search, sending
 from registry.definitions import Right
 from waypost.conversions import convert
-from waypost.envelope import BROKER_PREFIX, DEAD_DELIVERIES, DEAD_REASON, JSON, BodyType, Envelope
+from waypost.envelope import (
+    BROKER_PREFIX,
+    DEAD_DELIVERIES,
+    DEAD_REASON,
+    JSON,
+    BodyType,
+    Envelope,
+    dead_origin,
+)
 from waypost.errors import WaypostError
 from waypost.values import type_name
 
@@ -70,9 +78,9 @@ def message(request: Request, key: str, ticket: str) -> HttpResponse:
         "body_url": url("body", key, ticket),
         **(_viewer(request, key, stored) if stored.whole else {}),
     }
-    if search.origin_of(envelope):
+    if dead_origin(envelope):
         context["death"] = {
-            "origin": search.sent_to(envelope),
+            "origin": dead_letters.sent_to(request.caller.catalog, envelope),
             "reason": envelope.properties.get(DEAD_REASON),
             "deliveries": envelope.properties.get(DEAD_DELIVERIES),
         }

@@ -13,14 +13,16 @@ from console.addresses import changed_query, url
 from console.middleware import Request
 from console.views import frames
 from console.views.dialogs import ask, form_page, get_or_post
+from messaging import limits
 from messaging.models import Job
-from messaging.operations import actions, backlogs, jobs, wording
-from registry.definitions import Right
+from messaging.operations import actions, backlogs, deletions, jobs, wording
+from messaging.operations.callers import Caller
 from waypost.errors import InvalidDestination, NamingError
 
 _PATIENCE_SECONDS = 1.0  # a job that takes longer is watched on a page of its own
+_UNDO = wording.duration(limits.UNDO_MS)
 _EXPLANATIONS = {
-    "delete": f"You can undo this for {wording.duration(jobs.UNDO_MS)}, and they return in order.",
+    "delete": f"You can undo this for {_UNDO}, and they return in order.",
     "erase": "This frees their memory at once, and cannot be undone.",
     "move": "Each leaves here and arrives there in one step, so none is lost or doubled.",
     "copy": "The originals stay where they are.",
@@ -36,7 +38,8 @@ def _started(request: Request, job: Job) -> HttpResponse:
         return HttpResponseRedirect(url("job", job.pk))
     if not jobs.can_undo(job):  # Otherwise the page tells of it, with the button to undo.
         messages.success(request, jobs.summary(job))
-    return HttpResponseRedirect(url("destination", job.backlog))
+    is_there = backlogs.exists(Caller.now(request.caller.principal), job.backlog)
+    return HttpResponseRedirect(url("destination", job.backlog) if is_there else url("home"))
 
 
 @get_or_post
@@ -129,9 +132,12 @@ def undo(request: Request, number: int) -> HttpResponse:
 @get_or_post
 def erase(request: Request, number: int) -> HttpResponse:
     deletion = jobs.get(request.caller, number)
-    backlog = frames.backlog_of(request, deletion.backlog)
-    backlog.require(request.caller, Right.REPAIR)
+    jobs.require_steering(request.caller, deletion)
     if request.method == "POST":
         return _started(request, jobs.close_bin(request.caller, deletion, "empty"))
-    page = frames.below(request, backlog, f"Delete {wording.counted(deletion.changed)} for good?")
+    title = f"Delete {wording.counted(deletion.changed)} for good?"
+    if deletion.action in deletions.ACTIONS:
+        page = {"title": title, "lead": jobs.summary(deletion), "back": url("job", number)}
+    else:
+        page = frames.below(request, frames.backlog_of(request, deletion.backlog), title)
     return ask(request, consequence=_EXPLANATIONS["erase"], verb="Delete for good", **page)

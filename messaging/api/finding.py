@@ -14,7 +14,6 @@ from messaging.api import inputs, outputs
 from messaging.api.outputs import answer, schema
 from messaging.api.views import JSON_LINES, MessagingView, streamed
 from messaging.operations import diagnosis, documents, exchange, search
-from messaging.operations.selections import WAITING
 from messaging.operations.tail import Tail
 from registry import auth
 from waypost.errors import WaypostError
@@ -80,9 +79,12 @@ class CausesView(MessagingView):
 class ExportView(MessagingView):
     @extend_schema(parameters=[inputs.Selecting], responses=_LINES)
     def get(self, request: Request, name: str) -> StreamingHttpResponse:
-        """The waiting messages, or those that match, as JSON Lines."""
+        """Every message, those in flight too, or those that match, as JSON Lines."""
         options = self.query(inputs.Selecting)
-        backlog, selection = self.backlog(name, options), inputs.selection_of(options, WAITING)
+        backlog, selection = (
+            self.backlog(name, options),
+            inputs.selection_of(options, search.STATES),
+        )
         return streamed(exchange.export(self.caller, backlog, selection), f"{backlog.name}.jsonl")
 
 

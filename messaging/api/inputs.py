@@ -117,7 +117,7 @@ class Browse(Matching):
 
 
 class Selecting(Matching):
-    state = ChoiceField(STATES, required=False, help_text="By default ready and delayed.")
+    state = ChoiceField(STATES, required=False, help_text="By default all that the call can take.")
     since_ms = IntegerField(min_value=0, max_value=10**15, default=0, help_text="Stored since.")
     until_ms = IntegerField(min_value=0, max_value=10**15, default=0, help_text="Stored until.")
 
@@ -171,6 +171,12 @@ class Resend(Address):
 class Import(Address, Wait):
     dry_run = BooleanField(default=False, help_text="Only check the file.")
     first_line = IntegerField(min_value=1, default=1, help_text="For a file sent in parts.")
+
+
+class Deletion(Strict):
+    messages = IntegerField(
+        min_value=0, max_value=10**12, required=False, help_text="Refuse if it holds more."
+    )
 
 
 class Hunt(Strict):

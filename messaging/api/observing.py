@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from messaging.api import inputs, outputs
 from messaging.api.outputs import ConnectionState, ConsumerState, answer, schema
 from messaging.api.views import MessagingView
-from messaging.operations import backlogs, broker, diagnosis, figures, prometheus, series
+from messaging.operations import backlogs, broker, deletions, diagnosis, figures, prometheus, series
 
 _tagged = extend_schema(tags=["broker"])
 
@@ -37,7 +37,9 @@ class StatusView(MessagingView):
         (found,) = figures.read([backlog])
         readers = [ConsumerState.of_consumer(each) for each in broker.consumers(backlog)]
         stuck = diagnosis.diagnose(self.caller, found)
-        return answer(outputs.status(found) | {"stuck": stuck, "readers": readers})
+        going = found.depth if backlog.kind != "topic" else deletions.depth_of(backlog.definition)
+        more = {"stuck": stuck, "deletion_takes": going, "readers": readers}
+        return answer(outputs.status(found) | more)
 
 
 @_tagged
@@ -84,6 +86,7 @@ class SubscriptionsView(MessagingView):
                 outputs.status(found)
                 | {"id": entry.id, "topic": found.backlog.definition.name}
                 | {"selector": entry.selector, "durable": entry.durable, "shared": entry.shared}
+                | {"set_aside": found.backlog.is_set_aside}
                 for found in figures.read(backlogs.subscriptions(self.caller))
                 if (entry := found.backlog.subscription)
             ]
@@ -92,10 +95,11 @@ class SubscriptionsView(MessagingView):
 
 @_tagged
 class SubscriptionView(MessagingView):
-    @extend_schema(responses={204: None})
+    @extend_schema(parameters=[inputs.Deletion], responses={204: None})
     def delete(self, request: Request, subscription: str) -> Response:
-        """Delete a subscription that has no consumer, and its backlog."""
-        broker.delete_subscription(self.caller, backlogs.by_key(self.caller, subscription))
+        """Delete a subscription that has no consumer, and its backlog. Its job can be undone."""
+        backlog, most = backlogs.by_key(self.caller, subscription), self.query(inputs.Deletion)
+        deletions.delete_subscription(self.caller, backlog, most.get("messages"))
         return Response(status=204)
 
 

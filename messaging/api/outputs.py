@@ -98,6 +98,7 @@ class JobState(Struct):
     total: int
     examined: int
     changed: int
+    left: Annotated[dict[str, int], Meta(description="How many it left alone, by the reason.")]
     summary: str
     error: str
     undo_until: str | None
@@ -107,8 +108,8 @@ class JobState(Struct):
         undo_until = msgspec.to_builtins(job.undo_until) if jobs.can_undo(job) else None
         return cls(
             job.pk, job.action, job.subject, job.actor, msgspec.to_builtins(job.created_at),
-            job.status, job.total, job.examined, job.changed, jobs.summary(job), job.error,
-            undo_until,
+            job.status, job.total, job.examined, job.changed, job.left, jobs.summary(job),
+            job.error, undo_until,
         )  # fmt: skip
 
 
@@ -167,6 +168,7 @@ class ConsumerState(Struct):
 
 class FullStatus(Status, kw_only=True):
     stuck: Diagnosis | None
+    deletion_takes: Annotated[int, Meta(description="How many messages would go with it.")]
     readers: list[ConsumerState]
 
 
@@ -176,6 +178,7 @@ class SubscriptionState(Status, kw_only=True):
     selector: str
     durable: bool
     shared: bool
+    set_aside: bool
 
 
 class ConnectionState(Struct):

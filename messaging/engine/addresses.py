@@ -1,11 +1,15 @@
 """What a destination, as a client writes it, stands for."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from django.db import Error
 
 from messaging import limits
+from messaging.engine.capacity import NoRoom
 from messaging.engine.definitions import in_sql
 from messaging.engine.entries import SubscriptionEntry, TemporaryEntry
 from messaging.store import keys
@@ -19,10 +23,13 @@ from waypost.destinations import (
     Topic,
     parse_destination,
 )
-from waypost.errors import InvalidDestination, NamingError, ResourceAllocation
+from waypost.errors import InvalidDestination, JMSSecurity, NamingError
 
 if TYPE_CHECKING:
     from messaging.engine.node import Node
+
+
+TEMPORARY_DEAD_LETTERS = "DLQ.temporary"
 
 
 class Missing(InvalidDestination):
@@ -58,7 +65,7 @@ def temporary(entry: TemporaryEntry) -> Member:
         uid=entry.id,
         kind="queue" if isinstance(entry.destination, TemporaryQueue) else "topic",
         name=entry.destination.name,
-        dead_letter_queue="DLQ.temporary",
+        dead_letter_queue=TEMPORARY_DEAD_LETTERS,
         drop_expired=True,
     )
     return Member(entry.destination, definition, entry)
@@ -87,9 +94,11 @@ class Addresses:
         for part in dict.fromkeys(parts):
             if isinstance(part, Name):
                 raise InvalidDestination("A composite destination takes only physical names.")
+            # The right comes first, so that a refusal does not tell what exists.
             if isinstance(part, Queue | Topic):
-                # First, so that a refusal does not tell what exists.
-                self._node.catalog.require(principal, right, part.name)
+                self._require_by_name(principal, right, part)
+            else:
+                self.require_use_of_temporaries(principal)
             found.append(self.member(part))
         return found
 
@@ -102,9 +111,8 @@ class Addresses:
                 raise InvalidDestination(str(error)) from None
         if isinstance(destination, Queue | Topic):
             kind: Kind = "queue" if isinstance(destination, Queue) else "topic"
-            known = catalog.queues if kind == "queue" else catalog.topics
-            if destination.name in known:
-                return Member(destination, known[destination.name])
+            if definition := catalog.find(kind, destination.name):
+                return physical(definition)
             if patterns.is_wildcard(destination.name):
                 patterns.check_pattern(destination.name)
                 return Member(destination, Definition("", kind, destination.name))
@@ -120,36 +128,81 @@ class Addresses:
         entry = self._node.directory.entries.get(uid)
         return temporary(entry) if isinstance(entry, TemporaryEntry) else None
 
+    def bound_topic(self, subscription: SubscriptionEntry) -> Member | None:
+        """Where a subscription's bound name leads. Unbinding it changes nothing (NAME-12)."""
+        if subscription.bound_name and not subscription.retired:
+            with suppress(InvalidDestination):
+                member = self.member(Name(subscription.bound_name))
+                if member.definition.kind == "topic":
+                    return member
+        return self.by_uid(subscription.last_topic_uid)
+
     def topic_of(self, subscription: SubscriptionEntry) -> Member | None:
-        """What a subscription collects from at present, if anything."""
-        if subscription.topic_uid:
-            return self.by_uid(subscription.topic_uid)
-        try:
-            member = self.member(subscription.topic)
-        except InvalidDestination:
-            return None
-        return member if member.definition.kind == "topic" else None
+        """The topic or pattern that a subscription is on at present, if any."""
+        topic = subscription.topic
+        if isinstance(topic, Topic) and patterns.is_wildcard(topic.name):
+            return self.member(topic)
+        return self.by_uid(subscription.topic_uid) or self.bound_topic(subscription)
+
+    def governing(self, subscription: SubscriptionEntry) -> Member:
+        """Like `topic_of`, but with no topic it gives a stand-in to check rights against."""
+        # Where not even a name is known, it takes the right on every name.
+        name = subscription.last_topic_name or patterns.EVERYTHING
+        return self.topic_of(subscription) or Member(Topic(name), Definition("", "topic", name))
 
     def of_lane(self, lane: str) -> Member | None:
-        """The queue or topic whose settings and rights govern a lane, unless it is gone."""
-        if subscription := self._node.directory.subscriptions.get(lane):
-            # A name that is unbound for now leaves the subscription waiting for its next binding.
-            unbound = Member(subscription.topic, Definition("", "topic", subscription.topic.name))
-            return self.topic_of(subscription) or (None if subscription.topic_uid else unbound)
-        return self.by_uid(keys.lane_uid(lane))
+        """The queue or topic whose settings and rights govern a lane, unless it is deleted."""
+        if not (subscription := self._node.directory.subscriptions.get(lane)):
+            return self.by_uid(keys.lane_uid(lane))
+        if subscription.is_deleted:
+            return None
+        # One on a physical topic goes with that. Any other outlives its topics.
+        return (self.topic_of if subscription.topic_uid else self.governing)(subscription)
 
     def require(self, principal: Principal, right: Right, member: Member) -> None:
-        # Anyone may send to a temporary destination, and only its owner gets further (TEMP-2).
-        if not member.temporary and not isinstance(member.destination, Name):
+        if member.temporary:
+            self.require_use_of_temporaries(principal)
+        else:
             self._node.catalog.require(principal, right, member.definition.name)
 
-    async def create(self, missing: Missing, by: Principal, **settings: object) -> None:
+    def require_use_of_temporaries(self, principal: Principal) -> None:
+        """No grant can name a temporary, so they are open to whoever may exchange messages at all.
+
+        Only its owner gets further than sending to one (TEMP-2).
+        """
+        granted = self._node.catalog.allowance(principal).granted
+        if not (granted.get(Right.SEND) or granted.get(Right.CONSUME)):
+            raise JMSSecurity(
+                f"User {principal.name!r} may neither send nor consume anywhere, and so may not "
+                "use temporary destinations."
+            )
+
+    def _require_by_name(self, principal: Principal, right: Right, asked: Queue | Topic) -> None:
+        """Rights go by a destination's present name, whichever name led to it."""
+        catalog = self._node.catalog
+        found = catalog.find(asked.kind, asked.name)
+        if not catalog.permits(principal, right, found.name if found else asked.name):
+            catalog.require(principal, right, asked.name)
+            raise JMSSecurity(
+                f"The {asked.kind} {asked.name!r} has been renamed, and user {principal.name!r} "
+                f"lacks the {right} right on its new name."
+            )
+
+    async def create(self, missing: Missing, by: Principal) -> None:
         """Create a destination that was asked for. Raises InvalidDestination without the right."""
+        await self._create(missing, partial(destinations.ensure, missing.kind, missing.name, by))
+
+    async def create_companion(self, name: str, **settings: Any) -> None:
+        """Create a dead-letter or expiry queue."""
+        creating = partial(destinations.ensure_companion, name, **settings)
+        await self._create(Missing("queue", name), creating)
+
+    async def _create(self, missing: Missing, creating: Callable[[], None]) -> None:
         try:
-            await in_sql(destinations.ensure, missing.kind, missing.name, by, **settings)
+            await in_sql(creating)
             await self._node.definitions.poll()
         except Error as error:
-            raise ResourceAllocation(
+            raise NoRoom(
                 f'Cannot create {missing.kind} "{missing.name}": the database failed: {error}'
             ) from None
         await self._node.definitions.current()

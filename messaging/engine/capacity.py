@@ -1,60 +1,137 @@
 """Refuses sends while there is still room to deliver and delete."""
 
+import logging
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from messaging import limits
 from messaging.limits import MIB
 from messaging.store import health
 from waypost.errors import ResourceAllocation
 
+logger = logging.getLogger(__name__)
+
+INDEX_BYTES = 256  # about what each queue or subscription spends on a message, beyond its size
+
 _DISK_RESERVE = 64 * MIB
-_INDEX_BYTES = 256  # about what a message costs Redis beyond its own size
+_LEAST_WASTE = 4 * MIB  # that is worth rewriting Redis's log for
+
+
+class NoRoom(ResourceAllocation):
+    """A refusal for the broker's own reasons: the same send may succeed later (ACK-15)."""
+
+    code = ResourceAllocation.code
+
+
+class Room:
+    """How many more bytes may be stored somewhere, as last measured."""
+
+    def __init__(self, free: float, shortage: str, on_low: Callable[[], None]) -> None:
+        self.free = free
+        self.shortage = shortage
+        self.taken = 0  # since that measurement
+        self._on_low = on_low
+
+    def take(self, cost: int) -> None:
+        """Count bytes that are about to be stored. Raises NoRoom if they do not fit."""
+        if cost > self.free:
+            self._on_low()
+            raise NoRoom(self.shortage)
+        # A measurement is asked for well before the room is used up. Until it comes, refusing on
+        # the estimate would refuse sends that consumers have long made room for.
+        self.taken += cost
+        if self.taken > self.free / 2:
+            self._on_low()
+
+
+def disk_room(disk_free_bytes: int, memory: health.Memory) -> float:
+    """Redis shrinks its log by writing all of its data again, beside the old log."""
+    return (disk_free_bytes - _DISK_RESERVE - memory.used_bytes) / 2
 
 
 class Capacity:
     def __init__(self, data_dir: Path | None) -> None:
         self.memory = health.Memory()
         self.disk_free_bytes: int | None = None  # known only where the node runs Redis itself
-        self._data_dir = data_dir
-        self._room = float("inf")
-        self._taken = 0
-        self._shortage = ""
+        self.wants_rewrite = False  # whether Redis's log should be rewritten now, to free the disk
         self.on_low: Callable[[], None] = lambda: None
+        self.temporaries: dict[int | None, Room] = {}  # of the users who have sent to any, by id
+        self._data_dir = data_dir
+        self._room = Room(float("inf"), "", self._low)
+        self._refused = 0  # the cost of the send that was warned about, until there is room again
 
     @property
     def refusal(self) -> str:
         """Why sends are refused at present, or an empty string."""
-        return self._shortage if self._room <= 0 else ""
+        is_full = self._room.free <= 0 or 0 < self._room.free < self._refused <= MIB
+        return self._room.shortage if is_full else ""
 
-    def take(self, size: int, messages: int = 1) -> None:
-        """Count bytes that are about to be stored. Raises if there is no room for them."""
-        if size > self._room:
-            self.on_low()
-            raise ResourceAllocation(self._shortage)
-        # A measurement is asked for well before the room is used up. Until it comes, refusing on
-        # the estimate would refuse sends that consumers have long made room for.
-        self._taken += size + messages * _INDEX_BYTES
-        if self._taken > self._room / 2:
-            self.on_low()
+    @property
+    def kept_bytes(self) -> int:
+        """The size of a queue that the broker makes, and that keeps only the newest (EXT-9)."""
+        return self._at_most(limits.KEPT_BYTES, share=8)
+
+    @property
+    def temporary_bytes(self) -> int:
+        return self._at_most(limits.TEMPORARY_BYTES, share=4)
+
+    def take(self, size: int, copies: int = 1) -> None:
+        """Admit `size` bytes of messages, which queues and subscriptions index `copies` times."""
+        cost = size + copies * INDEX_BYTES
+        try:
+            self._room.take(cost)
+        except NoRoom as refusal:
+            if not self._refused:
+                logger.warning("Sends are refused. %s", refusal, extra={"action": "broker.full"})
+            self._refused = min(self._refused or cost, cost)
+            raise
+
+    def take_temporary(self, owner: int | None, cost: int) -> None:
+        """Admit messages to one user's temporary destinations, which no operator has limited."""
+        if owner not in self.temporaries:
+            self.record_temporaries(owner, 0)
+        self.temporaries[owner].take(cost)
+
+    def record_temporaries(self, owner: int | None, used: int) -> None:
+        most = self.temporary_bytes
+        shortage = f"The temporary destinations of one user may hold {most:,} bytes together."
+        self.temporaries[owner] = Room(most - used, shortage, self._low)
 
     def record(self, info: dict[str, str]) -> None:
-        """Take in the memory section of Redis's INFO, and look at the disk."""
-        self._taken = 0
+        """Take in the memory and persistence sections of Redis's INFO, and look at the disk."""
         self.memory = memory = health.memory(info)
-        self._room = float("inf")
+        free, shortage = float("inf"), ""
         if memory.limit_bytes:
-            self._room = memory.send_limit_bytes - memory.used_bytes
-            self._shortage = (
+            free = memory.send_limit_bytes - memory.used_bytes
+            shortage = (
                 f"The broker is full: Redis uses {memory.used_bytes // MIB} MiB, and sends stop at "
                 f"{memory.send_limit_bytes // MIB} MiB. Consume or delete messages."
             )
         if self._data_dir:
-            self.disk_free_bytes = free = shutil.disk_usage(self._data_dir).free
-            # Redis shrinks its log by writing all of its data again, beside the old log.
-            if (room := (free - _DISK_RESERVE - memory.used_bytes) / 2) < self._room:
-                self._room = room
-                self._shortage = (
-                    f"The broker's disk is full: {free // MIB} MiB are free. Free some space, or "
-                    "consume or delete messages."
+            self.disk_free_bytes = shutil.disk_usage(self._data_dir).free
+            on_disk = disk_room(self.disk_free_bytes, memory)
+            # Left to itself Redis rewrites its log by size alone, which a small disk never reaches.
+            waste = int(info.get("aof_current_size", 0)) - memory.used_bytes
+            self.wants_rewrite = (
+                waste > max(on_disk, _LEAST_WASTE)
+                and self.disk_free_bytes > memory.used_bytes
+                and info.get("aof_rewrite_in_progress") == info.get("aof_rewrite_scheduled") == "0"
+            )
+            if on_disk < free:
+                free = on_disk
+                shortage = (
+                    f"The broker's disk is full: {self.disk_free_bytes // MIB} MiB are free. Free "
+                    "some space, or consume or delete messages."
                 )
+        self._room = Room(free, shortage, self._low)
+        # With a margin, so that a broker which hovers at its limit warns only once.
+        if self._refused and free > self._refused + memory.used_bytes / 10:
+            self._refused = 0
+            logger.info("There is room for sends again.", extra={"action": "broker.room"})
+
+    def _at_most(self, most: int, *, share: int) -> int:
+        return min(most, self.memory.send_limit_bytes // share or most)
+
+    def _low(self) -> None:
+        self.on_low()

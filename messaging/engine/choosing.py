@@ -31,9 +31,13 @@ async def choose(node: "Node", dispatcher: "Dispatcher", feeds: list[Feed]) -> l
     holds = nothing
     if any(picks):
         takers = [(feed.id, picked) for feed, picked in zip(feeds, picks, strict=True)]
-        op = ops.claim_chosen(dispatcher.lane, searches[0].epoch, takers)
+        op = ops.claim_chosen(dispatcher.lane, searches[0].epoch, takers, bool(dispatcher.owner))
         result = await node.store.writer.run(op)
         if result == "stale":
+            return nothing
+        if result == "reserved":
+            for feed in feeds:
+                feed.drained_at = wakes
             return nothing
         holds = result
         claimed = {ticket for hold in holds for ticket in hold[1]}
@@ -66,13 +70,14 @@ async def _scan(
             ops.scan(feed.lane, feed.id, search.epoch, search.cursors, search.mark, below, limit)
         )
     results = await node.store.read_all(scans)
-    unjudged = {t for feed, r in zip(feeds, results, strict=True) if feed.selector for t in r[2]}
+    unjudged = {t for feed, r in zip(feeds, results, strict=True) if feed.selector for t in r[3]}
     heads = await _heads(node, dispatcher.lane, list(unjudged))
     frontiers, exhausted = [], []
     for feed, search, below, result in zip(feeds, searches, bounds, results, strict=True):
-        epoch, dispatcher.grouped, found, frontier, cursors, search.mark, more_returns = result
-        if epoch != search.epoch:
-            search.epoch, search.candidates = epoch, []
+        epoch, afresh, grouped, found, frontier, cursors, search.mark, more_returns = result
+        search.epoch, dispatcher.grouped = epoch, grouped
+        if afresh:
+            search.candidates = []
         search.cursors = {ticket[0]: ticket for ticket in cursors}
         if selector := feed.selector:
             found = [ticket for ticket in found if ticket in heads and selector(heads[ticket])]

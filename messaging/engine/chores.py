@@ -8,11 +8,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import hiredis
 from django.db import Error
 
-from messaging.engine import replay
+from messaging.engine import origins, replay, retirement
+from messaging.engine.capacity import INDEX_BYTES
 from messaging.engine.clock import now_ms
 from messaging.engine.sources import free_groups
 from messaging.store import keys, ops, reading
@@ -28,6 +31,7 @@ SENDER_MEMORY_MS = 24 * 3600 * 1000  # how long a repeated send is recognised (E
 
 _TICK_SECONDS = 1.0
 _STALL_SECONDS = 3.0
+_POSTPONED_MS = 10_000  # between looks at a deleted lane that may yet be restored
 _HORIZON_MS = 2500  # timers nearer than this are kept in the node
 
 
@@ -57,7 +61,7 @@ class Chores:
                 (0.5, self.clear_dead_nodes, True),
                 (1.0, node.leases.return_ended, True),
                 (10.0, self.trim_histories, True),
-                (60.0, node.repair.drop_left_over, True),
+                (60.0, self.clear_deleted, True),
                 (600.0, self.forget_old_senders, True),
             ]
         self._loops = [node.spawn(self._every(*chore), vital=True) for chore in chores]
@@ -91,12 +95,28 @@ class Chores:
 
     async def tend(self, lane: str, at_ms: int) -> None:
         """One step of making a lane's due messages ready, and moving its expired ones."""
-        if expired := await self._node.store.writer.run(ops.tend(lane, at_ms)):
-            await self._node.definitions.current()
-            await self._node.settlement.expire(self._node.settlement.orphans(lane, "", expired))
+        node = self._node
+        await node.definitions.current()
+        postponed_ms = 0 if node.addresses.of_lane(lane) else _POSTPONED_MS
+        if expired := await node.store.writer.run(ops.tend(lane, at_ms, postponed_ms=postponed_ms)):
+            await node.definitions.current()
+            if node.addresses.of_lane(lane):
+                await node.settlement.expire(node.settlement.orphans(lane, "", expired))
 
     async def measure(self) -> None:
-        self._node.capacity.record(await self._node.store.info("memory"))
+        node = self._node
+        node.capacity.record(await node.store.info("memory", "persistence"))
+        if node.capacity.wants_rewrite and node.config.addresses:
+            with suppress(hiredis.ReplyError):  # It has just begun one by itself.
+                await node.store.ask("BGREWRITEAOF")
+        if node.capacity.temporaries:
+            await self._measure_temporaries()
+
+    async def clear_deleted(self, at_ms: int | None = None) -> None:
+        """Erase the destinations and subscriptions whose deletion can no longer be undone."""
+        await origins.follow_rebinds(self._node)
+        await retirement.tidy(self._node, at_ms or now_ms())
+        await self._node.repair.drop_deleted(at_ms or now_ms())
 
     async def wake_missed(self) -> None:
         """Make up for wake-ups that pub/sub lost, or that a dying node never sent."""
@@ -152,6 +172,26 @@ class Chores:
                 except (WaypostError, Error, OSError) as error:
                     logger.warning("The chore %s failed: %s", chore.__name__, error)
             await asyncio.sleep(seconds)
+
+    async def _measure_temporaries(self) -> None:
+        directory, capacity = self._node.directory, self._node.capacity
+        used = dict.fromkeys(capacity.temporaries, 0)
+        owners: dict[str, int | None] = {}  # by lane
+        for entry in directory.temporaries.values():
+            owner = directory.connections.get(entry.connection)
+            if owner and owner.user_id in used:
+                lanes = [
+                    keys.queue_lane(entry.id),
+                    *directory.topic_subscriptions.get(entry.id, ()),
+                ]
+                owners.update(dict.fromkeys(lanes, owner.user_id))
+        for lane, counts in (await reading.lane_counts(self._node.store, list(owners))).items():
+            used[owners[lane]] += counts.bytes + counts.depth * INDEX_BYTES
+        for user_id, size in used.items():
+            if size:
+                capacity.record_temporaries(user_id, size)
+            else:
+                capacity.temporaries.pop(user_id, None)
 
     def _due(self, lane: str) -> None:
         del self._timers[lane]

@@ -1,13 +1,14 @@
 """A logged-in client, and all that ends with it."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVarTuple
 
 import msgspec
 
 from messaging import limits
-from messaging.engine import browsing, intake, subscriptions
+from messaging.engine import browsing, intake, retirement, subscriptions
 from messaging.engine.clock import now_ms
 from messaging.engine.consumer import Consumer, OnDeliveries
 from messaging.engine.delivery import Delivery
@@ -22,12 +23,18 @@ from messaging.store.writer import ignore
 from registry.definitions import Principal, Right
 from waypost import errors
 from waypost.destinations import Destination, Temporary
+from waypost.envelope import Envelope
 from waypost.errors import WaypostError
 from waypost.frames import ConsumerSpec
 
 if TYPE_CHECKING:
     from messaging.engine.node import Node
 
+logger = logging.getLogger(__name__)
+
+Arguments = TypeVarTuple("Arguments")
+
+_CLOCK_TOLERANCE_MS = 2000
 _EVICTION_SECONDS = 15.0  # longer than a dead node's lease
 _POLL_SECONDS = 0.02
 
@@ -64,6 +71,7 @@ class Connection:
         self.on_confirmed: Callable[[], None] = lambda: None
         self._on_end = on_end
         self._unconfirmed = 0
+        self._in_transactions = 0  # bytes of messages that wait here for a commit
         self._binding = 0  # how many unanswered sends are
         self._used = False
         self._temporaries: dict[Destination, str] = {}
@@ -90,6 +98,7 @@ class Connection:
             protocol=protocol,
             peer=peer,
             since_ms=now_ms(),
+            user_id=self.principal.user_id,
         )
         await self._register(entry, client_id)
 
@@ -101,6 +110,17 @@ class Connection:
                     "A client id can be set only once, before the connection is used."
                 )
             await self._register(self.node.directory.connections[self.id], client_id)
+
+    def tell(self, callback: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
+        """Call a gateway back. Whatever goes wrong in there ends this connection, and no more."""
+        try:
+            callback(*arguments)
+        except Exception:
+            logger.exception("A gateway failed, and its connection is closed")
+            self.writable = False
+            # As for a client that crashes, so that a message which does this again is found out.
+            reason = errors.ConnectionLost("The server had an internal error.")
+            asyncio.get_running_loop().call_soon(self.end, reason, "crashed")
 
     # Sending.
 
@@ -125,12 +145,31 @@ class Connection:
         """The stamps with this name will never be repeated, or the note is no longer needed."""
         self.node.store.writer.submit(ops.forget_senders([self.sender_prefix + name]), ignore)
 
+    def keep_for_commit(self, envelope: Envelope, messages: int, size: int) -> int:
+        """Check that an open transaction of so many messages and bytes may take one more.
+
+        Returns its size. Pass the total to `forget_uncommitted` when the transaction ends.
+        """
+        own = len(intake.pack(envelope))
+        intake.check_size(envelope, own)
+        intake.check_transaction(messages + 1, size + own)
+        if self._in_transactions + own > limits.OPEN_TRANSACTION_BYTES:
+            raise errors.ResourceAllocation(
+                f"A connection's open transactions may hold {limits.OPEN_TRANSACTION_BYTES} bytes "
+                "together."
+            )
+        self._in_transactions += own
+        return own
+
+    def forget_uncommitted(self, size: int) -> None:
+        self._in_transactions -= size
+
     def sending(self, send: Send) -> None:
         send.weight = weight = intake.weight(send)
         self._unconfirmed += weight
         if self._unconfirmed > limits.UNCONFIRMED_BYTES and not self.congested:
             self.congested = True
-            self.on_congestion()
+            self.tell(self.on_congestion)
         if send.receipts:
             wanted, send.receipts = send.receipts, self.take(send.receipts)
             if len(send.receipts) < len(wanted):
@@ -146,7 +185,7 @@ class Connection:
             self.give_back(send.receipts)
         if self.congested and self._unconfirmed <= limits.UNCONFIRMED_BYTES:
             self.congested = False
-            self.on_congestion()
+            self.tell(self.on_congestion)
 
     # Receiving.
 
@@ -184,7 +223,8 @@ class Connection:
 
     def acknowledge(self, deliveries: list[Delivery], done: Done | None = None) -> None:
         """`done` gets None once this is durable, or IllegalState if one was taken back (ACK-14)."""
-        self.node.settlement.acknowledge(self.take(deliveries), done)
+        guarded = None if done is None else lambda error: self.tell(done, error)
+        self.node.settlement.acknowledge(self.take(deliveries), guarded)
 
     def fail(
         self,
@@ -207,7 +247,19 @@ class Connection:
     ) -> "asyncio.Future[bool]":
         return self.node.settlement.dead_letter(self.take(deliveries), reason)
 
+    def undeliverable(self, delivery: Delivery, error: Exception) -> None:
+        """A gateway cannot put a message in its protocol's form. That fails this one alone."""
+        reason = str(error)
+        if not isinstance(error, WaypostError):
+            logger.error("A gateway could not encode a message", exc_info=error)
+            reason = f"The server could not encode it for its consumer: {type(error).__name__}."
+        self.dead_letter([delivery], reason)
+
     def expire(self, deliveries: list[Delivery]) -> "asyncio.Future[bool]":
+        """The client has found these expired. It is the broker's clock that decides."""
+        by_ms = now_ms() + _CLOCK_TOLERANCE_MS
+        if early := [d for d in deliveries if not 0 < tickets.expires_ms(d.ticket) <= by_ms]:
+            self.fail(early, "A consumer whose clock is ahead took it for expired.")
         return self.node.spawn(self.node.settlement.expire(self.take(deliveries)), vital=True)
 
     def take(self, deliveries: Iterable[Delivery]) -> list[Delivery]:
@@ -243,7 +295,7 @@ class Connection:
 
     async def unsubscribe(self, name: str) -> None:
         self._used = True
-        await subscriptions.unsubscribe(self, name)
+        await retirement.unsubscribe(self, name)
 
     # Temporary destinations.
 
@@ -255,6 +307,7 @@ class Connection:
         def plan(amendment: Amendment) -> None:
             if self.closing:
                 raise errors.IllegalState("The connection is closed.")
+            self.node.addresses.require_use_of_temporaries(self.principal)
             if destination in self.node.directory.temporaries:
                 raise errors.InvalidDestination(f"{destination} exists already.")
             amendment.put.append(entry)
@@ -311,11 +364,11 @@ class Connection:
             self._closing = self.node.spawn(self._clear(returning), vital=True)
         return self._closing
 
-    def end(self, reason: WaypostError) -> None:
+    def end(self, reason: WaypostError, why: ops.Why = "orphaned") -> None:
         """Close from the broker's side, and tell the gateway."""
         if not self.closing:
-            self.close("orphaned")
-            self._on_end(reason)
+            self.close(why)
+            self.tell(self._on_end, reason)
 
     def review(self) -> None:
         """Take in a change of the catalog."""

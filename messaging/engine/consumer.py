@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ UNLIMITED = 1 << 52
 
 _CLAIM_BYTES = limits.MIB
 _PATIENCE_SECONDS = 1.0
+_NEXT_FEED_SECONDS = 0.005
 
 OnDeliveries = Callable[[list[Delivery]], None]
 
@@ -53,6 +55,9 @@ class Consumer:
         self.unsettled_bytes = 0  # of direct messages, which only this node has
         self.missed = 0  # direct messages dropped since the gateway last reset this (EXT-20)
         self.backing_off: dict[asyncio.TimerHandle, list[Delivery]] = {}
+        self.resting: deque[Feed] = deque()  # feeds whose dispatchers do not know that it has room
+        self._inactive: list[Feed] = []
+        self._next_feed: asyncio.TimerHandle | None = None
         self._node = connection.node
         self._on_deliveries = on_deliveries
         self._on_end = on_end
@@ -85,12 +90,18 @@ class Consumer:
         def answered() -> bool:
             return self._pulled >= wanted or self.epoch != epoch or self.stopped
 
-        await self.catch_up(answered)
+        # Looking at every lane costs more than waiting, where there are many.
+        looks_first = wait_ms == 0 or len(self.sources.feeds) == 1
+        if looks_first:
+            await self.catch_up(answered)
         if wait_ms != 0:
+            self.resume()
             try:
                 async with asyncio.timeout(wait_ms and wait_ms / 1000):
                     await self._until(answered)
             except TimeoutError:
+                if not looks_first:
+                    await self.catch_up(answered)
                 await self._until(lambda: answered() or not self.claiming)
         if not answered() and self._pulls:
             self._pulls -= 1
@@ -98,9 +109,16 @@ class Consumer:
 
     async def catch_up(self, enough: Callable[[], bool] = lambda: False) -> None:
         """Return once all that is ready, and fits the credit, has been delivered."""
+        if has_many := len(self.sources.feeds) > 1:
+            self.resume()
         await self._node.sync()
+        if has_many:
+            await self._until(lambda: not self.claiming)
+            if enough() or not (self.has_room or self._holds):
+                return
+        feeds = await self.sources.worth_a_look(list(self.sources.feeds.values()))
         self.resume()
-        marks = [(feed, feed.dispatcher.wake()) for feed in self.sources.feeds.values()]
+        marks = [(feed, feed.dispatcher.wake()) for feed in feeds]
 
         def caught_up() -> bool:
             if enough() or self.stopped or self.backing_off or self._patience:
@@ -160,11 +178,36 @@ class Consumer:
         """Something that held deliveries back may have changed."""
         if self._buffer:
             self._drain_buffer()
-        if self.has_room:
-            for feed in self.sources.feeds.values():
-                feed.dispatcher.want(feed)
+        if self.resting and self.has_room:
+            self._ask_for_more()
         if self._waiters:
             self.changed()
+
+    def reconsider(self) -> None:
+        """Like `resume`, when a feed may have stopped being paused or standing by."""
+        self.resting += self._inactive
+        self._inactive = []
+        self.resume()
+
+    def _ask_for_more(self) -> None:
+        """A consumer claims from one lane at a time, so its lanes take turns at being asked."""
+        while self.resting:
+            feed = self.resting.popleft()
+            if self.sources.feeds.get(feed.lane) is not feed:
+                continue
+            if not feed.active:
+                self._inactive.append(feed)
+            elif feed.dispatcher.want(feed) and self.resting:
+                # The end of that pass resumes this consumer, unless others get all that there is.
+                loop = asyncio.get_running_loop()
+                self._next_feed = self._next_feed or loop.call_later(
+                    _NEXT_FEED_SECONDS, self._go_on_to_next_feed
+                )
+                return
+
+    def _go_on_to_next_feed(self) -> None:
+        self._next_feed = None
+        self.resume()
 
     def changed(self) -> None:
         waiters, self._waiters = self._waiters, []
@@ -250,7 +293,7 @@ class Consumer:
         """Close from the broker's side, and tell the gateway."""
         if not self.stopped:
             self.close()
-            self._on_end(reason)
+            self.connection.tell(self._on_end, reason)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
@@ -328,7 +371,7 @@ class Consumer:
         self._messages -= count
         self._bytes -= size
         self.unsettled_bytes += handed
-        self._on_deliveries(deliveries)
+        connection.tell(self._on_deliveries, deliveries)
         for delivery in deliveries:
             if delivery.holder:
                 if delivery.tag in outstanding:

@@ -31,6 +31,13 @@ class Delivery(msgspec.Struct, eq=False):
     count: int = 1  # JMSXDeliveryCount
     doubts: int = 0  # how many consumers have vanished with it (ACK-13)
     seen: bool = False  # whether it counts as failed if this one vanishes too
+    excused: int = 0  # how many of the earlier deliveries came back through no fault of its own
+    refused: bool = False  # the broker has refused a commit of this one for want of room (ACK-15)
+
+    @property
+    def attempt(self) -> int:
+        """`count`, less the deliveries that do not count towards back-off and dead letters."""
+        return self.count - self.excused
 
     @property
     def position(self) -> int:
@@ -45,8 +52,8 @@ class Delivery(msgspec.Struct, eq=False):
         return decode(self.payload)
 
     def read_mark(self, mark: str) -> None:
-        counted, _, doubts = mark.partition(",")
-        self.count, self.doubts = int(counted) + 1, int(doubts)
+        counted, self.doubts, *excused = map(int, mark.split(","))
+        self.count, self.excused = counted + 1, sum(excused)
 
 
 def receipts(deliveries: Iterable[Delivery]) -> list[Receipt]:

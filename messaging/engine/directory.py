@@ -19,6 +19,7 @@ from messaging.engine.entries import (
     TemporaryEntry,
 )
 from messaging.store import keys, ops
+from registry.definitions import Definition
 from waypost.destinations import Destination, TemporaryQueue
 
 Watcher = Callable[[Entry, bool], None]  # the entry, and whether it exists now
@@ -61,6 +62,7 @@ class Directory:
         self.named_subscriptions: dict[tuple[bool, str, str], SubscriptionEntry] = {}
         # By topic uid. Those of patterns and bound names are under "".
         self.topic_subscriptions: dict[str, dict[str, SubscriptionEntry]] = {}
+        self.looked_up: dict[str, SubscriptionEntry] = {}  # those with a `looked_up_as`
         self.temporaries: dict[Destination, TemporaryEntry] = {}
         self.watchers: list[Watcher] = []
 
@@ -103,15 +105,23 @@ class Directory:
         if followers:
             self.remove(amendment, set(followers))
 
+    def sole_consumer(self, lane: str, settings: Definition | None) -> str | None:
+        """The one consumer that may take from a lane while the others stand by, if any (EXT-1).
+
+        It is the oldest of an exclusive queue, or else the oldest that asked to be exclusive.
+        """
+        all_exclusive = settings is not None and settings.exclusive
+        entries = self.consumers.get(lane, {}).values()
+        return next((entry.id for entry in entries if all_exclusive or entry.exclusive), None)
+
     def of_node(self, node: str) -> list[str]:
         """The names of all entries that end with a node."""
         # Connections, consumers and temporaries are named after the node that made them.
         return [name for name in self.entries if name.partition(".")[0] == node]
 
     def _add(self, entry: Entry) -> None:
-        old = self.subscriptions.get(entry.id)
-        if old and isinstance(entry, SubscriptionEntry) and old.topic_uid != entry.topic_uid:
-            self._remove(entry.id)  # it is filed under another topic from now on
+        if old := self.subscriptions.get(entry.id):
+            self._unfile(old)
         self.entries[entry.id] = entry
         match entry:
             case NodeEntry():
@@ -125,8 +135,10 @@ class Directory:
             case SubscriptionEntry():
                 self.subscriptions[entry.id] = entry
                 self.topic_subscriptions.setdefault(entry.topic_uid, {})[entry.id] = entry
-                if entry.name:
+                if entry.name and not entry.retired:
                     self.named_subscriptions[entry.key] = entry
+                if entry.looked_up_as:
+                    self.looked_up[entry.id] = entry
             case TemporaryEntry():
                 self.temporaries[entry.destination] = entry
 
@@ -145,10 +157,16 @@ class Directory:
                 if not self.consumers[entry.lane]:
                     del self.consumers[entry.lane]
             case SubscriptionEntry():
-                del self.subscriptions[name], self.topic_subscriptions[entry.topic_uid][name]
-                if not self.topic_subscriptions[entry.topic_uid]:
-                    del self.topic_subscriptions[entry.topic_uid]
-                self.named_subscriptions.pop(entry.key, None)
+                del self.subscriptions[name]
+                self._unfile(entry)
             case TemporaryEntry():
                 del self.temporaries[entry.destination]
         return entry
+
+    def _unfile(self, entry: SubscriptionEntry) -> None:
+        del self.topic_subscriptions[entry.topic_uid][entry.id]
+        if not self.topic_subscriptions[entry.topic_uid]:
+            del self.topic_subscriptions[entry.topic_uid]
+        if self.named_subscriptions.get(entry.key) is entry:
+            del self.named_subscriptions[entry.key]
+        self.looked_up.pop(entry.id, None)

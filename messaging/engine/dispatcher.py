@@ -38,20 +38,20 @@ class Dispatcher:
 
     def review(self) -> None:
         """Take in a change to the feeds, the lane's consumers on any node, or its settings."""
-        entries = self._node.directory.consumers.get(self.lane, {}).values()
-        member = self._node.addresses.of_lane(self.lane)
-        all_exclusive = member is not None and member.definition.exclusive
-        earlier = self.owner
-        self.owner = next((e.id for e in entries if all_exclusive or e.exclusive), None)
+        member, earlier = self._node.addresses.of_lane(self.lane), self.owner
+        self.owner = self._node.directory.sole_consumer(
+            self.lane, member.definition if member else None
+        )
         self._selective = any(feed.selector for feed in self.feeds)
         if self.owner != earlier:
             for feed in self.feeds:
-                feed.consumer.resume()
+                feed.consumer.reconsider()
 
-    def want(self, feed: Feed) -> None:
-        if feed not in self.hungry:
-            self.hungry[feed] = None
-            self._start()
+    def want(self, feed: Feed) -> bool:
+        """Serve a feed whose consumer has room. Returns whether a pass is under way."""
+        self.hungry[feed] = None
+        self._start()
+        return self._busy
 
     def wake(self) -> int:
         self.wakes += 1
@@ -87,6 +87,7 @@ class Dispatcher:
                     break
         for feed in sated:
             del self.hungry[feed]
+            feed.consumer.resting.append(feed)  # Whatever gives it room again asks anew.
         return takers
 
     def _build(self, batch: Batch) -> None:
@@ -96,12 +97,14 @@ class Dispatcher:
             self._end([])
         else:
             wanted = [(feed.id, *feed.consumer.allowance()) for feed, _ in takers]
-            op = ops.claim(self.lane, wanted, len(self.hungry))
+            op = ops.claim(self.lane, wanted, len(self.hungry), bool(self.owner))
             batch.add(op, partial(self._claimed, takers, self.wakes))
 
     def _claimed(self, takers: Takers, wakes: int, result: Any) -> None:
         if isinstance(result, str):
             self.grouped = result == "grouped"
+            if result == "reserved":  # Redis wakes the lane when the last holder is done.
+                self.empty_at = wakes
             self._end(takers)
             return
         left, holds = result

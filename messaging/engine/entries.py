@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from registry.definitions import Principal
-from waypost.destinations import Destination, Temporary
+from waypost.destinations import Destination, Name, Temporary
 
 
 class _Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="entry"):
@@ -33,6 +33,7 @@ class ConnectionEntry(_Entry, frozen=True, kw_only=True, tag="connection"):
     peer: str
     since_ms: int
     client_id: str = ""
+    user_id: int | None = None
 
 
 class ConsumerEntry(_Entry, frozen=True, kw_only=True, tag="consumer"):
@@ -50,6 +51,17 @@ class ConsumerEntry(_Entry, frozen=True, kw_only=True, tag="consumer"):
 
 
 Direct = Literal["", "non_persistent", "all"]
+Retirement = Literal["set_aside", "unsubscribed", "deleted"]
+
+
+class Retired(msgspec.Struct, frozen=True):
+    """How a durable subscription stopped collecting. Its messages are still there."""
+
+    how: Retirement
+    by: Principal
+    at_ms: int
+    recorded: bool = False  # whether the audit log has it
+    was_set_aside: bool = False  # before it was deleted
 
 
 class SubscriptionEntry(_Entry, frozen=True, kw_only=True, tag="subscription"):
@@ -69,6 +81,35 @@ class SubscriptionEntry(_Entry, frozen=True, kw_only=True, tag="subscription"):
     direct: Direct = ""
     node: str = ""  # where direct messages go
     replaying: bool = False
+    looked_up_as: str = ""  # the bound name from which its program got the physical topic
+    # The topic that it last took by its bound name, or had when it was set aside. It stands in
+    # while the name leads nowhere, and its name decides the rights once it has been deleted.
+    last_topic_uid: str = ""
+    last_topic_name: str = ""
+    tracks_sources: bool = False  # whether Redis knows all the topics that have fed it
+    retired: Retired | None = None
+
+    @property
+    def bound_name(self) -> str:
+        """The name whose rebinding it follows, if any."""
+        return self.topic.name if isinstance(self.topic, Name) else self.looked_up_as
+
+    @property
+    def may_mix_topics(self) -> bool:
+        return bool(self.name) or not self.topic_uid
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.retired is not None and self.retired.how != "set_aside"
+
+    @property
+    def title(self) -> str:
+        """What people know it by."""
+        if not self.name:
+            return f"subscriber {self.id[1:7]}"
+        title = ":".join(filter(None, (self.client_id, self.name)))
+        is_set_aside = self.retired and not self.is_deleted
+        return f"{title} (set aside {self.id[1:7]})" if is_set_aside else title
 
     @property
     def key(self) -> tuple[bool, str, str]:

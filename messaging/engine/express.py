@@ -33,7 +33,7 @@ _BATCH_LANES = 128
 def wrap(send: Send, producer: "Producer") -> Parcel | None:
     """The parcel of a send that can go this way."""
     envelopes = send.envelopes
-    if send.receipts or send.terms or send.into or send.refusal:
+    if send.receipts or send.terms or send.into or send.refusal or send.is_transfer:
         return None
     if not 0 < len(envelopes) <= limits.TRANSACTION_MESSAGES:
         return None
@@ -44,11 +44,13 @@ def wrap(send: Send, producer: "Producer") -> Parcel | None:
         if not (queue := route.plain_queue):
             return None
         for envelope in envelopes:
-            if envelope.destination != address or envelope.deliver_ms:
+            if envelope.destination != address:
                 return None
             if len(envelope.body or b"") > LARGE_BYTES or DUPLICATE_ID in envelope.properties:
                 return None
             admit(envelope, user)
+            if envelope.deliver_ms:
+                return None
             payload = pack(envelope if address == queue else replace(envelope, destination=queue))
             if (size := len(payload)) > LARGE_BYTES:
                 return None
@@ -138,5 +140,5 @@ class Express:
         # Senders can make their next messages while these are dealt.
         for producer, _ in load.parts:
             if producer.connection:
-                producer.connection.on_confirmed()
+                producer.connection.tell(producer.connection.on_confirmed)
         self._node.recent.add_bundles(first, awaited)

@@ -43,7 +43,8 @@ class Feed:
         self.lane = dispatcher.lane
         self.settings = settings
         self.selector: Callable[[Envelope], bool] | None = None
-        self.paused_topics: frozenset[str] = frozenset()
+        self.withheld: frozenset[str] = frozenset()  # topics whose messages it must leave for now
+        self.checked: object = None  # the state for which the rights on its messages were checked
         self.search = Search()
         self.drained_at = 0  # the dispatcher's wake-up since which it has found nothing more
         self.open = False  # not paused, not replaying, and not standing by

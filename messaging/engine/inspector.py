@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from messaging.engine import origins
+from messaging.engine.addresses import physical
 from messaging.engine.entries import (
     ConnectionEntry,
     ConsumerEntry,
@@ -14,7 +16,6 @@ from messaging.engine.entries import (
 from messaging.store import keys, ops, reading, tickets
 from messaging.store.counts import Counts
 from messaging.store.health import Memory
-from registry import patterns
 from registry.definitions import Definition
 from waypost.envelope import Envelope, decode
 from waypost.errors import IllegalArgument
@@ -166,22 +167,34 @@ class Inspector:
         return list(self._node.directory.connections.values())
 
     def consumers(self, lane: str | None = None) -> list[ConsumerEntry]:
-        """Oldest first within a lane: on an exclusive one, all but the first stand by."""
+        """Oldest first within a lane."""
         by_lane = self._node.directory.consumers
         lanes = by_lane if lane is None else [lane]
         return [entry for name in lanes for entry in by_lane.get(name, {}).values()]
 
+    def standing_by(self, lane: str) -> set[str]:
+        """The ids of the consumers that get nothing while another is exclusive."""
+        directory, member = self._node.directory, self._node.addresses.of_lane(lane)
+        sole = directory.sole_consumer(lane, member.definition if member else None)
+        return directory.consumers[lane].keys() - {sole} if sole else set()
+
     def subscriptions(self, topic: Definition | None = None) -> list[SubscriptionEntry]:
-        """All of them, or those that collect from `topic`. An entry's id is its lane."""
-        directory = self._node.directory
+        """All of them, or those that `topic` feeds or fed until they were set aside.
+
+        An entry's id is its lane.
+        """
+        node = self._node
         if topic is None:
-            return list(directory.subscriptions.values())
-        found = list(directory.topic_subscriptions.get(topic.uid, {}).values())
-        for entry in directory.topic_subscriptions.get("", {}).values():
-            member = self._node.addresses.topic_of(entry)
-            if member and patterns.matches(member.definition.name, topic.name):
-                found.append(entry)
-        return found
+            return [e for e in node.directory.subscriptions.values() if not e.is_deleted]
+        by_topic = node.directory.topic_subscriptions
+        others = (*by_topic.get(topic.uid, {}).values(), *by_topic.get("", {}).values())
+        return origins.subscriptions_fed_by(node, physical(topic)) + [
+            entry
+            for entry in others
+            if entry.retired
+            and not entry.is_deleted
+            and topic.uid in (entry.topic_uid, entry.last_topic_uid)
+        ]
 
     def temporaries(self) -> list[TemporaryEntry]:
         return list(self._node.directory.temporaries.values())

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from messaging.engine import subscriptions
 from messaging.engine.delivery import Delivery
 from messaging.engine.producer import Producer
 from messaging.engine.send import Send
-from messaging.engine.settlement import back_off_ms
-from messaging.store import ops, tickets
+from messaging.engine.settlement import back_off_ms, is_spent
+from messaging.store import ops, reading, tickets
 from registry.definitions import Principal, Right
 from waypost.envelope import Envelope
 from waypost.errors import IllegalArgument, IllegalState, WaypostError
@@ -34,6 +37,10 @@ class Leased:
 
 def _name(lane: str, holder: str, ticket: str) -> str:
     return f"{lane}|{holder}|{ticket}"
+
+
+def _new_holder(earlier: str) -> str:
+    return f"{_HOLDER}{secrets.token_hex(12)} {earlier.partition(' ')[2]}"
 
 
 def _over() -> IllegalState:
@@ -61,6 +68,11 @@ class Leases:
             principal, protocol="rest", peer=peer, client_id=client_id, on_end=failures.append
         )
         try:
+            if entry := subscriptions.existing(connection, spec):
+                # Each call names the subscription anew, and what it leaves out stays as it is.
+                spec = replace(spec, no_local=spec.no_local or bool(entry.no_local))
+                if spec.selector is None:
+                    spec = replace(spec, selector=entry.selector or None, coerce=entry.coerce)
             consumer = await connection.subscribe(
                 spec,
                 lambda deliveries: received.extend((d, d.envelope()) for d in deliveries),
@@ -73,7 +85,7 @@ class Leases:
             if not received:
                 return None
             delivery, envelope = received[0]
-            holder = f"{_HOLDER}{secrets.token_hex(12)} {delivery.holder.partition(' ')[2]}"
+            holder = _new_holder(delivery.holder)
             lane, ticket = delivery.lane, delivery.ticket
             connection.take([delivery])
             op = ops.lease(lane, ticket, delivery.holder, holder, lease_ms)
@@ -107,19 +119,34 @@ class Leases:
         send = Send(envelopes, transacted=len(envelopes) + len(leases) > 1)
         if leases:
             send.terms = {"receipts": [(lane, holder, [ticket]) for lane, holder, ticket in leases]}
-        await Producer(self._node, principal).send(send)
+        if error := await Producer(self._node, principal).start(send):
+            for _, holder, _ in leases if send.found_no_room else ():
+                await self._node.store.writer.run(ops.note(holder))  # See `_delivery`.
+            raise error
         for lease in leases:
             await self._end(*lease, held=True)
 
     async def nack(
         self, principal: Principal, receipt: str, reason: str | None, delay_ms: int | None
     ) -> None:
-        """With no consumer to hold back, the destination's back-off delays this message alone."""
+        """With no consumer to hold back, the destination's back-off delays this message alone.
+
+        Where order matters it stays held meanwhile, which keeps the later ones waiting (EXT-2).
+        """
         lane, holder, ticket = await self._open(principal, receipt)
-        settlement = self._node.settlement
-        deliveries = await settlement.counted_orphans(lane, holder, [ticket])
-        delay_ms = back_off_ms(deliveries[0]) if delay_ms is None else delay_ms
-        held = await settlement.fail(deliveries, reason, back_off=False, delay_ms=delay_ms)
+        delivery = await self._delivery(lane, holder, ticket)
+        wait_ms = back_off_ms(delivery) if delay_ms is None else delay_ms
+        is_ordered = delivery.settings.exclusive or tickets.group(ticket)
+        if wait_ms and delay_ms is None and is_ordered and not is_spent(delivery):
+            waiting, run = _new_holder(holder), self._node.store.writer.run
+            if delivery.refused:
+                await run(ops.note(waiting))
+            held = bool(await run(ops.lease(lane, ticket, holder, waiting, wait_ms)))
+        else:
+            failing = self._node.settlement.fail(
+                [delivery], reason, back_off=False, delay_ms=wait_ms
+            )
+            held = await failing
         await self._end(lane, holder, ticket, held=held)
 
     async def reject(self, principal: Principal, receipt: str, reason: str | None) -> None:
@@ -133,11 +160,14 @@ class Leases:
         settlement = self._node.settlement
         names: list[str] = []
         while names := await self._node.store.writer.run(ops.end_leases(names)):
-            deliveries = []
-            for name in names:
-                lane, holder, ticket = name.split("|")
-                deliveries += await settlement.counted_orphans(lane, holder, [ticket])
+            deliveries = [await self._delivery(*name.split("|")) for name in names]
             await settlement.fail(deliveries, "Its lease ran out.", back_off=False)
+
+    async def _delivery(self, lane: str, holder: str, ticket: str) -> Delivery:
+        [delivery] = await self._node.settlement.counted_orphans(lane, holder, [ticket])
+        # A lease whose commit found no room has a note, which any node can read (ACK-15).
+        delivery.refused = await reading.knows_sender(self._node.store, holder)
+        return delivery
 
     async def _open(self, principal: Principal, receipt: str) -> tuple[str, str, str]:
         try:

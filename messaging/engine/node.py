@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from messaging import limits
+from messaging.engine import origins
 from messaging.engine.addresses import Addresses
 from messaging.engine.capacity import Capacity
 from messaging.engine.chores import Chores
@@ -277,7 +278,8 @@ class Node:
             case ConsumerEntry() if entry.lane in self.dispatchers:
                 self.dispatchers[entry.lane].review()
             case SubscriptionEntry():
-                self.router.forget(entry.topic_uid)
+                # A named one may just have left another topic, or follow a name to one.
+                self.router.forget("" if entry.name else entry.topic_uid)
                 if dispatcher := self.dispatchers.get(entry.id):
                     for feed in list(dispatcher.feeds):
                         feed.consumer.sources.review()
@@ -294,3 +296,5 @@ class Node:
             dispatcher.review()
         for connection in list(self.connections.values()):
             connection.review()
+        if self.chores.leads:
+            self.spawn(origins.follow_rebinds(self))

@@ -1,14 +1,17 @@
 """An ordered stream of sends."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Collection, Sequence
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any
 
+from messaging import limits
 from messaging.engine import express
 from messaging.engine.addresses import Missing
+from messaging.engine.capacity import NoRoom
 from messaging.engine.draft import Draft
 from messaging.engine.routing import Route
 from messaging.engine.send import Parcel, Send
@@ -23,10 +26,13 @@ if TYPE_CHECKING:
     from messaging.engine.connection import Connection
     from messaging.engine.node import Node
 
+logger = logging.getLogger(__name__)
+
 _DRAFT_SENDS = 1000
 # A pipelining sender gets a part of its window stored at a time, so that it, the node and Redis
 # all have work at once.
 _DRAFT_BYTES = 192 * 1024
+_DRAFT_WORK = 2 * limits.MIB  # and one to many subscriptions, some thousands of copies
 _KEPT_ROUTES = 1000
 _FINAL = (errors.TransactionRolledBack, errors.ConnectionLost)  # a commit reports these as they are
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
@@ -82,7 +88,6 @@ class Producer:
         self.forced = forced
         self.origins = origins
         self.sender_prefix = sender_prefix(principal)
-        self.check_capacity = node.capacity.take
         self._node = node
         self._principal = principal
         self.connection = connection
@@ -124,6 +129,14 @@ class Producer:
                 self._routes.clear()
             route = self._routes[destination] = router.route(destination, self._principal)
         return route
+
+    def admit(self, size: int, copies: int, temporaries: dict[str, int]) -> None:
+        """Raises NoRoom unless the broker, and the owner of each temporary, can take a send."""
+        node = self._node
+        for connection, cost in temporaries.items():
+            owner = node.directory.connections.get(connection)
+            node.capacity.take_temporary(owner.user_id if owner else None, cost)
+        node.capacity.take(size, copies)
 
     # For the express way.
 
@@ -184,7 +197,11 @@ class Producer:
                     break
                 refusals[send] = error
                 draft.add_refused(send, error)
-            if draft.size > _DRAFT_BYTES:
+            except Exception:
+                logger.exception("Planning a send failed")
+                refusals[send] = errors.MessageFormat("The server could not handle the message.")
+                draft.add_refused(send, refusals[send])
+            if draft.size > _DRAFT_BYTES or draft.work > _DRAFT_WORK:
                 break
         batch.add(draft.as_op(), lambda result: self._finish(draft, refusals, result))
         draft.awaited = node.expect(draft.lanes)
@@ -215,8 +232,7 @@ class Producer:
         self._created[1].add(str(missing))
         try:
             await self._node.sync()
-            catalog = self._node.catalog
-            if missing.name not in (catalog.queues if missing.kind == "queue" else catalog.topics):
+            if not self._node.catalog.find(missing.kind, missing.name):
                 await self._node.addresses.create(missing, self._principal)
         except WaypostError as error:
             send.refusal = error
@@ -261,12 +277,18 @@ class Producer:
         return bool(self.connection and self.connection.closing and self._queue[0].binding)
 
     def _answer(self, send: Send, error: WaypostError | None, applied: bool) -> None:
-        if self.connection:
-            self.connection.sent(send, applied)
-        send.done(send, error)
+        if connection := self.connection:
+            connection.sent(send, applied)
+            connection.tell(send.done, send, error)
+        else:
+            send.done(send, error)
 
     def _explain(self, send: Send, refusal: WaypostError | None, outcome: str) -> WaypostError:
         error = refusal if refusal and refusal.code == outcome else _error(outcome)
+        if isinstance(error, NoRoom):
+            send.found_no_room = True
+            for delivery in send.receipts:
+                delivery.refused = True
         if send.transacted and not isinstance(error, _FINAL):
             return errors.TransactionRolledBack(f"The transaction was rolled back: {error}")  # TX-5
         return error
@@ -276,9 +298,11 @@ class Producer:
         send = self._queue[0]
         self._draft_sends = progress + 1
         waited_ms = (time.monotonic() - send.submitted) * 1000
-        if full.when_full == "fail" or waited_ms >= full.full_wait_ms:
+        if full.when_full != "wait" or waited_ms >= full.full_wait_ms:
             what = "Queue" if full.kind == "queue" else "A subscription of topic"
-            send.refusal = errors.ResourceAllocation(f'{what} "{full.name}" is full.')
+            # A transfer stops here, rather than go on with whichever later messages still fit.
+            for refused in self._queue if send.is_transfer else [send]:
+                refused.refusal = NoRoom(f'{what} "{full.name}" is full.')
             self._resume()
         else:
             self._pause = _FIRST_PAUSE if progress else min(2 * self._pause, _LONGEST_PAUSE)

@@ -6,12 +6,15 @@ handled. The right to repair is the caller's to check; the right to send is chec
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from messaging.engine import intake, subscriptions
+from messaging import limits
+from messaging.engine import intake
 from messaging.engine.clock import now_ms
 from messaging.engine.directory import Amendment
 from messaging.engine.entries import CatalogEntry
@@ -20,9 +23,16 @@ from messaging.engine.send import Send
 from messaging.engine.settlement import in_steps
 from messaging.store import keys, ops, reading, tickets
 from registry.definitions import Definition, Principal
-from waypost.destinations import Destination, parse_destination
-from waypost.envelope import DEAD_ORIGIN, DEAD_QUEUE, DEAD_SUBSCRIPTION, Envelope, decode
-from waypost.errors import IllegalState, InvalidDestination
+from waypost.destinations import Destination
+from waypost.envelope import (
+    DEAD_QUEUE,
+    DEAD_SUBSCRIPTION,
+    DEAD_TOPIC,
+    Envelope,
+    dead_origin,
+    decode,
+)
+from waypost.errors import IllegalState, InvalidDestination, WaypostError
 
 if TYPE_CHECKING:
     from messaging.engine.node import Node
@@ -30,6 +40,21 @@ if TYPE_CHECKING:
 STEP = ops.STEP
 
 _SEAL_MS = 10_000  # for the registry to commit a deletion
+
+
+@dataclass
+class Transferred:
+    """What became of one step's messages."""
+
+    count: int = 0
+    left: Counter[str] = field(default_factory=Counter)  # how many stay, by the reason in words
+    error: WaypostError | None = None  # why it stopped short
+
+    def add(self, error: WaypostError | None) -> None:
+        if error is None:
+            self.count += 1
+        elif not isinstance(error, NotHeld):  # which a consumer has taken meanwhile
+            self.error = self.error or error
 
 
 def new_bin(undo_ms: int) -> str:
@@ -78,10 +103,12 @@ class Repair:
         ]
         return len(held) - await self._run(ops.release(held, "orphaned"))
 
-    async def move(self, lane: str, wanted: list[str], to: Destination, by: Principal) -> int:
+    async def move(
+        self, lane: str, wanted: list[str], to: Destination, by: Principal
+    ) -> Transferred:
         return await self._transfer(lane, wanted, by, lambda envelope: _sent_to(envelope, to))
 
-    async def retry(self, lane: str, wanted: list[str], by: Principal) -> int:
+    async def retry(self, lane: str, wanted: list[str], by: Principal) -> Transferred:
         """Move dead letters back, each only to the queue or subscription where it failed.
 
         Other messages, and those whose origin is gone, stay where they are.
@@ -105,124 +132,167 @@ class Repair:
 
     async def put(self, envelopes: list[Envelope], by: Principal, stamp: tuple[str, int]) -> None:
         """Store imported messages as they are, all or none, and once for each `stamp`."""
-        send = Send(envelopes, stamp=stamp)
-        send.checks_duplicates = False  # The destination may have seen them before their export.
+        send = Send(envelopes, stamp=stamp, is_transfer=True)
         await Producer(self._node, by, verbatim=True).send(send)
 
     async def copy(
         self, lane: str, wanted: list[str], to: Destination, by: Principal, job: str
-    ) -> int:
+    ) -> Transferred:
         """Copy messages. Within one `job`, give tickets in ready order: each is copied once.
 
         Delayed tickets may come in any order if `job` is different for each step.
         """
-        producer, copied = Producer(self._node, by, verbatim=True), 0
+        producer, copied = Producer(self._node, by, verbatim=True), Transferred()
         for step in in_steps(sorted(_valid(wanted))):
             sends = []
             for stored in await self._node.inspector.messages(lane, step, whole=True):
                 sends.append(send := _sent_to(stored.envelope, to))
                 send.stamp = f"job {job} {stored.ticket[0]}", tickets.sequence(stored.ticket)
             for error in await asyncio.gather(*map(producer.start, sends)):
-                if error:
-                    raise error
-            copied += len(sends)
+                copied.add(error)
+            if copied.error:
+                break
         return copied
 
     def disconnect(self, connection: str) -> None:
         """End a connection, on whichever node it is. Its messages return."""
         self._node.notices.disconnect(connection, "An operator closed the connection.")
 
-    async def delete_subscription(self, lane: str) -> None:
-        await subscriptions.delete(self._node, lane)
+    def _lanes_going_with(self, definition: Definition) -> list[str]:
+        """The lanes that the deletion of a destination takes: its own, and its subscriptions'."""
+        entries = self._node.directory.subscriptions
+        own = [
+            lane for lane in self._subscriptions_of(definition.uid) if not entries[lane].is_deleted
+        ]
+        return [self._node.inspector.lane(definition), *own]
 
-    async def seal(self, definition: Definition, *, force: bool) -> None:
-        """Let a destination be deleted: refuse if it holds messages, and take no more meanwhile."""
-        node = self._node
-        await node.sync()
-        lanes = [node.inspector.lane(definition)]
-        lanes += node.directory.topic_subscriptions.get(definition.uid, ())
-        for record in await node.xa.records():
-            receives = any(lane in record.receipts for lane in lanes)
-            sends = record.state == "prepared" and definition.uid in record.uids.values()
-            if receives or sends:
-                raise IllegalState(f'A prepared XA transaction uses "{definition.name}".')
-        depth = await self._run(ops.seal(lanes, force, _SEAL_MS))
-        if depth and not force:
-            raise IllegalState(
-                f'{definition.kind.capitalize()} "{definition.name}" holds {depth:,} '
-                f"message{'' if depth == 1 else 's'}. Purge it first, or force the deletion."
-            )
+    async def depths(self, definitions: Sequence[Definition]) -> list[int]:
+        """How many messages would go with each destination."""
+        await self._node.sync()
+        lanes = [self._lanes_going_with(each) for each in definitions]
+        counts = await self._node.inspector.counts(lane for its in lanes for lane in its)
+        return [sum(counts[lane].depth for lane in its) for its in lanes]
 
-    async def drop_left_over(self) -> None:
-        """Finish deletions that were cut short after the registry had made them.
+    async def seal(self, condemned: Sequence[tuple[Definition, int | None]]) -> list[int]:
+        """Let destinations be deleted, and take no more messages for them meanwhile.
+
+        Returns how many each holds. Raises IllegalState if that is more than its number allows.
+        """
+        await self._node.sync()
+        branches = await self._node.xa.records()
+        sealing = []
+        for definition, most in condemned:
+            lanes = self._lanes_going_with(definition)
+            for record in branches:
+                receives = any(lane in record.receipts for lane in lanes)
+                sends = record.state == "prepared" and definition.uid in record.uids.values()
+                if receives or sends:
+                    raise IllegalState(f'A prepared XA transaction uses "{definition.name}".')
+            sealing.append(ops.seal(lanes, most, _SEAL_MS))
+        depths = await asyncio.gather(*map(self._run, sealing))
+        try:
+            for (definition, most), depth in zip(condemned, depths, strict=True):
+                check_deletion(f'{definition.kind.capitalize()} "{definition.name}"', depth, most)
+        except IllegalState:
+            await asyncio.gather(*(self.unseal(definition) for definition, _ in condemned))
+            raise
+        return depths
+
+    async def unseal(self, definition: Definition) -> None:
+        """The destination's deletion has been refused or undone."""
+        await self._run(ops.unseal(self._lanes_going_with(definition)))
+
+    async def drop_deleted(self, at_ms: int) -> None:
+        """Erase the messages of destinations whose deletion can no longer be undone.
 
         Only sealed lanes go: another that the catalog lacks may mean an older database instead.
         """
         node = self._node
-        await node.definitions.poll()
         for lane, counts in (await reading.all_counts(node.store)).items():
             known = lane in node.directory.subscriptions or node.addresses.of_lane(lane)
-            if counts.sealed_until and not (counts.doomed or known):
+            is_due = 0 < counts.sealed_until <= at_ms - limits.KEPT_DELETED_MS
+            if is_due and not (counts.doomed or known):
                 await self.drop(keys.lane_uid(lane), is_queue=keys.is_queue_lane(lane))
 
     async def drop(self, uid: str, *, is_queue: bool) -> None:
-        """Delete the messages and subscriptions of a destination that the registry has deleted."""
+        """Erase the messages and subscriptions of a destination that the registry has deleted."""
         node = self._node
         await node.definitions.poll()
 
         def plan(amendment: Amendment) -> None:
-            amendment.put.append(CatalogEntry(id="catalog", revision=node.catalog.revision))
-            amendment.drop_destination(uid, is_queue=is_queue)
-            node.directory.remove(amendment, node.directory.topic_subscriptions.get(uid, ()))
+            if uid not in node.catalog.by_uid:
+                amendment.put.append(CatalogEntry(id="catalog", revision=node.catalog.revision))
+                amendment.drop_destination(uid, is_queue=is_queue)
+                node.directory.remove(amendment, self._subscriptions_of(uid))
 
         await node.amend(plan)
 
-    def _sent_back(self, envelope: Envelope) -> Send | None:
-        origin = envelope.properties.get(DEAD_ORIGIN)
-        if not isinstance(origin, str):
-            return None
-        addresses, destination = self._node.addresses, parse_destination(origin)
-        lane = envelope.properties.get(DEAD_SUBSCRIPTION)
-        if lane is None:
+    def _subscriptions_of(self, topic_uid: str) -> list[str]:
+        """Not those that have followed a rebind, and so go on with another topic."""
+        node = self._node
+        return [
+            lane
+            for lane, entry in node.directory.topic_subscriptions.get(topic_uid, {}).items()
+            if not (bound := node.addresses.bound_topic(entry)) or bound.definition.uid == topic_uid
+        ]
+
+    def _sent_back(self, envelope: Envelope) -> Send | str:
+        if (destination := dead_origin(envelope)) is None:
+            return "that are not dead letters"
+        addresses, properties = self._node.addresses, envelope.properties
+        if lane := str(properties.get(DEAD_SUBSCRIPTION, "")):
+            entry = self._node.directory.subscriptions.get(lane)
+            if entry is None or entry.retired or addresses.of_lane(lane) is None:
+                return "from a subscription that no longer exists"
+            if topic := addresses.by_uid(str(properties.get(DEAD_TOPIC, ""))):
+                destination = topic.destination
+        else:
             # By name only if the queue itself is gone, or the message came from another broker.
-            if queue := addresses.of_lane(str(envelope.properties.get(DEAD_QUEUE, ""))):
-                destination = queue.destination
             try:
-                lane = keys.queue_lane(addresses.member(destination).definition.uid)
+                queue = addresses.of_lane(str(properties.get(DEAD_QUEUE, "")))
+                queue = queue or addresses.member(destination)
             except InvalidDestination:
-                return None
-        elif lane not in self._node.directory.subscriptions:
-            return None
-        if addresses.of_lane(lane) is None:
-            return None
-        properties = intake.own_properties(envelope)
-        send = Send(
-            [msgspec.structs.replace(envelope, destination=destination, properties=properties)]
-        )
+                queue = None
+            if queue is None or queue.is_pattern or queue.definition.kind != "queue":
+                return "from a queue that no longer exists"
+            lane, destination = keys.queue_lane(queue.definition.uid), queue.destination
+        revived = msgspec.structs.replace(envelope, properties=intake.own_properties(envelope))
+        send = _sent_to(revived, destination)
         send.into = lane
         return send
 
     async def _transfer(
-        self, lane: str, wanted: list[str], by: Principal, make: Callable[[Envelope], Send | None]
-    ) -> int:
+        self, lane: str, wanted: list[str], by: Principal, make: Callable[[Envelope], Send | str]
+    ) -> Transferred:
+        """`make` gives each message's send, or in words what sort of message has to stay."""
         await self._node.sync()
-        producer, moved = Producer(self._node, by, verbatim=True), 0
+        producer, moved = Producer(self._node, by, verbatim=True), Transferred()
         for step in in_steps(_valid(wanted)):
             payloads = await reading.payloads(self._node.store, lane, step, whole=True)
             sends = []
             for ticket in filter(payloads.__contains__, step):
-                if send := make(decode(payloads[ticket])):
+                if isinstance(send := make(decode(payloads[ticket])), str):
+                    moved.left[send] += 1
+                else:
                     send.terms = {"receipts": [(lane, "", [ticket])], "outcome": "removed"}
                     sends.append(send)
             for error in await asyncio.gather(*map(producer.start, sends)):
-                if error and not isinstance(error, NotHeld):
-                    raise error
-                moved += not error
+                moved.add(error)
+            if moved.error:
+                break
         return moved
 
 
+def check_deletion(what: str, depth: int, most: int | None) -> None:
+    """A deletion takes no more messages than the one who asked for it had been told of."""
+    if most is not None and depth > most:
+        holds = f"{what} holds {depth:,} message{'' if depth == 1 else 's'}"
+        raise IllegalState(
+            f"{holds} by now, not {most:,}. Nothing was deleted."
+            if most
+            else f"{holds}. Purge it first, or force the deletion."
+        )
+
+
 def _sent_to(envelope: Envelope, destination: Destination) -> Send:
-    send = Send([msgspec.structs.replace(envelope, destination=destination)])
-    # The target may have seen its duplicate id, and would drop what an operator meant to keep.
-    send.checks_duplicates = False
-    return send
+    return Send([msgspec.structs.replace(envelope, destination=destination)], is_transfer=True)

@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from messaging.engine import intake
+from messaging.engine import intake, origins
 from messaging.engine.clock import now_ms
 from messaging.engine.directory import Amendment
 from messaging.engine.entries import SubscriptionEntry
 from messaging.engine.routing import retains
 from messaging.store import keys, ops, reading, tickets
-from registry import patterns
 from registry.definitions import Definition
 from waypost.envelope import decode
 from waypost.selectors import compile_selector
@@ -21,12 +20,8 @@ if TYPE_CHECKING:
 
 async def run(node: "Node", subscription: SubscriptionEntry) -> None:
     """Fill a subscription from history. If this is cut short, its next consumer does it again."""
-    member = node.addresses.topic_of(subscription)
-    topics = [member.definition] if member else []
-    if member and member.is_pattern:
-        pattern = member.definition.name
-        topics = [t for name, t in node.catalog.topics.items() if patterns.matches(pattern, name)]
-    for topic in filter(retains, topics):
+    retaining = filter(retains, node.catalog.topics.values())
+    for topic in [each for each in retaining if origins.collects(node, subscription, each)]:
         await _adopt(node, subscription, topic)
     await node.store.writer.run(ops.end_replay(subscription.id))
 
@@ -74,4 +69,6 @@ async def _adopt(node: "Node", subscription: SubscriptionEntry, topic: Definitio
                 suffix = intake.ticket_suffix(envelope, tickets.size(ticket))
                 items.append((ticket, tickets.with_suffix(ticket, suffix), envelope.deliver_ms))
         if items:
-            await node.store.writer.run(ops.adopt(subscription.id, history, items))
+            lane, run = subscription.id, node.store.writer.run
+            await run(ops.note_sources(lane, [(lane, topic.uid, topic.name)]))
+            await run(ops.adopt(lane, history, items))

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from messaging.engine import origins
 from messaging.engine.addresses import Member, Missing
-from messaging.engine.entries import SubscriptionEntry
+from messaging.engine.entries import SubscriptionEntry, TemporaryEntry
 from messaging.store import keys
 from registry import patterns
 from registry.definitions import Definition, Principal, Right
-from waypost.destinations import Destination, Name, Queue, Topic
+from waypost.destinations import Destination, Queue, Topic
 from waypost.envelope import Envelope
 from waypost.errors import InvalidDestination
 from waypost.selectors import compile_selector
@@ -33,13 +36,14 @@ class Inlet:
 
 @dataclass(frozen=True, slots=True)
 class Leg:
-    """One physical destination that a send reaches. Each queue gets a copy; the rest share one."""
+    """One physical destination that a send reaches, and the lanes that it feeds."""
 
     destination: Destination
     queues: tuple[Inlet, ...] = ()
     subscriptions: tuple[Inlet, ...] = ()
     history: str | None = None  # set for a topic
     selectors: tuple[Selector, ...] = ()
+    temporary: TemporaryEntry | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,7 @@ class Route:
     # Set if all that a send involves is one queue with no limit and no last value.
     plain_queue: Destination | None = None
     lane: str = ""  # of that queue
+    fans_out: bool = False  # whether several logs may take a message, which then share a large body
 
 
 def is_limited(settings: Definition) -> bool:
@@ -91,18 +96,28 @@ class Router:
         volatile = any(m.temporary for m in members) or any(leg.history for leg in all_legs)
         if len(all_legs) == 1 and not (leg := all_legs[0]).history and not leg.selectors:
             settings = leg.queues[0].settings
-            if not is_limited(settings) and not settings.last_value_property:
+            if not (is_limited(settings) or settings.last_value_property or leg.temporary):
                 return Route(legs, volatile, self.version, leg.destination, leg.queues[0].lane)
-        return Route(legs, volatile, self.version)
+        logs = sum(len(leg.queues) + bool(leg.subscriptions) for leg in all_legs)
+        return Route(legs, volatile, self.version, fans_out=logs > 1)
 
     def route_into(self, lane: str, destination: Destination, principal: Principal) -> Route:
         """The way into one lane, past any selector or forwarding: for dead letters and retries."""
         member = self._node.addresses.of_lane(lane)
         if member is None:
             raise InvalidDestination("The queue or subscription no longer exists.")
-        self._node.addresses.require(principal, Right.SEND, member)
-        inlets = (Inlet(lane, member.definition),)
-        leg = Leg(destination, inlets) if keys.is_queue_lane(lane) else Leg(destination, (), inlets)
+        if subscription := self._node.directory.subscriptions.get(lane):
+            # The subscription may have moved on, but the message is still its own topic's.
+            topic = self._catalog.find("topic", destination.name) or Definition(
+                "", "topic", destination.name
+            )
+            for name in {member.definition.name, topic.name}:
+                self._catalog.require(principal, Right.SEND, name)
+            stored = msgspec.structs.replace(subscription, direct="", no_local="")
+            leg = Leg(destination, (), (Inlet(lane, topic, None, stored),))
+        else:
+            self._node.addresses.require(principal, Right.SEND, member)
+            leg = Leg(destination, (Inlet(lane, member.definition),), temporary=member.temporary)
         return Route((("", (leg,)),), volatile=True, version=self.version)
 
     def _legs(
@@ -112,7 +127,8 @@ class Router:
         # A composite that lists itself, or is reached again through another, keeps a copy.
         if not definition.forward_to or definition.uid in path:
             if definition.kind == "queue":
-                yield Leg(member.destination, (queue_inlet(definition),), selectors=selectors)
+                inlets = (queue_inlet(definition),)
+                yield Leg(member.destination, inlets, (), None, selectors, member.temporary)
             else:
                 yield replace(self._topic_leg(member), selectors=selectors)
             return
@@ -134,16 +150,15 @@ class Router:
         topic = member.definition
         if leg := self._topic_legs.get(topic.uid):
             return leg
-        by_topic = self._node.directory.topic_subscriptions
-        entries = list(by_topic.get(topic.uid, {}).values())
+        entries = origins.subscriptions_fed_by(self._node, member)
         queues: list[Inlet] = []
         if not member.temporary:
-            entries += [e for e in by_topic.get("", {}).values() if self._collects(e, topic)]
-            queues += self._virtual_consumers.get(topic.name, ())
+            for name in self._catalog.physical_names(topic):
+                queues += self._virtual_consumers.get(name, ())
             queues += [
                 inlet
                 for pattern, inlet in self._promotions
-                if patterns.matches(pattern, topic.name)
+                if self._catalog.matches(pattern, topic)
             ]
         inlets = [
             Inlet(entry.id, topic, compile_selector(entry.selector, coerce=entry.coerce), entry)
@@ -155,22 +170,9 @@ class Router:
                 topic, max_depth=topic.retain_count, max_bytes=0, when_full="drop_oldest"
             )
             inlets.append(Inlet(history, kept))
-        leg = Leg(member.destination, tuple(queues), tuple(inlets), history)
+        leg = Leg(member.destination, tuple(queues), tuple(inlets), history, (), member.temporary)
         self._topic_legs[topic.uid] = leg
         return leg
-
-    def _collects(self, subscription: SubscriptionEntry, topic: Definition) -> bool:
-        if not isinstance(subscription.topic, Name):
-            return patterns.matches(subscription.topic.name, topic.name)
-        bound = self._node.addresses.topic_of(subscription)
-        # A rebind must not bring its owner what they may not read.
-        return (
-            bound is not None
-            and bound.definition.uid == topic.uid
-            and self._catalog.permits(
-                self._catalog.today(subscription.owner), Right.CONSUME, topic.name
-            )
-        )
 
     @cached_property
     def _promotions(self) -> list[tuple[str, Inlet]]:
@@ -185,7 +187,8 @@ class Router:
     def _virtual_consumers(self) -> dict[str, list[Inlet]]:
         """EXT-15"""
         by_topic: dict[str, list[Inlet]] = {}
-        for name, queue in self._catalog.queues.items():
-            if topic := patterns.virtual_topic_of(name):
-                by_topic.setdefault(topic, []).append(queue_inlet(queue))
+        for queue in self._catalog.queues.values():
+            for name in self._catalog.physical_names(queue):
+                if topic := patterns.virtual_topic_of(name):
+                    by_topic.setdefault(topic, []).append(queue_inlet(queue))
         return by_topic

@@ -52,12 +52,18 @@ class Send(msgspec.Struct, eq=False):
     receipts: Sequence[Delivery] = ()
     transacted: bool = False
     refusal: WaypostError | None = None
+    one_id: bool = False  # the first message's duplicate id stands for all of them (EXT-10)
     # For the broker's own moves: the one lane to enter, and further terms for send.lua.
     into: str | None = None
     terms: dict[str, Any] | None = None
-    checks_duplicates: bool = True
+    shared_body: int = 0  # the entry of the topics' log that has its one message's body already
+    body_left_out: int = 0  # and how many bytes of that the message here lacks
+    # An operator is moving, copying or importing. Each message must be kept somewhere, pushes no
+    # other out of a full queue, and is no duplicate even if the target has seen its id.
+    is_transfer: bool = False
     # Set before `done`: the producer's next send is about to be confirmed too.
     followed: bool = False
+    found_no_room: bool = False  # also set before `done`: it was refused, and may succeed later
     # The engine's own.
     parcel: Parcel | None = None
     directs: list[Direct] | None = None

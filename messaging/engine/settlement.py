@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from messaging import limits
-from messaging.engine.addresses import Missing
+from messaging.engine import intake
+from messaging.engine.addresses import TEMPORARY_DEAD_LETTERS, Missing
 from messaging.engine.clock import now_ms
 from messaging.engine.delivery import Delivery, receipts
 from messaging.engine.producer import NotHeld, Producer
@@ -19,7 +20,7 @@ from messaging.store.writer import OPS
 from registry.definitions import Definition
 from registry.rights import SYSTEM
 from waypost import envelope as names
-from waypost.destinations import Queue
+from waypost.destinations import Queue, Temporary
 from waypost.envelope import Envelope, decode
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -31,19 +32,26 @@ logger = logging.getLogger(__name__)
 
 Done = Callable[[WaypostError | None], None]
 
-EXPIRED_KEPT = 10_000  # by an EXPIRED queue that the broker makes (EXT-9)
 _REASON_LENGTH = 1000
 _MOVE_BYTES = 4 * limits.MIB
 _MOVE_RETRY_SECONDS = 1.0
+_NO_ROOM_PAUSE_MS = 500  # before a message is tried again whose commit found no room
 
 
 def back_off_ms(delivery: Delivery) -> int:
     """EXT-8: the first redelivery is immediate, and then the wait doubles."""
     settings = delivery.settings
-    if delivery.count < 2:
+    if delivery.refused:
+        return _NO_ROOM_PAUSE_MS
+    if delivery.attempt < 2:
         return 0
-    doubled = settings.redelivery_delay_ms << min(delivery.count - 2, 32)
+    doubled = settings.redelivery_delay_ms << min(delivery.attempt - 2, 32)
     return min(doubled, max(settings.redelivery_max_delay_ms, settings.redelivery_delay_ms))
+
+
+def is_spent(delivery: Delivery) -> bool:
+    """Whether its failure would be the last one allowed (EXT-6, ACK-15)."""
+    return not delivery.refused and 0 < delivery.settings.max_deliveries <= delivery.attempt
 
 
 def in_steps(wanted: Sequence[str]) -> Iterator[list[str]]:
@@ -58,6 +66,18 @@ def in_steps(wanted: Sequence[str]) -> Iterator[list[str]]:
             step, size = [], 0
     if step:
         yield step
+
+
+def _shared_body(delivery: Delivery) -> int:
+    """The entry with a large body that other lanes may hold too, or 0.
+
+    Each subscription's copy fails or expires by itself, and all go on sharing that one body.
+    """
+    is_stored = delivery.holder or not delivery.consumer
+    if not is_stored or tickets.size(delivery.ticket) <= tickets.LARGE_BYTES:
+        return 0
+    in_queue = keys.is_queue_lane(delivery.lane)
+    return (tickets.shared_body if in_queue else tickets.entry)(delivery.ticket)
 
 
 class Settlement:
@@ -85,9 +105,14 @@ class Settlement:
         self, deliveries: list[Delivery], why: ops.Why, due_ms: int = 0
     ) -> "asyncio.Future[bool]":
         """Return deliveries to their places (QUEUE-8). Their consumers get nothing until then."""
-        writer, stored = self._node.store.writer, [d for d in deliveries if d.holder]
+        by_why: dict[ops.Why, list[Delivery]] = {}
+        for delivery in deliveries:
+            if delivery.holder:
+                by_why.setdefault("excused" if delivery.refused else why, []).append(delivery)
+        run = self._node.store.writer.run
         steps = [
-            writer.run(ops.release(receipts(stored[start : start + ops.STEP]), why, due_ms))
+            run(ops.release(receipts(stored[start : start + ops.STEP]), its_why, due_ms))
+            for its_why, stored in by_why.items()
             for start in range(0, len(stored), ops.STEP)
         ]
         for delivery in deliveries:
@@ -112,8 +137,7 @@ class Settlement:
         spent: list[Delivery] = []
         again: list[Delivery] = []
         for delivery in deliveries:
-            is_spent = 0 < delivery.settings.max_deliveries <= delivery.count
-            (spent if is_spent else again).append(delivery)
+            (spent if is_spent(delivery) else again).append(delivery)
         retrying = self._retry(again, back_off, delay_ms)
         if not spent:
             return retrying
@@ -224,14 +248,14 @@ class Settlement:
 
         timer = asyncio.get_running_loop().call_later(wait_ms / 1000, over)
         consumer.backing_off[timer] = deliveries
-        consumer.sources.note_back_off(now_ms() + wait_ms)
+        consumer.sources.note_back_off({d.lane for d in deliveries}, now_ms() + wait_ms)
 
     async def _dead_letter(self, deliveries: list[Delivery], reason: str, back_off: bool) -> bool:
         held, found = True, 0
         async for step in self._loaded(deliveries):
             sends, dead_already = [], []
             for delivery, envelope in step:
-                if names.DEAD_ORIGIN in envelope.properties:  # EXT-7
+                if names.dead_origin(envelope):  # EXT-7
                     dead_already.append(delivery)
                     continue
                 sends.append((delivery, await self._burial(delivery, envelope, "dead", reason)))
@@ -241,24 +265,31 @@ class Settlement:
         return held and found == len(deliveries)
 
     def _settings(self, delivery: Delivery, envelope: Envelope) -> Definition:
-        if delivery.settings.uid:
-            return delivery.settings
-        name = envelope.destination.name
-        return self._node.catalog.topics.get(name) or Definition("", "topic", name)
+        """The present settings of the queue or topic that a message was sent to."""
+        catalog = self._node.catalog
+        if keys.is_queue_lane(delivery.lane) or isinstance(envelope.destination, Temporary):
+            return catalog.by_uid.get(delivery.settings.uid, delivery.settings)
+        own, name = catalog.by_uid.get(delivery.settings.uid), envelope.destination.name
+        return catalog.find("topic", name) or own or Definition("", "topic", name)
 
     async def _loaded(
         self, deliveries: list[Delivery]
     ) -> AsyncIterator[list[tuple[Delivery, Envelope]]]:
-        """Yields deliveries with their messages, a step at a time. Omits those that are gone."""
-        by_lane: dict[str, dict[str, Delivery]] = {}
+        """Yields deliveries with their messages, a step at a time. Omits those that are gone.
+
+        A shared body stays where it is, so of such a message only the head is read.
+        """
+        by_lane: dict[tuple[str, bool], dict[str, Delivery]] = {}
         if at_hand := [(d, d.envelope()) for d in deliveries if d.payload]:
             yield at_hand
         for delivery in deliveries:
             if not delivery.payload:
-                by_lane.setdefault(delivery.lane, {})[delivery.ticket] = delivery
-        for lane, its in by_lane.items():
+                by_lane.setdefault((delivery.lane, not _shared_body(delivery)), {})[
+                    delivery.ticket
+                ] = delivery
+        for (lane, whole), its in by_lane.items():
             for step in in_steps(list(its)):
-                found = await reading.payloads(self._node.store, lane, step, whole=True)
+                found = await reading.payloads(self._node.store, lane, step, whole=whole)
                 yield [(its[ticket], decode(found[ticket])) for ticket in step if ticket in found]
 
     async def _burial(
@@ -266,28 +297,35 @@ class Settlement:
     ) -> Send:
         """The send that puts a message in its dead-letter or expiry queue, made if need be."""
         node, settings = self._node, self._settings(delivery, envelope)
-        name, new = settings.dead_letter_queue or f"DLQ.{settings.name}", {}
-        if outcome == "expired":
-            name = settings.expiry_queue or f"EXPIRED.{settings.name}"
-            new = {"max_depth": EXPIRED_KEPT, "when_full": "drop_oldest"}
+        name = settings.companion("expiry_queue" if outcome == "expired" else "dead_letter_queue")
         if name not in node.catalog.queues:
-            await node.addresses.create(Missing("queue", name), SYSTEM, **new)
+            bounds: dict[str, object] = {}
+            if outcome == "expired" or name == TEMPORARY_DEAD_LETTERS:
+                # No operator has asked for these, so they must not fill the broker (EXT-9).
+                bounds = {"max_depth": limits.KEPT_MESSAGES, "max_bytes": node.capacity.kept_bytes}
+                bounds["when_full"] = "drop_oldest"
+            await node.addresses.create_companion(name, **bounds)
         if name not in node.catalog.queues:
             raise Missing("queue", name)
         in_queue = keys.is_queue_lane(delivery.lane)
         origin = node.addresses.of_lane(delivery.lane) if in_queue else None
         properties = {
-            **envelope.properties,
+            **intake.own_properties(envelope),
             names.DEAD_ORIGIN: str(origin.destination if origin else envelope.destination),
             names.DEAD_REASON: reason[:_REASON_LENGTH].encode(errors="replace").decode(),
             names.DEAD_DELIVERIES: delivery.count - (outcome == "expired"),
         }
         properties[names.DEAD_QUEUE if in_queue else names.DEAD_SUBSCRIPTION] = delivery.lane
+        if not in_queue and settings.uid:
+            properties[names.DEAD_TOPIC] = settings.uid
         buried = msgspec.structs.replace(
             envelope, destination=Queue(name), properties=properties, expires_ms=0, deliver_ms=0
         )
         send = Send([buried])
         send.into = keys.queue_lane(node.catalog.queues[name].uid)
+        if shared_body := _shared_body(delivery):
+            send.shared_body = shared_body
+            send.body_left_out = tickets.size(delivery.ticket) - len(intake.pack(envelope))
         return send
 
     async def _move(self, sends: list[tuple[Delivery, Send]], outcome: ops.Outcome) -> bool:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from messaging.engine import choosing, replay, subscriptions
+from messaging.engine import choosing, origins, replay, retirement, subscriptions
 from messaging.engine.addresses import Member, physical
 from messaging.engine.clock import now_ms
 from messaging.engine.delivery import Delivery
@@ -40,6 +41,7 @@ class Sources:
         self._stopping_direct: set[str] = set()
         self._follows = False  # whether its queues are given by a bound name or a pattern
         self._mixed = False  # whether a lane may hold the messages of several topics
+        self._opened = False
         self._lock = asyncio.Lock()
 
     @property
@@ -51,8 +53,19 @@ class Sources:
         node, spec = self._node, self._consumer.spec
         async with self._lock:
             principal = self._connection.principal
-            await node.addresses.resolve(spec.destination, principal, Right.CONSUME, create=True)
-            await self._attach(self._plan_all)
+            members = await node.addresses.resolve(
+                spec.destination, principal, Right.CONSUME, create=True
+            )
+            found = await subscriptions.examine(self._connection, spec, members[0])
+            await self._attach(partial(self._plan_all, found))
+            await retirement.record(node, found.lane)  # if it has just been replaced
+            try:
+                await self._check_messages(list(self.feeds.values()))
+            except JMSSecurity:
+                await self._detach(list(self.feeds.values()))
+                raise
+            self._opened = True
+            self.review()
             for feed in list(self.feeds.values()):
                 entry = node.directory.subscriptions.get(feed.lane)
                 if entry and entry.replaying:
@@ -75,7 +88,7 @@ class Sources:
 
     def review(self) -> None:
         """Take in a change of the catalog or of a subscription."""
-        if self._consumer.stopped:
+        if self._consumer.stopped or not self._opened:
             return
         try:
             for feed in self.feeds.values():
@@ -85,7 +98,20 @@ class Sources:
             return
         if self._follows and self._wanted_queues().keys() != self._current_queues():
             self._node.spawn(self._follow())
-        self._consumer.resume()
+        if unchecked := [f for f in self.feeds.values() if f.checked != self._rights_state(f)]:
+            self._consumer.hold_until(self._node.spawn(self._recheck(unchecked), vital=True))
+        self._consumer.reconsider()
+
+    async def worth_a_look(self, feeds: list[Feed]) -> list[Feed]:
+        """Of several feeds, those whose lanes have anything ready. One read tells for them all."""
+        if len(feeds) < 2:
+            return feeds
+        wakes = [feed.dispatcher.wakes for feed in feeds]
+        counts = await reading.lane_counts(self._node.store, [feed.lane for feed in feeds])
+        for feed, mark in zip(feeds, wakes, strict=True):
+            if not counts[feed.lane].ready and feed.dispatcher.wakes == mark:
+                feed.dispatcher.empty_at = mark
+        return [feed for feed in feeds if counts[feed.lane].ready]
 
     def settings(self, lane: str) -> Definition:
         if feed := self.feeds.get(lane):
@@ -96,11 +122,10 @@ class Sources:
     def adjust(self, deliveries: list[Delivery]) -> None:
         """Give each message of a wildcard subscription the settings of its own topic."""
         if self._mixed:
-            topics = self._node.catalog.topics
             for delivery in deliveries:
                 if not delivery.settings.uid:
                     name = delivery.envelope().destination.name
-                    delivery.settings = topics.get(name, delivery.settings)
+                    delivery.settings = self._node.catalog.find("topic", name) or delivery.settings
 
     def stop_direct(self, lane: str) -> None:
         """The subscriber has fallen behind, so from now on its messages are stored (EXT-20)."""
@@ -113,11 +138,11 @@ class Sources:
             self._stopping_direct.add(lane)
             self._node.spawn(self._node.amend(plan))
 
-    def note_back_off(self, until_ms: int) -> None:
+    def note_back_off(self, lanes: set[str], until_ms: int) -> None:
         """Let the console on any node say why nothing moves."""
 
         def plan(amendment: Amendment) -> None:
-            for feed in self.feeds.values():
+            for feed in filter(None, map(self.feeds.get, lanes)):
                 if isinstance(entry := self._node.directory.entries.get(feed.id), ConsumerEntry):
                     amendment.put.append(
                         msgspec.structs.replace(entry, backing_off_until_ms=until_ms)
@@ -127,22 +152,26 @@ class Sources:
 
     def _members(self) -> list[Member]:
         spec, principal = self._consumer.spec, self._connection.principal
-        members = []
+        members: list[Member] = []
         for member in self._node.addresses.members(spec.destination, principal, Right.CONSUME):
             if member.temporary and member.temporary.connection != self._connection.id:
                 raise InvalidDestination(f"{member.destination} is another connection's.")  # TEMP-2
             if member.definition.kind == "queue" and member.is_pattern:
                 self._follows = True
-                members += [
-                    physical(queue)
-                    for name, queue in self._node.catalog.queues.items()
-                    if patterns.matches(member.definition.name, name)
-                ]
+                members += map(physical, self._queues_matching(member.definition.name))
             else:
                 members.append(member)
         return members
 
-    def _plan_all(self, amendment: Amendment) -> None:
+    def _queues_matching(self, pattern: str) -> list[Definition]:
+        catalog, principal = self._node.catalog, self._connection.principal
+        renamed = catalog.renamed_out_of("queue", pattern)
+        return [
+            *(queue for name, queue in catalog.queues.items() if patterns.matches(pattern, name)),
+            *(queue for queue in renamed if catalog.permits(principal, Right.CONSUME, queue.name)),
+        ]
+
+    def _plan_all(self, found: subscriptions.Reopening, amendment: Amendment) -> None:
         spec, members = self._consumer.spec, self._members()
         if self._connection.closing:
             raise IllegalState("The connection is closed.")
@@ -156,7 +185,7 @@ class Sources:
                 self._follows = self._follows or isinstance(spec.destination, Name)
                 lanes.append(keys.queue_lane(member.definition.uid))
                 continue
-            entry = subscriptions.plan_open(self._connection, spec, member, amendment)
+            entry = subscriptions.plan_open(self._connection, spec, member, found, amendment)
             self._mixed = self._mixed or member.is_pattern
             lanes.append(entry.id)
             if entry.direct:
@@ -184,7 +213,7 @@ class Sources:
     async def _attach(self, plan: Callable[[Amendment], None], *, waiting: bool = False) -> None:
         node = self._node
         try:
-            amendment = await node.amend(plan)
+            amendment, added = await node.amend(plan), []
             for entry in amendment.put:
                 if isinstance(entry, ConsumerEntry):
                     if entry.lane not in node.dispatchers:
@@ -198,10 +227,13 @@ class Sources:
                     dispatcher.review()
                     # Wake-ups from before this node was known to consume here never came.
                     dispatcher.wake()
+                    added.append(feed)
         finally:
             for lane in self._direct_lanes - self.feeds.keys():  # of tries that did not apply
                 self._direct_lanes.remove(lane)
                 del node.notices.direct_consumers[lane]
+        await self.worth_a_look(added)
+        self._consumer.resting += added
         self.review()
 
     def _unhook(self, feed: Feed) -> None:
@@ -230,25 +262,62 @@ class Sources:
                 return
             what = "queue" if keys.is_queue_lane(feed.lane) else "subscription"
             raise InvalidDestination(f"The {what} has been deleted.")
-        node.addresses.require(self._connection.principal, Right.CONSUME, member)
-        subscription = node.directory.subscriptions.get(feed.lane)
+        principal, subscription = (
+            self._connection.principal,
+            node.directory.subscriptions.get(feed.lane),
+        )
+        try:
+            node.addresses.require(principal, Right.CONSUME, member)
+        except JMSSecurity:
+            if subscription:
+                raise origins.refusal(principal, Right.CONSUME, subscription) from None
+            if not self._follows or isinstance(self._address, Name):
+                raise
+            feed.open = False  # It was renamed out of reach, and the other queues go on.
+            return
         feed.settings = member.definition
         feed.open = not (member.definition.paused or (subscription and subscription.replaying))
-        if subscription and member.is_pattern:
-            self._skip_paused_topics(feed, subscription)
-
-    def _skip_paused_topics(self, feed: Feed, subscription: SubscriptionEntry) -> None:
-        """EXT-22, where one lane holds several topics."""
-        paused = frozenset(
-            name
-            for name, topic in self._node.catalog.topics.items()
-            if topic.paused and patterns.matches(subscription.topic.name, name)
-        )
-        if paused != feed.paused_topics:
-            feed.paused_topics = paused
-            feed.selector = (lambda m: m.destination.name not in paused) if paused else None
+        if subscription and (withheld := self._withheld(subscription, member)) != feed.withheld:
+            feed.withheld = withheld
+            feed.selector = (lambda m: m.destination.name not in withheld) if withheld else None
             choosing.restart(feed)
             feed.dispatcher.review()
+
+    def _withheld(self, subscription: SubscriptionEntry, topic: Member) -> frozenset[str]:
+        """Where one lane holds several topics, the names of those that must wait."""
+        catalog, waiting = self._node.catalog, []
+        if topic.is_pattern:  # EXT-22
+            pattern = topic.definition.name
+            waiting = [
+                t for t in catalog.topics.values() if t.paused and catalog.matches(pattern, t)
+            ]
+        elif subscription.looked_up_as:
+            # A program has the topic that it looked up until it looks again. What the name's new
+            # topic carries is collected meanwhile, and kept for then.
+            bound = self._node.addresses.bound_topic(subscription)
+            waiting = [bound.definition] if bound and bound != topic else []
+        return frozenset(name for each in waiting for name in catalog.physical_names(each))
+
+    def _rights_state(self, feed: Feed) -> object:
+        """Changes whenever a subscription may have come to hold what this user may not read."""
+        catalog, entry = self._node.catalog, self._node.directory.subscriptions.get(feed.lane)
+        reads_all = catalog.allowance(self._connection.principal).everywhere(Right.CONSUME)
+        return (
+            (catalog.revision, entry) if entry and entry.may_mix_topics and not reads_all else None
+        )
+
+    async def _check_messages(self, feeds: list[Feed]) -> None:
+        """TOPIC-13"""
+        for feed in feeds:
+            feed.checked = self._rights_state(feed)
+            if entry := self._node.directory.subscriptions.get(feed.lane):
+                await origins.require(self._node, self._connection.principal, Right.CONSUME, entry)
+
+    async def _recheck(self, feeds: list[Feed]) -> None:
+        try:
+            await self._check_messages(feeds)
+        except JMSSecurity as error:
+            self._consumer.end(error)
 
     @property
     def _address(self) -> object:
@@ -306,9 +375,11 @@ class Sources:
         # After two quick rebinds, the queues are finished in the order in which they were bound.
         if following := next((other for other in self.feeds.values() if other.waiting), None):
             following.waiting = False
-        consumer.resume()
+        consumer.reconsider()
         # What other consumers hold there may yet come back, and delayed messages fall due.
-        while not over() and (await reading.lane_counts(node.store, [feed.lane]))[feed.lane].depth:
+        while not over() and node.addresses.of_lane(feed.lane):
+            if not (await reading.lane_counts(node.store, [feed.lane]))[feed.lane].depth:
+                break
             await asyncio.sleep(_LEAVING_SECONDS)
         async with self._lock:
             await consumer.idle()

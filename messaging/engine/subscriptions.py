@@ -1,24 +1,46 @@
-"""Opening and deleting subscriptions (the TOPIC rules)."""
+"""Opening subscriptions (the TOPIC rules)."""
 
 import secrets
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from django.db import Error
 from msgspec.structs import replace
 
 from messaging import limits
+from messaging.engine import origins, retirement
 from messaging.engine.addresses import Member
 from messaging.engine.clock import now_ms
+from messaging.engine.definitions import in_sql
 from messaging.engine.directory import Amendment
 from messaging.engine.entries import Direct, SubscriptionEntry
-from messaging.store import keys, reading
-from registry.definitions import Principal, Right
+from messaging.store import keys
+from registry import naming
+from registry.definitions import Right
 from waypost.destinations import Name
-from waypost.errors import IllegalArgument, IllegalState, InvalidDestination, JMSError
+from waypost.errors import (
+    IllegalArgument,
+    IllegalState,
+    InvalidDestination,
+    JMSError,
+    JMSSecurity,
+    ResourceAllocation,
+)
 from waypost.frames import ConsumerSpec
+from waypost.selectors import same_selector
 
 if TYPE_CHECKING:
     from messaging.engine.connection import Connection
-    from messaging.engine.node import Node
+
+
+@dataclass(frozen=True)
+class Reopening:
+    """What had to be found out about an existing subscription before it could be opened."""
+
+    lane: str = ""
+    may_change: bool = False  # the user owns it, or has the right to repair it (TOPIC-13)
+    is_successor: bool = False  # a name that led to its topic now leads to the one asked for
+    is_predecessor: bool = False  # the reverse: the program has not looked the name up since
 
 
 def check_spec(spec: ConsumerSpec) -> None:
@@ -27,89 +49,108 @@ def check_spec(spec: ConsumerSpec) -> None:
         raise IllegalArgument("A subscription has a name if, and only if, it is durable or shared.")
     if named and not 0 < len(spec.subscription or "") <= limits.NAME_LENGTH:
         raise InvalidDestination(f"A subscription name has 1 to {limits.NAME_LENGTH} characters.")
+    if len(spec.looked_up_as) > limits.NAME_LENGTH:
+        raise InvalidDestination(f"A bound name has at most {limits.NAME_LENGTH} characters.")
     if spec.shared and spec.no_local:
         raise IllegalArgument("A shared subscription cannot omit local messages.")  # TOPIC-8
     if spec.direct and (named or spec.replay):
         raise IllegalArgument("Direct delivery is for plain subscriptions, without replay.")
 
 
+def existing(connection: "Connection", spec: ConsumerSpec) -> SubscriptionEntry | None:
+    key = spec.durable, connection.client_id, spec.subscription or ""
+    return connection.node.directory.named_subscriptions.get(key)
+
+
+async def examine(connection: "Connection", spec: ConsumerSpec, topic: Member) -> Reopening:
+    node, by = connection.node, connection.principal
+    if not (entry := existing(connection, spec)):
+        return Reopening()
+    await origins.track(node, entry)
+    # The name of one that was deleted with its topic is anybody's.
+    may_change = entry.owner.user_id == by.user_id or not node.addresses.of_lane(entry.id)
+    if not may_change:
+        try:
+            await origins.require(node, by, Right.REPAIR, entry)
+            may_change = True
+        except JMSSecurity:
+            pass
+    present = node.addresses.topic_of(entry)
+    old, new = present.definition.uid if present else "", topic.definition.uid
+    if not (old and new) or old == new:
+        return Reopening(entry.id, may_change)
+    try:
+        is_successor = await in_sql(naming.names_rebound, old, new)
+        is_predecessor = not is_successor and await in_sql(naming.names_rebound, new, old)
+    except Error as error:
+        raise ResourceAllocation(f"Cannot reopen it now: the database failed: {error}") from None
+    return Reopening(entry.id, may_change, is_successor, is_predecessor)
+
+
 def plan_open(
-    connection: "Connection", spec: ConsumerSpec, topic: Member, amendment: Amendment
+    connection: "Connection",
+    spec: ConsumerSpec,
+    topic: Member,
+    found: Reopening,
+    amendment: Amendment,
 ) -> SubscriptionEntry:
     """The subscription for a new consumer: one that exists, or one added to `amendment`."""
-    node, directory = connection.node, connection.node.directory
-    wanted = _new_entry(connection, spec, topic)
-    existing = directory.named_subscriptions.get(wanted.key) if wanted.name else None
-    if existing:
-        in_use = existing.id in directory.consumers
-        if existing.shared != wanted.shared:  # TOPIC-7
-            kind = "a shared" if existing.shared else "an unshared"
-            raise JMSError(f'"{wanted.name}" is already {kind} durable subscription.')
-        if in_use and not wanted.shared:  # TOPIC-4
-            raise JMSError(f'Subscription "{wanted.name}" already has a consumer.')
-        if _terms(existing) == _terms(wanted):
-            if not in_use and existing.owner.user_id != wanted.owner.user_id:
-                amendment.put.append(existing := replace(existing, owner=wanted.owner))
-            return existing
-        if _terms(existing)[1:] == _terms(wanted)[1:] and _is_on(node, existing, topic):
-            # Another way to the same topic is no change of topic, so the backlog stays.
-            if not in_use:
-                existing = replace(
-                    existing, topic=wanted.topic, topic_uid=wanted.topic_uid, owner=wanted.owner
-                )
-                amendment.put.append(existing)
-            return existing
-        if in_use:  # TOPIC-6
-            raise JMSError(
-                f'Subscription "{wanted.name}" is in use with another topic or selector.'
-            )
-        _require_owner(node, connection.principal, existing)
-        directory.remove(amendment, [existing.id])
+    node, wanted = connection.node, _new_entry(connection, spec, topic)
+    if entry := existing(connection, spec):
+        if entry.id != found.lane:  # It has only just been made.
+            found = Reopening(entry.id, entry.owner.user_id == wanted.owner.user_id)
+        if kept := _reopened(connection, entry, wanted, topic, found):
+            if kept != entry:
+                amendment.put.append(kept)
+            return kept
+        amendment.put.append(retirement.retired(node, entry, "set_aside", connection.principal))
     amendment.put.append(wanted)
     if wanted.replaying:
         amendment.replaying.append(wanted.id)
     return wanted
 
 
-async def unsubscribe(connection: "Connection", name: str) -> None:
-    """TOPIC-9"""
+def _reopened(
+    connection: "Connection",
+    entry: SubscriptionEntry,
+    wanted: SubscriptionEntry,
+    topic: Member,
+    found: Reopening,
+) -> SubscriptionEntry | None:
+    """The existing subscription as it is to go on, or None if it is to be replaced (TOPIC-6)."""
     node = connection.node
-    await node.sync()
-    entry = node.directory.named_subscriptions.get((True, connection.client_id, name))
-    if entry is None:
-        raise InvalidDestination(f'There is no durable subscription "{name}".')
-    _require_owner(node, connection.principal, entry)
-    if (await reading.lane_counts(node.store, [entry.id]))[entry.id].held:
-        raise JMSError(f'Subscription "{name}" has messages that are not acknowledged yet.')
-    await delete(node, entry.id)
-
-
-async def delete(node: "Node", lane: str) -> None:
-    """Delete a subscription that has no consumer, and its backlog."""
-
-    def plan(amendment: Amendment) -> None:
-        if lane not in node.directory.subscriptions:
-            raise InvalidDestination("The subscription no longer exists.")
-        if lane in node.directory.consumers:
-            raise JMSError("The subscription has an open consumer.")
-        node.directory.remove(amendment, [lane])
-
-    await node.amend(plan)
-
-
-def _require_owner(node: "Node", principal: Principal, entry: SubscriptionEntry) -> None:
-    """Only one who could consume a backlog may throw it away."""
-    if topic := node.addresses.topic_of(entry):
-        node.addresses.require(principal, Right.CONSUME, topic)
-
-
-def _is_on(node: "Node", entry: SubscriptionEntry, topic: Member) -> bool:
-    present = node.addresses.topic_of(entry)
-    return present is not None and present.destination == topic.destination
-
-
-def _terms(entry: SubscriptionEntry) -> tuple[object, ...]:
-    return entry.topic_uid or entry.topic, entry.selector, bool(entry.no_local)
+    in_use, present = entry.id in node.directory.consumers, node.addresses.topic_of(entry)
+    if not (in_use or node.addresses.of_lane(entry.id)):
+        return None
+    if entry.shared != wanted.shared:  # TOPIC-7
+        kind = "a shared" if entry.shared else "an unshared"
+        raise JMSError(f'"{wanted.name}" is already {kind} durable subscription.')
+    if in_use and not wanted.shared:  # TOPIC-4
+        raise JMSError(f'Subscription "{wanted.name}" already has a consumer.')
+    if same_selector(entry.selector, wanted.selector) and entry.no_local == wanted.no_local:
+        moved = replace(
+            entry,
+            topic=wanted.topic,
+            topic_uid=wanted.topic_uid,
+            looked_up_as=wanted.looked_up_as,
+            last_topic_uid=wanted.last_topic_uid,
+            last_topic_name=wanted.last_topic_name,
+        )
+        if present and present.destination == topic.destination:
+            # Another way to the same topic is no change of topic.
+            return moved if found.may_change and not in_use else entry
+        if found.is_predecessor:
+            return entry
+        if found.is_successor and found.may_change:
+            return moved
+    if not found.may_change:
+        raise JMSSecurity(
+            f'The subscription name "{wanted.name}" is taken: another user has it, with another '
+            "topic or selector. Choose another name."
+        )
+    if in_use:
+        raise JMSError(f'Subscription "{wanted.name}" is in use with another topic or selector.')
+    return None
 
 
 def _new_entry(connection: "Connection", spec: ConsumerSpec, topic: Member) -> SubscriptionEntry:
@@ -140,4 +181,19 @@ def _new_entry(connection: "Connection", spec: ConsumerSpec, topic: Member) -> S
         direct=direct,
         node=connection.node.id if direct else "",
         replaying=spec.replay,
+        looked_up_as=_looked_up_as(connection, spec, topic),
+        last_topic_uid=topic.definition.uid if by_name or spec.looked_up_as else "",
+        last_topic_name=topic.definition.name,
+        tracks_sources=True,
     )
+
+
+def _looked_up_as(connection: "Connection", spec: ConsumerSpec, topic: Member) -> str:
+    """A durable subscriber will look the name up again, and must then have missed nothing."""
+    is_physical = not (isinstance(spec.destination, Name) or topic.is_pattern)
+    if not (spec.looked_up_as and spec.durable and is_physical):
+        return ""
+    may_look_up = connection.node.catalog.permits(
+        connection.principal, Right.LOOKUP, spec.looked_up_as
+    )
+    return spec.looked_up_as if may_look_up else ""

@@ -5,6 +5,7 @@ connection of any node can finish it.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -59,11 +60,17 @@ class _Branch:
     failure: str = ""  # why it can only roll back
     started: float = field(default_factory=time.monotonic)
     envelopes: list[Envelope] = field(default_factory=list)
-    size: int = 0
+    sizes: Counter["Connection"] = field(default_factory=Counter)  # of what each has sent
     receipts: list[tuple["Connection", list[Delivery], OnRollback]] = field(default_factory=list)
 
     def deliveries(self) -> list[Delivery]:
         return [delivery for _, some, _ in self.receipts for delivery in some]
+
+    def forget_sends(self) -> None:
+        self.envelopes = []
+        while self.sizes:
+            connection, size = self.sizes.popitem()
+            connection.forget_uncommitted(size)
 
 
 def _key(xid: Xid) -> str:
@@ -129,13 +136,13 @@ class Xa:
                     raise NotHeld()
             for envelope in envelopes:
                 intake.admit(envelope, connection.principal.name)
-                size = len(intake.pack(envelope))
-                intake.check_size(envelope, size)
-                branch.size += size
-                intake.check_transaction(len(branch.envelopes) + 1, branch.size)
+                branch.sizes[connection] += connection.keep_for_commit(
+                    envelope, len(branch.envelopes), branch.sizes.total()
+                )
                 branch.envelopes.append(envelope)
         except errors.WaypostError as error:
             branch.failure = str(error)
+            branch.forget_sends()
             raise
 
     def doom(self, connection: "Connection", xid: Xid, cause: str) -> None:
@@ -173,7 +180,8 @@ class Xa:
             raise
         except errors.WaypostError as error:
             raise self._rolled_back(branch, str(error)) from None
-        branch.state, branch.envelopes = "prepared", []
+        branch.state = "prepared"
+        branch.forget_sends()
         return OK
 
     async def commit(self, connection: "Connection", xid: Xid, *, one_phase: bool) -> None:
@@ -188,6 +196,7 @@ class Xa:
         if error := await producer.start(send):
             raise self._rolled_back(branch, str(error))
         del self._branches[_key(xid)]
+        branch.forget_sends()
 
     async def rollback(self, connection: "Connection", xid: Xid) -> None:
         branch = self._branches.get(_key(xid))
@@ -264,10 +273,11 @@ class Xa:
 
     def _rolled_back(self, branch: _Branch, cause: str) -> errors.XARolledBack:
         self._branches.pop(_key(branch.xid), None)
+        branch.forget_sends()
         for connection, deliveries, on_rollback in branch.receipts:
             connection.give_back(deliveries)
             if not connection.closing:
-                on_rollback(deliveries)
+                connection.tell(on_rollback, deliveries)
         return errors.XARolledBack(f"The branch was rolled back: {cause}")
 
     async def _prepared(self, connection: "Connection", branch: _Branch) -> Record:
@@ -284,7 +294,10 @@ class Xa:
             sends[str(envelope.destination)] = sends.get(str(envelope.destination), 0) + 1
         trial = Send(branch.envelopes, transacted=True)
         trial.terms = {"trial": True}
-        await Producer(node, principal, verbatim=True).send(trial)
+        if error := await Producer(node, principal, verbatim=True).start(trial):
+            for delivery in branch.deliveries():
+                delivery.refused = trial.found_no_room
+            raise error
         by_lane: dict[str, list[str]] = {}
         for lane, _, held in receipts(branch.deliveries()):
             by_lane.setdefault(lane, []).extend(held)

@@ -64,13 +64,13 @@ class Browser:
                     if not await self._may_go_on():
                         return
                     self._credit -= 1
-                    self._on_copy(copy)
+                    self._connection.tell(self._on_copy, copy)
         except Missing:
             pass
         except WaypostError as raised:
             error = raised
         if not self._closed:
-            self._on_end(error)
+            self._connection.tell(self._on_end, error)
 
     async def _may_go_on(self) -> bool:
         while not self._closed and not (self._credit > 0 and self._connection.writable):

@@ -32,6 +32,9 @@ class Wire(Protocol):
 
     def write(self, pieces: list[bytes]) -> None: ...
     def set_reading(self, reading: bool) -> None: ...
+    def on_the_way(self) -> float:
+        """At least as many bytes as were written and have not reached the client's machine."""
+
     def close(self) -> None:
         """End the stream once what was written has gone out."""
 
@@ -157,6 +160,9 @@ class Gateway:
             _unflushed.append(self)
         self._output.append(data)
 
+    def on_the_way(self) -> float:
+        return sum(map(len, self._output)) + self.wire.on_the_way()
+
     def spawn(self, work: Coroutine[Any, Any, None], *, idle: bool = False) -> None:
         """Run a call to its end, even if the client goes. An error closes the connection.
 
@@ -207,6 +213,9 @@ class Gateway:
                 self.receive(data)
         except Exception as error:
             self._fail(error)
+
+    def on_end_of_input(self) -> None:
+        """The client has closed its side. The socket is still there, for a moment."""
 
     def on_writable(self, writable: bool) -> None:
         self._unread = None if writable else 0

@@ -1,10 +1,12 @@
 """Runs a gateway on a TCP socket."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import cast
 
 from messaging import limits
+from messaging.gateways.arrivals import unacknowledged_bytes
 from messaging.gateways.link import Gateway, Wire, peer_name
 
 _HIGH_WATER = 1024 * 1024
@@ -34,6 +36,10 @@ class TcpWire(asyncio.Protocol):
             self._gateway = self._choose(data[0])(self)
         self._gateway.on_data(data)
 
+    def eof_received(self) -> None:
+        if self._gateway:
+            self._gateway.on_end_of_input()
+
     def connection_lost(self, exc: Exception | None) -> None:
         self._silent.cancel()
         if self._gateway:
@@ -50,6 +56,15 @@ class TcpWire(asyncio.Protocol):
     def write(self, pieces: list[bytes]) -> None:
         if not self._transport.is_closing():
             self._transport.write(b"".join(pieces))
+
+    def on_the_way(self) -> float:
+        transport = self._transport
+        if transport.is_closing():  # which drops what it is given
+            return math.inf
+        in_kernel = unacknowledged_bytes(transport.get_extra_info("socket"))
+        if in_kernel and transport.get_extra_info("ssl_object"):
+            return math.inf  # Under TLS, what the kernel had no room for is out of our sight.
+        return in_kernel + transport.get_write_buffer_size()
 
     def set_reading(self, reading: bool) -> None:
         if not self._transport.is_closing():

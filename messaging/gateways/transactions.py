@@ -4,13 +4,11 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from messaging import limits
-from messaging.engine import intake
+from messaging.engine.connection import Connection
 from messaging.engine.delivery import Delivery
 from messaging.engine.send import Send
 from waypost.envelope import Envelope
 from waypost.errors import IllegalState, ResourceAllocation, TransactionRolledBack, WaypostError
-
-_CONNECTION_BYTES = 4 * limits.TRANSACTION_BYTES
 
 
 @dataclass
@@ -41,9 +39,9 @@ class Transaction:
 class Transactions:
     """One connection's. They live only here until they commit, so they end with it (TX-3)."""
 
-    def __init__(self) -> None:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._open: dict[Hashable, Transaction] = {}
-        self._size = 0
 
     def __iter__(self) -> Iterator[tuple[Hashable, Transaction]]:
         return iter(list(self._open.items()))
@@ -67,20 +65,12 @@ class Transactions:
         """Keep a message for the commit, unless that would pass a limit."""
         if transaction.failure:
             return
-        size = len(intake.pack(envelope))
-        intake.check_size(envelope, size)
-        count = len(transaction.envelopes) + len(transaction.receipts) + 1
-        intake.check_transaction(count, transaction.size + size)
-        if self._size + size > _CONNECTION_BYTES:
-            raise ResourceAllocation(
-                f"A connection's open transactions may hold {_CONNECTION_BYTES} bytes together."
-            )
+        count = len(transaction.envelopes) + len(transaction.receipts)
+        transaction.size += self._connection.keep_for_commit(envelope, count, transaction.size)
         transaction.envelopes.append(envelope)
-        transaction.size += size
-        self._size += size
 
     def end(self, name: Hashable) -> Transaction:
         transaction = self[name]
         del self._open[name]
-        self._size -= transaction.size
+        self._connection.forget_uncommitted(transaction.size)
         return transaction

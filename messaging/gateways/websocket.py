@@ -1,6 +1,7 @@
 """Runs a gateway in a Channels consumer."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from messaging import limits
+from messaging.gateways.arrivals import unacknowledged_bytes
 from messaging.gateways.link import Gateway, peer_name
 from waypost.frames import WEBSOCKET_CHUNK
 
@@ -86,6 +88,15 @@ class _WebSocketWire:
             self._limit_messages(self._consumer.max_message_bytes)
         self._outbox.append(pieces)
         self._wanted.set()
+
+    def on_the_way(self) -> float:
+        if self._outbox or self._protocol.state != self._protocol.STATE_OPEN:
+            return math.inf
+        tcp = getattr(self._transport, "transport", self._transport)  # beneath any TLS
+        if not tcp.connected:
+            return math.inf
+        buffered: int = len(tcp.dataBuffer) - tcp.offset + tcp._tempDataLen
+        return buffered + unacknowledged_bytes(tcp.getHandle())
 
     def set_reading(self, reading: bool) -> None:
         (self._transport.resumeProducing if reading else self._transport.pauseProducing)()

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from messaging import limits
 from messaging.engine.inspector import State
 from messaging.engine.node import Node
+from messaging.engine.repair import Transferred
 from messaging.models import Job
 from messaging.operations.selections import WAITING
 from registry.definitions import Right
-from waypost.destinations import parse_destination
+from waypost.destinations import Destination
+from waypost.errors import InvalidDestination
 
-UNDO = timedelta(minutes=15)
+UNDO = timedelta(milliseconds=limits.UNDO_MS)
 
-# A step returns how many messages it changed.
-Step = Callable[[Node, Job], Coroutine[Any, Any, int]]
+# A step returns how many messages it changed, or more than that where it sends them elsewhere.
+Step = Callable[[Node, Job], Coroutine[Any, Any, int | Transferred]]
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,20 @@ class Action:
     is_urgent: bool = False
 
 
-def _copy(node: Node, job: Job) -> Coroutine[Any, Any, int]:
-    target = parse_destination(job.target)
-    return node.repair.copy(job.lane, job.pending, target, job.principal, f"{job.uid}.{job.step}")
+async def _target(node: Node, job: Job) -> Destination:
+    await node.sync()
+    if target := node.addresses.by_uid(job.target_uid):
+        return target.destination
+    raise InvalidDestination(f"The target, {job.target}, has been deleted.")
 
 
-async def _move(node: Node, job: Job) -> int:
-    target = parse_destination(job.target)
-    return await node.repair.move(job.lane, job.pending, target, job.principal)
+async def _copy(node: Node, job: Job) -> Transferred:
+    target, step = await _target(node, job), f"{job.uid}.{job.step}"
+    return await node.repair.copy(job.lane, job.pending, target, job.principal, step)
+
+
+async def _move(node: Node, job: Job) -> Transferred:
+    return await node.repair.move(job.lane, job.pending, await _target(node, job), job.principal)
 
 
 # Whoever routes messages elsewhere must be able to do so by hand: consume here, and send there.

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, cast
 
 from messaging import runtime
+from messaging.engine import origins
 from messaging.engine.entries import SubscriptionEntry
 from messaging.engine.node import Node
 from messaging.operations.callers import Caller
@@ -12,7 +14,7 @@ from messaging.store import keys
 from registry.catalog import refusal
 from registry.definitions import Definition, Right
 from waypost.destinations import Destination, Name, Queue, Topic, parse_destination
-from waypost.errors import InvalidDestination
+from waypost.errors import InvalidDestination, JMSSecurity
 
 AddressKind = Literal["name", "queue", "topic", "subscription"]
 
@@ -39,10 +41,11 @@ class Backlog:
 
     @property
     def name(self) -> str:
-        if not self.subscription:
-            return self.definition.name
-        parts = filter(None, (self.subscription.client_id, self.subscription.name))
-        return ":".join(parts) if self.subscription.name else f"subscriber {self.key[1:7]}"
+        return self.subscription.title if self.subscription else self.definition.name
+
+    @property
+    def is_set_aside(self) -> bool:
+        return bool(self.subscription and self.subscription.retired)
 
     @property
     def destination(self) -> Destination:
@@ -52,8 +55,24 @@ class Backlog:
         return caller.sees_everything or caller.catalog.sees(caller.principal, self.definition)
 
     def require(self, caller: Caller, *rights: Right) -> None:
+        """On a subscription, a right is needed on every topic whose messages it holds."""
+        by, entry = caller.principal, self.subscription
         for right in rights:
             caller.require(right, self.definition.name)
+            if entry and not caller.catalog.allowance(by).everywhere(right):
+                runtime.run(partial(origins.require, by=by, right=right, entry=entry))
+
+    def allows(self, caller: Caller, right: Right) -> bool:
+        try:
+            self.require(caller, right)
+        except JMSSecurity:
+            return False
+        return True
+
+    def rights(self, caller: Caller) -> dict[str, bool]:
+        """For a page to offer only what would be allowed."""
+        on_its_name = caller.rights_on(self.definition.name)
+        return {r: held and self.allows(caller, Right(r)) for r, held in on_its_name.items()}
 
 
 def of_subscriptions(node: Node, entries: Iterable[SubscriptionEntry]) -> list[Backlog]:
@@ -87,9 +106,11 @@ def by_key(caller: Caller, key: str) -> Backlog:
     return found[0]
 
 
-def by_lane(caller: Caller, lane: str) -> Backlog:
-    is_subscription = lane == keys.subscription_lane(keys.lane_uid(lane))
-    return by_key(caller, lane if is_subscription else keys.lane_uid(lane))
+def exists(caller: Caller, key: str) -> bool:
+    try:
+        return bool(by_key(caller, key))
+    except InvalidDestination:
+        return False
 
 
 def find(caller: Caller, name: str, kind: AddressKind = "name") -> Backlog:
@@ -99,7 +120,7 @@ def find(caller: Caller, name: str, kind: AddressKind = "name") -> Backlog:
     if kind == "name":
         caller.require(Right.LOOKUP, name)
         return Backlog(caller.catalog.resolve(name))
-    definition = (caller.catalog.queues if kind == "queue" else caller.catalog.topics).get(name)
+    definition = caller.catalog.find(kind, name)
     # The same refusal whether it exists or not.
     if not Backlog(definition or Definition("", kind, name)).is_visible(caller):
         raise refusal(caller.principal, Right.LOOKUP, name)
@@ -134,6 +155,5 @@ def destinations(caller: Caller) -> list[Backlog]:
 
 def dead_letters_of(caller: Caller, backlog: Backlog) -> Backlog | None:
     """The queue that a backlog's dead letters go to, once it exists (EXT-6)."""
-    name = backlog.definition.dead_letter_queue or f"DLQ.{backlog.definition.name}"
-    definition = caller.catalog.queues.get(name)
+    definition = caller.catalog.queues.get(backlog.definition.companion("dead_letter_queue"))
     return Backlog(definition) if definition else None

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from django.contrib.auth.models import User
+
 from messaging import runtime
 from messaging.engine.entries import ConnectionEntry, ConsumerEntry
 from messaging.engine.inspector import StorageHealth
@@ -13,8 +15,7 @@ from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.figures import BROKER
 from registry import audit
-from registry.definitions import Right
-from waypost.errors import ConnectionLost, IllegalArgument, JMSSecurity, NameNotFound, WaypostError
+from waypost.errors import ConnectionLost, JMSSecurity, NameNotFound, WaypostError
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ def _consumers(node: Node, lanes: list[str]) -> list[Consumer]:
         backlog = None
         if member and not member.temporary:
             backlog = Backlog(member.definition, node.directory.subscriptions.get(lane))
-        exclusive = (member and member.definition.exclusive) or any(e.exclusive for e in entries)
-        for place, entry in enumerate(entries):
+        standing_by = node.inspector.standing_by(lane)
+        for entry in entries:
             if connection := node.directory.connections.get(entry.connection):
-                found.append(Consumer(entry, connection, backlog, bool(exclusive and place)))
+                found.append(Consumer(entry, connection, backlog, entry.id in standing_by))
     return found
 
 
@@ -63,7 +64,7 @@ def connections(caller: Caller) -> list[tuple[ConnectionEntry, list[Consumer]]]:
     return [
         (entry, by_connection[entry.id])
         for entry in sorted(entries, key=lambda entry: (entry.since_ms, entry.id))
-        if caller.sees_everything or entry.user == caller.principal.name
+        if caller.sees_everything or entry.user_id == caller.principal.user_id
     ]
 
 
@@ -83,18 +84,15 @@ def close_connection(caller: Caller, connection_id: str) -> None:
         node.repair.disconnect(entry.id)
 
     runtime.run(close)
+    user = audit.uid_of(User(pk=entry.user_id)) if entry.user_id else ""
     audit.record(
-        caller.principal, "close connection", kind="user", name=entry.user, peer=entry.peer
+        caller.principal,
+        "close connection",
+        kind="user",
+        name=entry.user,
+        uid=user,
+        peer=entry.peer,
     )
-
-
-def delete_subscription(caller: Caller, backlog: Backlog) -> None:
-    """Delete a subscription that has no consumer, with its backlog."""
-    backlog.require(caller, Right.REPAIR)
-    if not backlog.subscription:
-        raise IllegalArgument(f"{backlog.name} is a {backlog.kind}, not a subscription.")
-    runtime.run(lambda node: node.repair.delete_subscription(backlog.lane))
-    audit.record(caller.principal, "delete subscription", backlog.definition, of=backlog.name)
 
 
 @dataclass(frozen=True)

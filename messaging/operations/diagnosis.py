@@ -27,6 +27,12 @@ class Diagnosis:
 def diagnose(caller: Caller, found: Figures) -> Diagnosis | None:
     """None if messages flow, or none is waiting."""
     settings = found.backlog.definition
+    if found.backlog.is_set_aside:
+        return Diagnosis(
+            "set_aside",
+            "It was set aside when its subscription was opened with another topic or selector. "
+            "Nothing consumes it: move its messages to a queue, or delete it.",
+        )
     if settings.paused:
         return Diagnosis("paused", "It is paused: sends are accepted, and nothing is delivered.")
     if found.backlog.kind == "topic":
@@ -54,7 +60,8 @@ def _of_subscriptions(caller: Caller, topic: Figures) -> Diagnosis | None:
     if not topic.depth:
         return None
     each = figures.measure(backlogs.subscriptions(caller, topic.backlog.definition))
-    deepest = sorted(each, key=lambda found: -found.depth)[:3]
+    live = [found for found in each if not found.backlog.is_set_aside]
+    deepest = sorted(live, key=lambda found: -found.depth)[:3]
     for found in figures.read([found.backlog for found in deepest]):
         if stuck := diagnose(caller, found):
             cause = stuck.sentence[0].lower() + stuck.sentence[1:]
@@ -66,11 +73,10 @@ def _hindrance(found: Figures) -> Diagnosis | None:
     lane = found.backlog.lane
 
     async def consumers_of(node: Node) -> list[ConsumerEntry]:
-        return node.inspector.consumers(lane)
+        standing_by = node.inspector.standing_by(lane)
+        return [each for each in node.inspector.consumers(lane) if each.id not in standing_by]
 
     consumers = runtime.run(consumers_of)
-    if found.backlog.definition.exclusive or (consumers and consumers[0].exclusive):
-        consumers = consumers[:1]  # The others stand by.
     waiting = f"{counted(found.ready)} {'is' if found.ready == 1 else 'are'} waiting"
     resume_ms = [consumer.backing_off_until_ms - now_ms() for consumer in consumers]
     if resume_ms and min(resume_ms) > 0:

@@ -2,6 +2,9 @@
 
 import io
 import json
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from typing import IO
 
@@ -9,6 +12,7 @@ import msgspec
 
 from messaging import limits
 from messaging.engine import intake
+from messaging.engine.inspector import State
 from messaging.engine.repair import STEP
 from messaging.models import Job, JobChunk
 from messaging.operations import actions, backlogs, documents, jobs, running, search
@@ -16,12 +20,14 @@ from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.search import EVERYTHING
 from messaging.operations.selections import Selection
+from messaging.store import tickets
 from registry import audit
 from registry.definitions import Principal, Right
 from waypost.errors import IllegalArgument, MessageFormat, WaypostError
 
 # A text body may be spelled out twice: as text with every character escaped, and in base 64.
 _LONGEST_LINE = 8 * limits.MESSAGE_BYTES
+_WALK: tuple[State, ...] = ("delayed", "held", "ready", "held")
 
 
 def export(caller: Caller, backlog: Backlog, selection: Selection) -> Generator[bytes, None, None]:
@@ -32,23 +38,44 @@ def export(caller: Caller, backlog: Backlog, selection: Selection) -> Generator[
 
 
 def _pieces(by: Principal, backlog: Backlog, selection: Selection) -> Generator[bytes, None, None]:
-    lane = backlog.lane
-    written_early: set[str] = set()  # so that one that falls due meanwhile is not written twice
-    for state in selection.states:
+    """Messages go on changing state meanwhile. Each is written once, where it is first met."""
+    written = _Written()
+    # Held ones come again at the end: a consumer may take a message just ahead of the walk.
+    for state in [state for state in _WALK if state in selection.states]:
         cursor: str | None = ""
         part = msgspec.structs.replace(selection, states=(state,))
         while cursor is not None:
-            chosen, _, cursor = part.step(lane, cursor)
-            chosen = [ticket for ticket in chosen if ticket not in written_early]
-            if state != "ready":
-                written_early.update(chosen)
-            for portion in search.in_portions(chosen):
+            chosen, _, cursor = part.step(backlog.lane, cursor)
+            for portion in search.in_portions(written.only_new(chosen, state == "ready")):
                 caller = Caller.now(by)  # A download lasts for as long as its reader likes.
                 backlogs.by_key(caller, backlog.key).require(caller, Right.BROWSE)
-                found = search.matching(lane, portion, EVERYTHING, whole=True)
+                found = search.matching(backlog.lane, portion, EVERYTHING, whole=True)
                 yield msgspec.json.Encoder().encode_lines(
                     [documents.dump(m.envelope) for m in found]
                 )
+
+
+class _Written:
+    """The tickets of an export so far. Ready ones come in order, and so take eight bytes each."""
+
+    def __init__(self) -> None:
+        self._in_order: dict[str, array[int]] = defaultdict(lambda: array("q"))  # by rank
+        self._others: set[str] = set()
+
+    def only_new(self, wanted: list[str], in_order: bool) -> list[str]:
+        new = [ticket for ticket in wanted if ticket not in self._others]
+        if in_order:
+            for ticket in new:
+                self._in_order[ticket[0]].append(tickets.sequence(ticket))
+            return new
+        new = [ticket for ticket in new if not self._was_ready(ticket)]
+        self._others.update(new)
+        return new
+
+    def _was_ready(self, ticket: str) -> bool:
+        sequences, sequence = self._in_order[ticket[0]], tickets.sequence(ticket)
+        at = bisect_left(sequences, sequence)
+        return at < len(sequences) and sequences[at] == sequence
 
 
 def check(caller: Caller, backlog: Backlog, file: IO[bytes], first_line: int = 1) -> int:

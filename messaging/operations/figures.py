@@ -54,8 +54,10 @@ class Figures:
 
     @property
     def alert(self) -> str:
-        """Which of the destination's thresholds has been reached, if any."""
+        """Why it needs an operator: it is past a threshold, or was set aside (TOPIC-6)."""
         settings = self.backlog.definition
+        if self.backlog.is_set_aside and self.depth:
+            return f"holds {wording.counted(self.depth)} that no subscriber will get"
         if 0 < settings.alert_depth <= self.depth:
             return f"holds {wording.counted(self.depth)}; the threshold is {settings.alert_depth:,}"
         if 0 < settings.alert_age_ms <= self.age_ms:
@@ -72,11 +74,13 @@ def measure(wanted: Sequence[Backlog]) -> list[Figures]:
         for backlog in these:
             lanes[backlog.key] = readers[backlog.key] = [backlog.lane]
             if backlog.kind == "topic":
-                entries = inspector.subscriptions(backlog.definition)
+                entries = [e for e in inspector.subscriptions(backlog.definition) if not e.retired]
                 readers[backlog.key] = [entry.id for entry in entries]
                 # A wildcard's backlog holds the messages of other topics too.
                 own = backlogs.of_subscriptions(node, entries)
-                lanes[backlog.key] = [each.lane for each in own if each.definition.uid]
+                lanes[backlog.key] = [
+                    each.lane for each in own if each.definition.uid == backlog.key
+                ]
         counts = await inspector.counts({b.lane for b in these}.union(*lanes.values()))
         oldest = await inspector.oldest_ms(lane for lane in counts if counts[lane].ready)
         found = []
@@ -143,6 +147,9 @@ def _visible(caller: Caller, keys: Iterator[str]) -> Iterator[Backlog]:
 
 
 def alerting(caller: Caller) -> list[Backlog]:
-    """The deepest of the destinations that were past a threshold at the last sample."""
+    """What is set aside, then the deepest of those past a threshold at the last sample."""
     keys = Reading.objects.filter(alerting=True).order_by("-depth").values_list("key", flat=True)
-    return list(itertools.islice(_visible(caller, keys.iterator(100)), _MOST_ALERTS))
+    set_aside = [each for each in backlogs.subscriptions(caller) if each.is_set_aside]
+    holding = [found.backlog for found in measure(set_aside) if found.depth]
+    past_one = _visible(caller, keys.iterator(100))
+    return list(itertools.islice(itertools.chain(holding, past_one), _MOST_ALERTS))

@@ -9,17 +9,24 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from messaging import limits
 from messaging.engine.repair import new_bin
 from messaging.models import Job
-from messaging.operations import actions, backlogs, running, search, wording
+from messaging.operations import (
+    actions,
+    backlogs,
+    dead_letters,
+    deletions,
+    running,
+    search,
+    wording,
+)
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.selections import WAITING, Selection
 from registry.definitions import Right
-from waypost.errors import IllegalArgument, IllegalState, InvalidDestination, NameNotFound
+from waypost.errors import IllegalArgument, IllegalState, NameNotFound, WaypostError
 
-UNDO_MS = int(actions.UNDO.total_seconds() * 1000)
-_BIN_MS = UNDO_MS + 5 * 60_000  # so that an undo at the last moment has time to finish
 _POLL_SECONDS = 0.05
 
 
@@ -52,7 +59,10 @@ def authorise(caller: Caller, backlog: Backlog, action: str, selection: Selectio
         raise IllegalArgument(f"{able.verb} applies to {' and '.join(able.states)} messages only.")
     if action == "copy" and selection.tickets is None:
         states = states[-1:]  # A delayed message that fell due meanwhile would be met twice.
-    return msgspec.structs.replace(selection, states=states).frozen()
+    only = msgspec.structs.replace(
+        selection.only, origin=dead_letters.lane_of(caller.catalog, selection.only.origin)
+    )
+    return msgspec.structs.replace(selection, states=states, only=only).frozen()
 
 
 def preview(
@@ -119,7 +129,8 @@ def start(
         selection=msgspec.json.encode(selection).decode(),
         total=len(selection.tickets or ()) or sum(getattr(counts, s) for s in selection.states),
         target=str(to.destination) if to else "",
-        bin=new_bin(_BIN_MS) if action == "delete" else "",
+        target_uid=to.key if to else "",
+        bin=new_bin(limits.KEPT_DELETED_MS) if action == "delete" else "",
         undo_until=timezone.now() + actions.UNDO if action == "delete" else None,
     )
     # Which parts of the filter were used, but not their text: that may quote a body.
@@ -147,27 +158,40 @@ def get(caller: Caller, job_id: int, wait_s: float = 0) -> Job:
 
 
 def undoable(backlog: Backlog) -> QuerySet[Job]:
-    """The deletions whose messages can still be brought back."""
+    """The deletions of its messages that can still be undone."""
     jobs = Job.objects.filter(backlog=backlog.key, undo_until__gt=timezone.now(), changed__gt=0)
     return jobs.exclude(status=Job.Status.RUNNING).defer("pending", "selection")
 
 
+def undoable_deletions(caller: Caller) -> QuerySet[Job]:
+    """The deletions of whole destinations and subscriptions that can still be undone."""
+    return visible(caller).filter(action__in=deletions.ACTIONS, undo_until__gt=timezone.now())
+
+
 def can_undo(job: Job) -> bool:
     in_time = job.undo_until is not None and job.undo_until > timezone.now()
-    return in_time and job.changed > 0 and not job.is_running
+    return in_time and (job.changed > 0 or job.action in deletions.ACTIONS) and not job.is_running
+
+
+def require_steering(caller: Caller, job: Job) -> None:
+    """Raise unless the caller may cancel or undo a job, and what it acted on is still there."""
+    if job.action in deletions.ACTIONS:
+        deletions.require_steering(caller, job)
+    else:
+        backlogs.by_key(caller, job.backlog).require(caller, Right.REPAIR)
 
 
 def may_steer(caller: Caller, job: Job) -> bool:
-    """Whether the caller may cancel or undo a job, and its backlog is still there."""
     try:
-        return caller.may(Right.REPAIR, backlogs.by_key(caller, job.backlog).definition.name)
-    except InvalidDestination:
+        require_steering(caller, job)
+    except WaypostError:
         return False
+    return True
 
 
 def cancel(caller: Caller, job: Job) -> Job:
     """Stop after the present step. What has been done stays done."""
-    backlogs.by_key(caller, job.backlog).require(caller, Right.REPAIR)
+    require_steering(caller, job)
     if job.action in actions.ON_BINS:
         raise IllegalState("This job cannot be cancelled.")
     if Job.objects.filter(pk=job.pk, status=Job.Status.RUNNING).update(cancelling=True):
@@ -178,6 +202,8 @@ def cancel(caller: Caller, job: Job) -> Job:
 
 def close_bin(caller: Caller, deletion: Job, action: str) -> Job:
     """Settle a deletion: "restore" its messages to their places, or "empty" them for good."""
+    if deletion.action in deletions.ACTIONS:
+        return _close_deletion(caller, deletion, action)
     backlog = backlogs.by_key(caller, deletion.backlog)
     backlog.require(caller, Right.REPAIR)
     with transaction.atomic():
@@ -190,13 +216,33 @@ def close_bin(caller: Caller, deletion: Job, action: str) -> Job:
     return running.begin(job)
 
 
+def _close_deletion(caller: Caller, deletion: Job, action: str) -> Job:
+    subject, by, count = deletion.subject, caller.principal, deletion.changed
+    if action == "restore":
+        subject = deletions.undo(caller, deletion)
+    else:
+        deletions.erase(caller, deletion)
+    return Job.objects.create(
+        action=action, backlog=deletion.backlog, lane=deletion.lane, subject=subject,
+        actor=by.name, actor_id=by.user_id, credential=by.credential, status=Job.Status.DONE,
+        total=count, examined=count, changed=count,
+    )  # fmt: skip
+
+
 def summary(job: Job) -> str:
-    """What a job has done so far, in a sentence."""
+    """What a job has done so far, and what it has had to leave."""
+    count = wording.counted(job.changed)
+    if job.action in deletions.ACTIONS:
+        held = f" and its {count}" if job.changed else ""
+        return f"Deleted the {deletions.kind_of(job)} {job.subject}{held}."
     action = (actions.ON_MESSAGES | actions.ON_BINS).get(job.action)
     if action is None:
-        return f"Imported {wording.counted(job.changed)} into {job.subject}."
+        left = "".join(f" Left out {n:,} {reason}." for reason, n in job.left.items())
+        return f"Imported {count} into {job.subject}.{left}"
     verb, _, adverb = action.past.partition(" ")
-    place = "to" if job.action == "restore" else "from"
-    words = [verb, wording.counted(job.changed), adverb, place, job.subject]
+    words = [verb, count, adverb, "to" if job.action == "restore" else "from", job.subject]
     words += ["to", job.target] if job.target else []
-    return " ".join(filter(None, words)) + "."
+    left = "".join(f" Left {n:,} {reason}." for reason, n in job.left.items())
+    if job.status == Job.Status.FAILED and job.action in ("move", "retry"):
+        left += " The rest stay where they were."
+    return " ".join(filter(None, words)) + "." + left

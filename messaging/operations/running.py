@@ -6,6 +6,7 @@ One runner at a time holds a job, for as long as it keeps saying that it is aliv
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -20,7 +21,8 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from messaging import runtime
-from messaging.engine.repair import STEP
+from messaging.engine.clock import now_ms
+from messaging.engine.repair import STEP, Transferred
 from messaging.models import Job
 from messaging.operations import actions, backlogs, search
 from messaging.operations.backlogs import Backlog
@@ -102,7 +104,7 @@ def run(job_id: int) -> None:
         except WaypostError as error:
             if job := mine.first():
                 job.changed += _gone(job)
-                _finish(job, mine, Job.Status.FAILED, error=str(error).replace("\0", ""))
+                _fail(job, mine, error)
         finally:
             mine.update(runner="")
 
@@ -143,10 +145,17 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool) -> None:
             raise IllegalState("The time to undo this deletion ran out before it could finish.")
         if job.pending or job.action in actions.ON_BINS:
             earlier = _gone(job) if is_repeat else 0
-            count = runtime.run(lambda node: action.step(node, job))
-            job.changed, job.pending = job.changed + earlier + count, []
+            result = runtime.run(lambda node: action.step(node, job))
+            done = result if isinstance(result, Transferred) else Transferred(result)
+            if isinstance(done.error, ConnectionLost):
+                raise done.error
+            job.changed, job.pending = job.changed + earlier + done.count, []
+            job.left = Counter(job.left) + done.left
+            if done.error:
+                _fail(job, mine, done.error)
+                return
             if job.action in actions.ON_BINS:
-                job.examined, job.cursor = job.changed, "" if count else None
+                job.examined, job.cursor = job.changed, "" if done.count else None
         job.refresh_from_db(fields=["cancelling"])  # The step may have waited long.
         if job.action in actions.ON_MESSAGES and not job.cancelling:
             _choose(job)
@@ -178,16 +187,22 @@ def _send_chunk(job: Job, backlog: Backlog) -> None:
     if chunk is None:
         job.cursor = None
         return
-    batch = [envelopes.decode(each) for each in msgspec.msgpack.decode(chunk.envelopes)]
+    read = [envelopes.decode(each) for each in msgspec.msgpack.decode(chunk.envelopes)]
+    batch = [envelope for envelope in read if not 0 < envelope.expires_ms <= now_ms()]
     for envelope in batch:  # It may have been renamed since the file was read.
         envelope.destination = backlog.destination
     stamp = f"job {job.uid}", job.step
     runtime.run(lambda node: node.repair.put(batch, job.principal, stamp))
-    job.changed = job.examined = job.changed + len(batch)
+    job.changed, job.examined = job.changed + len(batch), job.examined + len(read)
+    job.left = Counter(job.left) + Counter({"that had expired": len(read) - len(batch)})
 
 
 def _save(job: Job, mine: QuerySet[Job], **fields: Any) -> int:
-    return mine.update(examined=job.examined, changed=job.changed, **fields)
+    return mine.update(examined=job.examined, changed=job.changed, left=job.left, **fields)
+
+
+def _fail(job: Job, mine: QuerySet[Job], error: WaypostError) -> None:
+    _finish(job, mine, Job.Status.FAILED, error=str(error).replace("\0", ""))
 
 
 def _finish(job: Job, mine: QuerySet[Job], status: Job.Status, error: str = "") -> None:
@@ -211,6 +226,7 @@ def note(job: Job, by: Principal, action: str, **detail: Any) -> None:
         definition,
         kind="subscription",
         name=job.subject,
+        uid=job.backlog,
         job=job.pk,
         **detail,
     )

@@ -1,7 +1,6 @@
 """Reading and finding messages, in short steps that go on from a cursor. Nothing is changed."""
 
 import json
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,14 +10,15 @@ import msgspec
 from messaging import runtime
 from messaging.engine.inspector import Listing, State, Stored
 from messaging.engine.repair import STEP
-from messaging.operations import backlogs, documents
+from messaging.operations import backlogs, dead_letters, documents
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.store import tickets
 from messaging.store.counts import Counts
+from registry import catalog
+from registry.catalog import Catalog
 from registry.definitions import Right
-from waypost.destinations import Destination, parse_destination
-from waypost.envelope import DEAD_ORIGIN, DEAD_REASON, DEAD_SUBSCRIPTION, BodyType, Envelope
+from waypost.envelope import BodyType, Envelope
 from waypost.errors import NameNotFound
 from waypost.selectors import compile_selector
 
@@ -28,7 +28,6 @@ STEP_SECONDS = 0.3
 MOST_TALLIED = 50_000
 
 _LISTING_BYTES = 8 * STEP_BYTES
-_VARYING = re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4,12})+\b|\b[0-9a-fA-F]{16,}\b|\d+")
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -38,7 +37,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     text: str = ""  # anywhere in the body, in any case
     id: str = ""
     correlation_id: str = ""
-    origin: str = ""  # of a dead letter, as `origin_of` and `cause_of` give them
+    origin: str = ""  # of a dead letter, as the module dead_letters gives these two
     cause: str = ""
 
     def __post_init__(self) -> None:
@@ -52,45 +51,19 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (
             self.id in ("", envelope.id)
             and self.correlation_id in ("", envelope.correlation_id)
-            and (not self.origin or self.origin == origin_of(envelope))
-            and (not self.cause or self.cause == cause_of(envelope))
+            and (not self.cause or self.cause == dead_letters.cause_of(envelope))
             and (selector is None or selector(envelope))
         )
+
+    def matches_origin(self, known: Catalog, envelope: Envelope) -> bool:
+        its = dead_letters.lane_of(known, dead_letters.origin_of(known, envelope))
+        return its == dead_letters.lane_of(known, self.origin)
 
     def matches_body(self, envelope: Envelope) -> bool:
         return not self.text or self.text.casefold() in body_text(envelope).casefold()
 
 
 EVERYTHING = Filter()
-
-
-def origin_of(envelope: Envelope) -> str:
-    """Where a dead letter failed: a subscription's id, or `queue://name`. Empty for others."""
-    properties = envelope.properties
-    return str(properties.get(DEAD_SUBSCRIPTION) or properties.get(DEAD_ORIGIN) or "")
-
-
-def sent_to(envelope: Envelope) -> Destination:
-    """Where a message was sent, before any move to a dead-letter queue."""
-    origin = envelope.properties.get(DEAD_ORIGIN)
-    return parse_destination(origin) if isinstance(origin, str) else envelope.destination
-
-
-def place_of(caller: Caller, origin: str) -> Backlog:
-    """The queue or subscription that `origin_of` names."""
-    kind, _, name = origin.partition("://")
-    if kind == "queue":
-        return backlogs.find(caller, name, "queue")
-    return backlogs.by_key(caller, origin)
-
-
-def _reason(envelope: Envelope) -> str:
-    return str(envelope.properties.get(DEAD_REASON) or "").strip().partition("\n")[0][:200].strip()
-
-
-def cause_of(envelope: Envelope) -> str:
-    """The first line of a dead letter's reason, with `#` for the numbers and ids in it."""
-    return _VARYING.sub("#", _reason(envelope)) or "No reason was given."
 
 
 def body_text(envelope: Envelope) -> str:
@@ -154,8 +127,11 @@ def matching(
     lane: str, wanted: list[str], only: Filter, *, whole: bool = False
 ) -> Iterator[Stored]:
     """The messages that match. A large body is read only if the filter or `whole` asks for it."""
+    known = catalog.current() if only.origin else None
     for portion in in_portions(wanted) if whole or only.text else [wanted]:
         for stored in read(lane, portion, whole=whole or bool(only.text)):
+            if known and not only.matches_origin(known, stored.envelope):
+                continue
             if only.matches_headers(stored.envelope) and only.matches_body(stored.envelope):
                 yield stored
 
@@ -227,7 +203,7 @@ def hunt(caller: Caller, message_id: str, cursor: str = "") -> Hunt:
     places = {
         f"{backlog.lane} {number}": (backlog, state, depth)
         for backlog in (*backlogs.destinations(caller), *backlogs.subscriptions(caller))
-        if backlog.lane in used and caller.may(Right.BROWSE, backlog.definition.name)
+        if backlog.lane in used and backlog.allows(caller, Right.BROWSE)
         for number, state in enumerate(STATES)
         if (depth := getattr(used[backlog.lane], state))
     }
@@ -269,9 +245,11 @@ def causes(caller: Caller, backlog: Backlog) -> tuple[list[Cause], int]:
     while cursor is not None and searched < MOST_TALLIED:
         listed = listing(backlog.lane, "ready", cursor)
         for envelope in (stored.envelope for stored in read(backlog.lane, listed.tickets)):
-            if origin := origin_of(envelope):
-                key, reason = (origin, cause_of(envelope)), _reason(envelope)
-                group = groups.setdefault(key, Cause(*key, str(sent_to(envelope)), reason))
+            if origin := dead_letters.origin_of(caller.catalog, envelope):
+                key = origin, dead_letters.cause_of(envelope)
+                reason = dead_letters.reason_of(envelope)
+                sent_to = dead_letters.sent_to(caller.catalog, envelope)
+                group = groups.setdefault(key, Cause(*key, str(sent_to), reason))
                 group.count += 1
                 if not reason or group.reason != reason:
                     group.reason = group.cause

@@ -10,7 +10,7 @@ from messaging import runtime
 from messaging.engine.inspector import Stored
 from messaging.engine.node import Node
 from messaging.engine.send import Send
-from messaging.operations import search
+from messaging.operations import dead_letters
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from registry import audit
@@ -86,8 +86,8 @@ def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> 
 
 def home_of(caller: Caller, backlog: Backlog, stored: Stored) -> Backlog:
     """Where an edited copy goes by default: for a dead letter, only where it failed."""
-    origin = search.origin_of(stored.envelope)
-    return search.place_of(caller, origin) if origin else backlog
+    origin = dead_letters.origin_of(caller.catalog, stored.envelope)
+    return dead_letters.place_of(caller, origin) if origin else backlog
 
 
 def resend(
@@ -103,7 +103,8 @@ def resend(
     backlog.require(caller, Right.BROWSE, Right.REPAIR, Right.CONSUME)
     to = to or home_of(caller, backlog, stored)
     to.require(caller, Right.SEND)
-    edited.destination = search.sent_to(stored.envelope) if to.subscription else to.destination
+    sent_to = dead_letters.sent_to(caller.catalog, stored.envelope)
+    edited.destination = sent_to if to.subscription else to.destination
     original = None if keep else (backlog.lane, stored.ticket)
     into = to.lane if to.subscription else None
 

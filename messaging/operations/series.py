@@ -1,5 +1,6 @@
 """Figures over time. Each sample is added to three tiers at once, so none needs a later roll-up."""
 
+import logging
 from dataclasses import dataclass, field
 
 from django.db import transaction
@@ -10,6 +11,8 @@ from messaging.operations import backlogs, figures
 from messaging.operations.callers import Caller
 from messaging.operations.figures import BROKER, SAMPLE_MS, Figures
 from registry.rights import SYSTEM
+
+logger = logging.getLogger(__name__)
 
 _MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
 
@@ -56,6 +59,9 @@ def save(measured: list[Figures], at_ms: int) -> None:
                 last.key, at_ms, each.depth, each.oldest_ms, each.sent, each.acknowledged,
                 sent * 1000 / gap_ms, out * 1000 / gap_ms, bool(each.alert),
             )  # fmt: skip
+            if now.alerting and not last.alerting and not each.backlog.is_set_aside:
+                what = each.backlog.kind, each.backlog.name
+                logger.warning("The %s %s %s.", *what, each.alert, extra={"action": "threshold"})
             is_due = now.depth and at_ms - last.at_ms >= _REPEAT_MS
             if is_due or any(getattr(now, name) != getattr(last, name) for name in _LEVELS):
                 changes.append((now, sent, out))

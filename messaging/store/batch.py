@@ -55,6 +55,7 @@ class Batch:
             self._keys += op.keys
             self._arguments += op.arguments
             self.size += sum(map(len, op.arguments))
+        self.size += op.weight
         self.callbacks.append(done)
 
     def command(self, node: str, link: int, number: int, generation: int) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ import struct
 
 import msgspec
 
-_STORED = struct.Struct("<18d")
+_STORED = struct.Struct("<20d")
 
 
 class Counts(msgspec.Struct, frozen=True):
@@ -30,6 +30,8 @@ class Counts(msgspec.Struct, frozen=True):
     sealed_until: int = 0
     doomed: int = 0
     replay_until: int = 0
+    restarted: int = 0
+    exclusive: int = 0
 
     @property
     def depth(self) -> int:
@@ -38,4 +40,5 @@ class Counts(msgspec.Struct, frozen=True):
 
 
 def decode(stored: bytes) -> Counts:
-    return Counts(*map(int, _STORED.unpack_from(stored)))
+    """A lane that was last written before a count was added lacks it at the end."""
+    return Counts(*map(int, _STORED.unpack(stored.ljust(_STORED.size, b"\0"))))

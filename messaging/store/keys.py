@@ -29,8 +29,17 @@ LEASES = _PREFIX + "leases"
 BRANCHES = _PREFIX + "branches"
 BRANCH_SENDS = _PREFIX + "branch-sends"
 
+# The log of all topics, as `log`, `large` and `shares` describe it. It also keeps the large bodies
+# that several queues share.
+TOPICS_LOG, TOPICS_LARGE, TOPICS_SHARES = (
+    f"{_PREFIX}topics:{part}" for part in ("log", "large", "shares")
+)
+
 # In the order that batch.lua names them.
-SHARED = (STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS)
+SHARED = (
+    STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS,
+    TOPICS_LOG, TOPICS_LARGE, TOPICS_SHARES,
+)  # fmt: skip
 
 
 def queue_lane(uid: str) -> str:
@@ -49,23 +58,27 @@ def is_queue_lane(lane: str) -> bool:
     return lane[0] == "q"
 
 
+def is_history_lane(lane: str) -> bool:
+    return lane[0] == "h"
+
+
 def lane_uid(lane: str) -> str:
     return lane[1:]
 
 
 def log(lane: str) -> str:
     """Stream: messages, with the body cut short if it is large. All topics share one."""
-    return f"{_PREFIX}{lane if is_queue_lane(lane) else 'topics'}:log"
+    return f"{_PREFIX}{lane}:log" if is_queue_lane(lane) else TOPICS_LOG
 
 
 def large(lane: str) -> str:
     """Stream: the whole of each large message, under its id in the log."""
-    return f"{_PREFIX}{lane if is_queue_lane(lane) else 'topics'}:large"
+    return f"{_PREFIX}{lane}:large" if is_queue_lane(lane) else TOPICS_LARGE
 
 
 def shares(lane: str) -> str:
     """Hash: entry of the log -> how many tickets name it, where that is more than one."""
-    return f"{_PREFIX}{lane if is_queue_lane(lane) else 'topics'}:shares"
+    return f"{_PREFIX}{lane}:shares" if is_queue_lane(lane) else TOPICS_SHARES
 
 
 def ready(lane: str) -> str:
@@ -76,6 +89,11 @@ def ready(lane: str) -> str:
 def held(lane: str) -> str:
     """Hash: ticket -> holder."""
     return f"{_PREFIX}{lane}:held"
+
+
+def trash(lane: str) -> str:
+    """Sorted set of "bin|due|ticket", all scored 0."""
+    return f"{_PREFIX}{lane}:trash"
 
 
 @lru_cache(maxsize=4096)
@@ -91,9 +109,12 @@ def of_lane(lane: str) -> tuple[str, ...]:
         prefix + "delayed",  # sorted set: ticket -> when it is due
         prefix + "expiring",  # sorted set: waiting ticket -> when it expires
         prefix + "returned",  # sorted set: ready ticket that re-entered out of turn -> a counter
-        prefix + "marks",  # hash: ticket -> past deliveries; last value -> its ticket
+        prefix + "marks",  # hash: see docs/storage.md
         prefix + "groups",  # hash: message group -> the consumer that owns it
-        prefix + "trash",  # sorted set of "bin|due|ticket", all scored 0
+        trash(lane),
+        prefix + "members",  # sorted set of a group followed by one of its tickets, all scored 0
+        prefix + "idle",  # sorted set: owned group with no message -> since when
+        prefix + "sources",  # hash: topic -> the last sequence that it fed the lane, and its name
     )
 
 

@@ -14,7 +14,8 @@ R = TypeVar("R")
 Receipt = tuple[str, str, list[str]]  # lane, holder, tickets
 Hold = tuple[str, list[str], list[str | Literal[False]] | Literal[False]]  # holder, tickets, marks
 Outcome = Literal["acknowledged", "expired", "dead", "removed"]
-Why = Literal["unseen", "failed", "crashed", "orphaned"]
+Why = Literal["unseen", "failed", "crashed", "orphaned", "excused"]
+Source = tuple[str, str, str]  # a subscription's lane, and the uid and name of a topic that fed it
 Stale = Literal["stale"]
 No = Literal[False]
 
@@ -26,6 +27,7 @@ class Op(msgspec.Struct, Generic[R], gc=False):
     lanes: Iterable[str] = ()
     arguments: Sequence[bytes] = ()
     keys: Sequence[str] = ()
+    weight: int = 0  # its work beyond its arguments, as so many bytes
 
 
 def _lanes(receipts: Iterable[Receipt]) -> list[str]:
@@ -33,9 +35,23 @@ def _lanes(receipts: Iterable[Receipt]) -> list[str]:
 
 
 def send(
-    sends: list[Any], uses_routes: bool, lanes: set[str], payloads: list[bytes], keys: list[str]
+    sends: list[Any],
+    uses_routes: bool,
+    sources: Collection[Source],
+    lanes: set[str],
+    payloads: list[bytes],
+    keys: list[str],
+    weight: int,
 ) -> Op[Stale | tuple[int, list[str | list[int]]]]:
-    return Op(("send", uses_routes, sends), lanes, payloads, keys)
+    return Op(("send", uses_routes, sends, sources), lanes, payloads, keys, weight)
+
+
+def note_sources(lane: str, sources: Collection[Source]) -> Op[No]:
+    return Op(("note_sources", sources), (lane,))
+
+
+def sources(lane: str) -> Op[list[tuple[str, str]]]:
+    return Op(("sources", lane), (lane,))
 
 
 def append(
@@ -53,9 +69,9 @@ def append(
 
 
 def claim(
-    lane: str, takers: list[tuple[str, int, int]], waiting: int
-) -> Op[Stale | Literal["grouped"] | tuple[int, list[Hold]]]:
-    return Op(("claim", lane, takers, waiting), (lane,))
+    lane: str, takers: list[tuple[str, int, int]], waiting: int, exclusive: bool
+) -> Op[Stale | Literal["grouped", "reserved"] | tuple[int, list[Hold]]]:
+    return Op(("claim", lane, takers, waiting, exclusive), (lane,))
 
 
 def scan(
@@ -66,14 +82,14 @@ def scan(
     mark: int,
     below: str | None,
     limit: int,
-) -> Op[tuple[int, bool, list[str], str | No, list[str], int, bool]]:
+) -> Op[tuple[int, bool, bool, list[str], str | No, list[str], int, bool]]:
     return Op(("scan", lane, consumer, epoch, cursors, mark, below or False, limit), (lane,))
 
 
 def claim_chosen(
-    lane: str, epoch: int, takers: list[tuple[str, list[str]]]
-) -> Op[Stale | list[Hold]]:
-    return Op(("claim_chosen", lane, epoch, takers), (lane,))
+    lane: str, epoch: int, takers: list[tuple[str, list[str]]], exclusive: bool
+) -> Op[Stale | Literal["reserved"] | list[Hold]]:
+    return Op(("claim_chosen", lane, epoch, takers, exclusive), (lane,))
 
 
 def settle(receipts: list[Receipt], outcome: Outcome) -> Op[list[str]]:
@@ -92,8 +108,8 @@ def disown(lane: str, prefix: str, cursor: str) -> Op[str]:
     return Op(("disown", lane, prefix, cursor), (lane,))
 
 
-def tend(lane: str, at_ms: int) -> Op[list[str]]:
-    return Op(("tend", lane, at_ms), (lane,))
+def tend(lane: str, at_ms: int, *, postponed_ms: int = 0) -> Op[list[str]]:
+    return Op(("tend", lane, at_ms, postponed_ms), (lane,))
 
 
 def remove(lane: str, tickets: Iterable[str], outcome: Outcome, bin_: str | None = None) -> Op[int]:
@@ -120,8 +136,12 @@ def end_replay(lane: str) -> Op[No]:
     return Op(("adopt", lane, False), (lane,))
 
 
-def seal(lanes: list[str], force: bool, for_ms: int) -> Op[int]:
-    return Op(("seal", lanes, force, for_ms), lanes)
+def seal(lanes: list[str], most: int | None, for_ms: int) -> Op[int]:
+    return Op(("seal", lanes, most is not None and most, for_ms), lanes)
+
+
+def unseal(lanes: list[str]) -> Op[No]:
+    return Op(("unseal", lanes), lanes)
 
 
 def amend(

@@ -1,8 +1,11 @@
 """Reading messages and indexes. Nothing here changes anything."""
 
+from msgspec.structs import replace
+
 from messaging.store import bundles, counts, keys, ops, tickets
 from messaging.store.counts import Counts
 from messaging.store.store import Store
+from waypost.envelope import decode, encode
 
 _NOTHING = Counts()
 _FIELDS_A_CALL = 2000
@@ -15,8 +18,14 @@ async def payloads(store: Store, lane: str, wanted: list[str], *, whole: bool) -
     """
     small: dict[bytes, list[str]] = {}
     large: dict[bytes, list[str]] = {}
+    sharing: list[str] = []
     for ticket in wanted:
-        by_entry = large if whole and tickets.size(ticket) > tickets.LARGE_BYTES else small
+        by_entry = small
+        if whole and tickets.size(ticket) > tickets.LARGE_BYTES:
+            if tickets.shared_body(ticket):
+                sharing.append(ticket)
+            else:
+                by_entry = large
         by_entry.setdefault(b"%d-0" % tickets.entry(ticket), []).append(ticket)
     log, found = keys.log(lane), {}
     if len(small) > 1:
@@ -31,7 +40,18 @@ async def payloads(store: Store, lane: str, wanted: list[str], *, whole: bool) -
     for entries in await store.ask_all(singles) if singles else ():
         for entry_id, fields in entries:
             found.update(bundles.pick(fields, small.get(entry_id) or large[entry_id]))
+    if sharing:
+        await _add_shared_bodies(store, found, sharing)
     return found
+
+
+async def _add_shared_bodies(store: Store, heads: dict[str, bytes], sharing: list[str]) -> None:
+    ids = [b"%d-0" % tickets.shared_body(ticket) for ticket in sharing]
+    answers = await store.ask_all([("XRANGE", keys.TOPICS_LARGE, i, i) for i in ids])
+    for ticket, entries in zip(sharing, answers, strict=True):
+        if (head := heads.pop(ticket, None)) and entries:
+            [(_, (_, whole))] = entries
+            heads[ticket] = encode(replace(decode(head), body=decode(whole).body))
 
 
 async def knows_sender(store: Store, name: str) -> bool:
@@ -92,3 +112,9 @@ async def held(store: Store, lane: str, cursor: str, limit: int) -> tuple[str, d
     following, flat = await store.ask("HSCAN", keys.held(lane), cursor, "COUNT", limit)
     pairs = zip(flat[::2], flat[1::2], strict=True)
     return following.decode(), {ticket.decode(): holder.decode() for ticket, holder in pairs}
+
+
+async def trashed(store: Store, lane: str, after: str, limit: int) -> list[str]:
+    """Entries of the trash, each "bin|due|ticket". An empty `after` starts at the front."""
+    page = await store.ask("ZRANGE", keys.trash(lane), "(" + after, "+", "BYLEX", "LIMIT", 0, limit)
+    return [member.decode() for member in page]

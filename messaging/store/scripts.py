@@ -10,7 +10,8 @@ from pathlib import Path
 
 _LUA = Path(__file__).parent / "lua"
 _INCLUDES = (
-    "context", "tickets", "lanes", "log", "waiting", "holding", "senders", "trash", "branches",
+    "context", "tickets", "lanes", "log", "groups", "waiting", "holding", "senders", "trash",
+    "branches",
 )  # fmt: skip
 
 _BODY = "\n".join(

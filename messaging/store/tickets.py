@@ -1,11 +1,14 @@
 """A ticket names one message in a lane, and sorts as the message is delivered.
 
-    f 1767225600000000 03 000001150 [:expires:group:closes:value]
+    f 1767225600000000 03 000001150 [:expires:group:closes:value[:body]]
     | |                |  |         only if the message has any of these
     | |                |  size in bytes
     | |                index in that entry, from 1; 0 if the message is alone in it
     | its entry in the log: microseconds when it was stored, or more if that would not rise
     rank: "a" for priority 9 down to "j" for 0; "0" for history and its replay
+
+`body` is set on a queue's ticket for a large message whose body other lanes hold too. It is the
+entry of the topics' log that has the body; the queue's own entry then has only the headers.
 
 It holds all that Lua needs, so Lua never looks inside a message. includes/tickets.lua is the
 other half of this file.
@@ -19,7 +22,7 @@ ALONE = "00"
 PLAIN_LENGTH = 28
 LARGE_BYTES = 4096
 
-_TICKET = re.compile(r"[0a-j][0-9]{27}(:[0-9]+:[0-9a-f]*:!?:[0-9a-f]*)?")
+_TICKET = re.compile(r"[0a-j][0-9]{27}(:[0-9]+:[0-9a-f]*:!?:[0-9a-f]*(:[0-9]{16})?)?")
 
 
 def digest(text: str) -> str:
@@ -70,3 +73,8 @@ def expires_ms(ticket: str) -> int:
 
 def group(ticket: str) -> str:
     return ticket.split(":")[2] if len(ticket) > PLAIN_LENGTH else ""
+
+
+def shared_body(ticket: str) -> int:
+    """The entry of the topics' log that has the body of a queue's message, or 0."""
+    return int(ticket.rpartition(":")[2]) if ticket.count(":") == 5 else 0

@@ -20,6 +20,12 @@ def message_keys(redis):
     return {name for name in names if redis.type(name) != b"stream" or redis.xlen(name)}
 
 
+def erase_what_was_deleted(server):
+    for job in server.api("GET", "jobs"):
+        if job["undo_until"]:
+            server.api("POST", f"jobs/{job['id']}/erase")
+
+
 def test_a_topic_message_is_stored_once_and_nothing_is_left_behind(make_server, client_of):
     server = make_server().start()
     client, redis = client_of(server), stored.client_of(server)
@@ -40,6 +46,7 @@ def test_a_topic_message_is_stored_once_and_nothing_is_left_behind(make_server, 
             take(consumer, 600)[-1].acknowledge()
     session.unsubscribe("s8")
     session.unsubscribe("s9")
+    erase_what_was_deleted(server)
     extras = {"JMSXGroupID": "g", "key": "k"}
     session.send(queue, "replaced", properties=extras, ttl=3600)
     session.send(queue, bytes(10_000), properties=extras, ttl=3600, delay=0.05)
@@ -60,6 +67,7 @@ def test_a_topic_message_is_stored_once_and_nothing_is_left_behind(make_server, 
     assert server.http.delete(f"/api/v1/queues/{queue.name}").status_code == 409
     server.api("DELETE", f"queues/{queue.name}", force=True)
     server.api("DELETE", f"topics/{topic.name}", force=True)
+    erase_what_was_deleted(server)
     wait_until(lambda: not (message_keys(redis) or stored.lane_counts(redis)))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from messaging import limits
+from messaging.engine.clock import now_ms
 from messaging.engine.consumer import Consumer
 from messaging.engine.delivery import Delivery
 from messaging.engine.producer import NotHeld, Producer
@@ -103,13 +104,8 @@ class NativeGateway(Gateway):
             self._reader.limit = _MAX_FRAME_BYTES
             self.set_heartbeats(beat_ms / 1000, 3 * beat_ms / 1000)
             node, user = self.connection.node.config.name, self.connection.principal.name
-            self.write(
-                pack(
-                    frames.Welcome(
-                        node, user, beat_ms, _SEND_WINDOW, limits.MESSAGE_BYTES, _MAX_FRAME_BYTES
-                    )
-                )
-            )
+            sizes = _SEND_WINDOW, limits.MESSAGE_BYTES, _MAX_FRAME_BYTES
+            self.write(pack(frames.Welcome(node, user, beat_ms, *sizes, now_ms())))
 
         self.login(
             frame.user,
@@ -125,6 +121,7 @@ class NativeGateway(Gateway):
     def _send(self, frame: frames.Send) -> None:
         producer, name, done = self._sessions.get(frame.session) or self._open(frame.session)
         send = Send(frame.envelopes, done, (name, frame.sequence), (), frame.transacted)
+        send.one_id = frame.one_id
         if frame.void:
             send.refusal = errors.TransactionRolledBack(
                 "The connection was lost before the commit."

@@ -43,13 +43,13 @@ class OpenWireGateway(SequentialGateway[Command]):
 
     _producers: Producers
     _branches: Branches
+    _transactions: Transactions
 
     def __init__(self, wire: Wire) -> None:
         super().__init__(wire, Decoder(limits.MESSAGE_BYTES))
         self._options: dict[str, Any] | None = None
         self._package = "javax.jms"
         self._fails_over = self._reconnected = False
-        self._transactions = Transactions()
         self._consumers: dict[Id, Receiver | QueueBrowser] = {}
         self._advisories: dict[Id, Advisories] = {}
 
@@ -121,6 +121,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         def welcome() -> None:
             connection = self.connection
             self._producers, self._branches = Producers(connection), Branches(connection)
+            self._transactions = Transactions(connection)
             period = _agreed_seconds(options, "MaxInactivityDuration", replies.INACTIVITY_MS)
             delay = _agreed_seconds(options, "MaxInactivityDurationInitalDelay", replies.DELAY_MS)
             self.set_heartbeats(period / 3, period and period + delay)

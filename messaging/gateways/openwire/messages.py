@@ -4,7 +4,7 @@ import struct
 from typing import Any, NamedTuple
 
 from messaging.engine.clock import now_ms
-from messaging.gateways.activemq import apply_schedule
+from messaging.engine.intake import apply_schedule
 from messaging.gateways.openwire.bodies import inflate, read_body
 from messaging.gateways.openwire.commands import Command
 from messaging.gateways.openwire.identifiers import (
@@ -30,6 +30,7 @@ from waypost.values import Char
 
 FIELDS_START = 6  # after the type, the command id and the response flag
 
+_CLEAR_SKEW_MS = 5000  # less may be the message's time on its way
 _MAX_REMEMBERED = 64
 _MAX_OPENING_BYTES = 1024
 _WINDOW_OVERHEAD = 1024  # what the client adds to each message when it charges its window
@@ -116,7 +117,7 @@ class MessageReader:
                 {},
                 persistent,
                 priority,
-                expires,
+                expires and _by_our_clock(expires, timestamp),
                 0,
                 correlation_id,
                 reply_to,
@@ -153,6 +154,13 @@ class MessageReader:
         return opening
 
 
+def _by_our_clock(expires_ms: int, timestamp_ms: int) -> int:
+    """Java adds the time to live to its own clock. If that is clearly wrong, ours counts."""
+    skew_ms = now_ms() - timestamp_ms
+    is_skewed = abs(skew_ms) > _CLEAR_SKEW_MS and 0 < timestamp_ms < expires_ms
+    return expires_ms + skew_ms if is_skewed else expires_ms
+
+
 def _read_opening(frame: bytes) -> _Opening:
     reader = Reader(frame, FIELDS_START)
     producer, destination = read_id(reader, PRODUCER_ID), read_destination(reader)
@@ -183,4 +191,4 @@ def _add_properties(
         envelope.foreign = encode({name: properties.pop(name) for name in extras})
     encode((properties, envelope.correlation_id, envelope.type))  # refuses a lone surrogate
     envelope.properties = properties
-    apply_schedule(envelope)
+    apply_schedule(envelope)  # now, since in a transaction the delay counts from the send

@@ -10,6 +10,7 @@ from functools import partial
 from messaging import limits
 from messaging.engine.producer import NotHeld, Producer
 from messaging.engine.send import Send
+from messaging.gateways.arrivals import Arrivals
 from messaging.gateways.link import Wire
 from messaging.gateways.sequential import SequentialGateway
 from messaging.gateways.stomp import frames
@@ -38,6 +39,7 @@ class StompGateway(SequentialGateway[Frame]):
     protocol = "stomp"
 
     _producer: Producer
+    _transactions: Transactions
 
     def __init__(self, wire: Wire) -> None:
         self._frames = frames.Decoder(limits.MESSAGE_BYTES)
@@ -46,9 +48,9 @@ class StompGateway(SequentialGateway[Frame]):
         self._numbers = itertools.count(1)
         self._uncreated: list[Temporary] = []
         self._addresses = Addresses(self._id, self._uncreated.append)
-        self._transactions = Transactions()
         self._subscriptions: dict[str, Subscription] = {}
         self._error_headers: dict[str, str] = {}
+        self._arrivals = Arrivals(self.on_the_way)
 
     def handle(self, frame: Frame) -> None:
         try:
@@ -74,14 +76,21 @@ class StompGateway(SequentialGateway[Frame]):
             if subscription.browser:
                 subscription.browser.grant(0)
 
+    def on_end_of_input(self) -> None:
+        self._arrivals.look()
+
     def after_close(self) -> None:
         super().after_close()
+        self._arrivals.look()
+        self._arrivals.close()
         for subscription in self._subscriptions.values():
             if subscription.browser:
                 subscription.browser.close()
 
     def _write(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
-        self.write(frames.pack(command, headers, body, version=self._frames.version))
+        data = frames.pack(command, headers, body, version=self._frames.version)
+        self._arrivals.written += len(data)
+        self.write(data)
 
     def _answer(self, frame: Frame, error: WaypostError | None = None) -> None:
         receipt = {"receipt-id": frame.headers["receipt"]} if "receipt" in frame.headers else {}
@@ -137,6 +146,7 @@ class StompGateway(SequentialGateway[Frame]):
 
         def welcome() -> None:
             self._producer = self.connection.producer()
+            self._transactions = Transactions(self.connection)
             agreed = {"version": version, "heart-beat": f"{ours_ms},{theirs_ms}"}
             self._write("CONNECTED", agreed | {"session": self._id, "server": "Waypost"})
             self.set_heartbeats(ours_ms / 1000, _BEATS_OF_GRACE * theirs_ms / 1000)
@@ -203,7 +213,9 @@ class StompGateway(SequentialGateway[Frame]):
             raise IllegalState(f"Subscription {name!r} is open already.")
         if len(self._subscriptions) >= limits.CONSUMERS:
             raise ResourceAllocation(f"A connection may have {limits.CONSUMERS} subscriptions.")
-        subscription = Subscription(self.connection, frame, self._addresses, self._write)
+        subscription = Subscription(
+            self.connection, frame, self._addresses, self._write, self._arrivals
+        )
         self._subscriptions[name] = subscription
         self._in_turn(frame, partial(subscription.open, self.close), subscription.start)
 

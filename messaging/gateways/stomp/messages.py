@@ -5,14 +5,13 @@ from typing import Any
 import msgspec
 
 from messaging.engine.clock import now_ms
-from messaging.gateways.activemq import apply_schedule
+from messaging.engine.intake import apply_schedule
 from messaging.gateways.fields import check_count, decode_fields
 from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import Frame
 from waypost.bodies import encode_body, encode_object
 from waypost.conversions import convert, to_string
-from waypost.destinations import parse_destination
-from waypost.envelope import DEAD_ORIGIN, GROUP_SEQUENCE, JSON, BodyType, Envelope
+from waypost.envelope import GROUP_SEQUENCE, JSON, BodyType, Envelope, dead_origin
 from waypost.errors import MessageFormat, UnsupportedOperation
 
 _TYPE = "amq-msg-type"
@@ -62,7 +61,7 @@ def read_message(frame: Frame, message_id: str, addresses: Addresses) -> Envelop
         type=headers.get("type"),
         content_type=content_type,
     )
-    apply_schedule(envelope)
+    apply_schedule(envelope)  # now, since in a transaction the delay counts from the send
     return envelope
 
 
@@ -71,7 +70,7 @@ def write_message(
 ) -> tuple[dict[str, str], bytes]:
     """Headers and body for the `count`th delivery. Raises MessageFormat for a malformed body."""
     properties = envelope.properties
-    origin = properties.get(DEAD_ORIGIN)
+    origin = dead_origin(envelope)
     body, body_headers = _write_body(envelope)
     headers = {
         "destination": addresses.write(envelope.destination),
@@ -86,7 +85,7 @@ def write_message(
         "correlation-id": envelope.correlation_id,
         "reply-to": envelope.reply_to and addresses.write(envelope.reply_to),
         "type": envelope.type,
-        "original-destination": origin and addresses.write(parse_destination(origin)),
+        "original-destination": origin and addresses.write(origin),
         "content-type": envelope.content_type or properties.get("content-type"),
         **body_headers,
         **{name: value for name, value in properties.items() if name and name not in _RESERVED},

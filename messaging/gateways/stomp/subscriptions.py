@@ -1,6 +1,8 @@
 """A STOMP subscription: its window, and what it has yet to acknowledge."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ from messaging.engine.connection import Connection
 from messaging.engine.consumer import Consumer
 from messaging.engine.delivery import Delivery
 from messaging.gateways.activemq import refuse_advisories
+from messaging.gateways.arrivals import Arrivals
 from messaging.gateways.browser import Browser
 from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import Frame
@@ -20,6 +23,7 @@ DURABLE_NAME = "activemq.subscriptionName"
 BROWSED = "0"  # the ack id of what a browser sends
 
 _PREFETCH = 1000
+_ARRIVAL_SECONDS = 1.0  # that closing waits for what was sent with ack:auto
 _MODES = ("auto", "client", "client-individual")
 _OPTIONS = {DURABLE_NAME} | {
     f"activemq.{name}"
@@ -36,7 +40,12 @@ class Held(NamedTuple):
 
 class Subscription:
     def __init__(
-        self, connection: Connection, frame: Frame, addresses: Addresses, send: Send
+        self,
+        connection: Connection,
+        frame: Frame,
+        addresses: Addresses,
+        send: Send,
+        arrivals: Arrivals,
     ) -> None:
         refuse_transformation(frame)
         headers = frame.headers
@@ -68,6 +77,10 @@ class Subscription:
         self._send = send
         self._named = {"subscription": headers["id"]} if "id" in headers else {}
         self._prefetch = frame.number("activemq.prefetchSize", _PREFETCH, least=1)
+        if self._mode == "auto":  # The window is then only what is on its way.
+            self._prefetch = max(self._prefetch, _PREFETCH)
+        self._arrivals = arrivals
+        self._on_the_way: dict[int, Delivery] = {}  # with ack:auto, by tag
         self._browses = frame.flag("browser")
         self._consumer: Consumer | None = None
 
@@ -117,26 +130,37 @@ class Subscription:
         if self.browser:
             self.browser.close()
         if consumer:
-            left = [held.delivery for held in self.held.values()]
-            returning = self._connection.release(left, "orphaned")
-            await consumer.close()
-            await returning
+            stopping = consumer.stop(None)
+            if self._on_the_way:
+                arrived = asyncio.Event()
+                self._arrivals.when_arrived(lambda _: arrived.set(), None)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(arrived.wait(), _ARRIVAL_SECONDS)
+            left = [*self._on_the_way.values(), *(held.delivery for held in self.held.values())]
+            await asyncio.gather(
+                stopping, self._connection.release(left, "orphaned"), consumer.close()
+            )
 
     def _deliver(self, deliveries: list[Delivery]) -> None:
-        written = []
         for delivery in deliveries:
             try:
                 message_id = self._write(delivery, str(delivery.tag))
-            except MessageFormat as error:
-                self._connection.dead_letter([delivery], str(error))
+            except Exception as error:
+                self._connection.undeliverable(delivery, error)
                 self.free(1)
                 continue
-            written.append(delivery)
-            if self._mode != "auto":
+            if self._mode == "auto":
+                # The client will never say so, so a message is consumed once its machine has it.
+                self._on_the_way[delivery.tag] = delivery
+                self._arrivals.when_arrived(self._arrived, delivery)
+            else:
                 self.held[delivery.tag] = Held(delivery, message_id)
-        if self._mode == "auto":
-            self._connection.acknowledge(written)
-            self.free(len(written))
+
+    def _arrived(self, deliveries: list[Delivery]) -> None:
+        for delivery in deliveries:
+            del self._on_the_way[delivery.tag]
+        self._connection.acknowledge(deliveries)
+        self.free(len(deliveries))
 
     def _copy(self, copy: Delivery) -> None:
         assert self.browser is not None

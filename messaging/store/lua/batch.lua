@@ -10,6 +10,7 @@
 local function begin_batch()
   STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS =
     unpack(KEYS, 1, 10)
+  TOPICS.log_key, TOPICS.large_key, TOPICS.shares_key = unpack(KEYS, 11, 13)
   wrote, lanes, senders, logs = false, {}, {}, nil
 
   local state = call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence')

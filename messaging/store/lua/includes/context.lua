@@ -5,6 +5,7 @@ local call, format, sub, tonumber, unpack = redis.call, string.format, string.su
 
 local KEYS, ARGV
 local STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS
+local TOPICS = {} -- the keys of the topics' log, named as a lane names those of its own
 
 -- lane_keys maps each lane of the batch to the index of its first key.
 local node, link, known_generation, lane_keys
@@ -15,6 +16,8 @@ local now_us, now_ms, sequence
 local first_arg, first_key
 
 local ops, wrote = {}, false
+
+local STEP = 1000 -- the most tickets that one bounded operation handles
 
 local NONE = {} -- for an empty list that nobody changes
 

@@ -13,9 +13,23 @@ local function set_holder(lane, holder, tickets)
   write_all('HSET', lane.held_key, add_holds({}, holder, tickets))
 end
 
+-- A lane that was claimed from exclusively stays with that consumer, even after it has closed,
+-- until nothing is held any more (EXT-2). The mark "*" names the consumer.
+local function is_reserved(lane, takers, exclusive)
+  if lane.exclusive == 0 then return false end
+  local consumer = call('HGET', lane.marks_key, '*')
+  for i = 1, #takers do
+    if takers[i][1] == consumer then
+      if not exclusive then lane.exclusive, lane.gained, lane.changed = 0, true, true end
+      return false
+    end
+  end
+  return true
+end
+
 -- Gives each taker, {consumer, ...}, its hand of tickets that have just left the ready index.
 -- Returns a hold for each: {holder, tickets, their marks or false}.
-local function hold(lane, takers, hands)
+local function hold(lane, takers, hands, exclusive)
   local holds, fields, since = {}, {}, format(' %d', now_us)
   for i = 1, #takers do
     local holder, tickets, marks = takers[i][1] .. since, hands[i], false
@@ -27,6 +41,10 @@ local function hold(lane, takers, hands)
     holds[i] = {holder, tickets, marks}
   end
   write_all('HSET', lane.held_key, fields)
+  if exclusive and #fields > 0 and lane.exclusive == 0 then
+    write('HSET', lane.marks_key, '*', takers[1][1])
+    lane.exclusive = 1
+  end
   lane.ready, lane.held = lane.ready - #fields / 2, lane.held + #fields / 2
   return holds
 end
@@ -54,6 +72,11 @@ end
 local function take_held(lane, tickets)
   write_all('HDEL', lane.held_key, tickets)
   lane.held, lane.changed = lane.held - #tickets, true
+  if lane.exclusive == 1 and lane.held == 0 then lane.exclusive, lane.gained = 0, true end
+  for i = 1, lane.grouped > 0 and #tickets or 0 do
+    local _, group = extras_of(tickets[i])
+    if group ~= '' then end_hold_in_group(lane, group) end
+  end
 end
 
 -- Deletes held tickets for good, adding them to the count named `outcome`.
@@ -65,10 +88,14 @@ local function remove_held(lane, tickets, outcome)
   lane[outcome] = lane[outcome] + #tickets
 end
 
--- Puts held tickets back in their place. A mark is "<deliveries counted>,<doubts>".
--- `why` is "unseen" (not counted), "failed" (counted), "crashed" (its consumer vanished) or
--- "orphaned" (taken away through no fault of the consumer). The last two count only once, which
--- flags the message without ever sending it to the dead-letter queue (ACK-13).
+-- Puts held tickets back in their place. A mark is "<deliveries counted>,<doubts>,<excused>", the
+-- last being how many of those deliveries do not count towards the dead-letter queue.
+-- `why` is one of:
+--   unseen    the application never had it: not counted
+--   failed    counted
+--   crashed   its consumer vanished: counted only once, which flags it (ACK-13)
+--   orphaned  it was taken from its consumer, which may be in doubt later: flagged, and excused
+--   excused   the broker refused to commit it: flagged, and excused (ACK-15)
 local function return_held(lane, tickets, why, due_ms)
   if #tickets == 0 then return end
   take_held(lane, tickets)
@@ -76,20 +103,17 @@ local function return_held(lane, tickets, why, due_ms)
     local fields = {}
     for i, mark in ipairs(read_all('HMGET', lane.marks_key, tickets)) do
       if not mark then lane.marked = lane.marked + 1 end
-      local counted, doubts = string.match(mark or '0,0', '^(%d+),(%d+)$')
-      counted, doubts = tonumber(counted), tonumber(doubts)
-      if why == 'failed' or doubts == 0 then counted = counted + 1 end
+      local counted, doubts, excused = string.match(mark or '0,0', '^(%d+),(%d+),?(%d*)$')
+      counted, doubts, excused = tonumber(counted), tonumber(doubts), tonumber(excused) or 0
+      if why == 'failed' or (why == 'crashed' and doubts == 0) then
+        counted = counted + 1
+      elseif (why == 'orphaned' and doubts == 0) or counted == 0 then
+        counted, excused = counted + 1, excused + 1
+      end
       if why == 'crashed' or (why == 'orphaned' and doubts == 0) then doubts = doubts + 1 end
-      fields[2 * i - 1], fields[2 * i] = tickets[i], counted .. ',' .. doubts
+      fields[2 * i - 1], fields[2 * i] = tickets[i], counted .. ',' .. doubts .. ',' .. excused
     end
     write_all('HSET', lane.marks_key, fields)
   end
   make_waiting_again(lane, tickets, due_ms)
-end
-
--- A group's owner is "<consumer>!", followed by a ticket once it has the group's last message.
-local function may_take(owner, consumer, ticket)
-  if not owner then return true end
-  local owning, last = string.match(owner, '^([^!]*)!(.*)$')
-  return owning == consumer and (last == '' or ticket <= last)
 end

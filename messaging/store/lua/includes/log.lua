@@ -1,5 +1,5 @@
 -- Freeing the entries of logs. An entry stays while any ticket names it: it may hold several
--- messages of a queue, and a topic's message may be in several lanes.
+-- messages of a queue, and a topic's message or a large body may be in several lanes.
 
 local logs -- by key, what this batch has done to each log; nothing if it has touched none
 
@@ -60,6 +60,13 @@ local function erase(lane, tickets)
   for i = 1, #tickets do
     local ticket = tickets[i]
     local id = sub(ticket, 2, 17)
+    if #ticket > PLAIN_LENGTH then
+      local _, _, _, _, body = extras_of(ticket)
+      if body ~= '' then
+        change_shares(TOPICS, body, -1)
+        log_of(TOPICS).large = true
+      end
+    end
     if id == run_id then
       run = run + 1
     else

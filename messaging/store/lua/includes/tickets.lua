@@ -6,8 +6,13 @@ local function size_of(ticket)
   return tonumber(sub(ticket, 20, 28))
 end
 
--- Returns the expiry time, the group, "!" if the message closes it, and the last value.
+-- Returns the expiry time, the group, "!" if the message closes it, the last value, and the entry
+-- of its shared body.
 local function extras_of(ticket)
-  if #ticket == PLAIN_LENGTH then return '0', '', '', '' end
-  return string.match(ticket, '^:(%d+):(%x*):(!?):(%x*)$', PLAIN_LENGTH + 1)
+  if #ticket == PLAIN_LENGTH then return '0', '', '', '', '' end
+  return string.match(ticket, '^:(%d+):(%x*):(!?):(%x*):?(%d*)$', PLAIN_LENGTH + 1)
+end
+
+local function entry_of(ticket)
+  return tonumber(sub(ticket, 2, 17))
 end

@@ -1,8 +1,6 @@
 -- Deleted tickets that can still be restored. A bin's name starts with the time when it is
 -- emptied, in 13 digits, so the trash is sorted by that time.
 
-local STEP = 1000
-
 -- Takes one step's worth of entries between two bounds. Returns tickets and their due times.
 local function take_trash(lane, from, to)
   local entries = call('ZRANGE', lane.trash_key, from, to, 'BYLEX', 'LIMIT', 0, STEP)

@@ -5,7 +5,7 @@ local function enter(lane, ticket, size)
   lane.bytes, lane.changed = lane.bytes + size, true
   if #ticket > PLAIN_LENGTH then
     local _, group = extras_of(ticket)
-    if group ~= '' then lane.grouped = lane.grouped + 1 end
+    if group ~= '' then join_group(lane, group, ticket) end
   end
 end
 
@@ -17,11 +17,7 @@ local function leave(lane, tickets)
     bytes = bytes + size_of(ticket)
     if #ticket > PLAIN_LENGTH then
       local _, group, closes, value = extras_of(ticket)
-      if group ~= '' then lane.grouped = lane.grouped - 1 end
-      if closes ~= '' and sub(call('HGET', lane.groups_key, group) or '', -#ticket) == ticket then
-        write('HDEL', lane.groups_key, group) -- EXT-3
-        lane.epoch, lane.gained = lane.epoch + 1, true
-      end
+      if group ~= '' then leave_group(lane, group, ticket, closes ~= '') end
       if value ~= '' and call('HGET', lane.marks_key, '=' .. value) == ticket then
         write('HDEL', lane.marks_key, '=' .. value)
       end

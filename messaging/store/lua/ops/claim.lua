@@ -2,12 +2,15 @@
 --
 -- A taker is {consumer, messages, bytes}. `waiting` counts the consumers with room, listed or
 -- not, so that those listed take no more than their share.
--- Returns "stale", "grouped" (use scan and claim_chosen), or {ready left, a hold for each taker}.
+-- `exclusive` says that the one taker is the only consumer that may take.
+-- Returns "stale", "grouped" (use scan and claim_chosen), "reserved" (see is_reserved), or
+-- {ready left, a hold for each taker}.
 
-function ops.claim(id, takers, waiting)
+function ops.claim(id, takers, waiting, exclusive)
   if catalog_is_stale then return 'stale' end
   local lane = lane_of(id)
   if lane.grouped > 0 then return 'grouped' end
+  if is_reserved(lane, takers, exclusive) then return 'reserved' end
   local share = waiting > #takers and math.ceil(lane.ready / waiting) or STEP
   local wanted, hands = 0, {}
   for i = 1, #takers do
@@ -40,6 +43,6 @@ function ops.claim(id, takers, waiting)
     lane.fresh = {}
     for i = dealt + 1, #tickets do lane.fresh[i - dealt] = tickets[i] end
   end
-  local holds = hold(lane, takers, hands)
+  local holds = hold(lane, takers, hands, exclusive)
   return {lane.ready, holds}
 end

@@ -1,12 +1,13 @@
 -- claim_chosen: give consumers the tickets that they chose from a scan, if those are still ready
 -- and their groups are nobody else's (EXT-2).
 --
--- A taker is {consumer, tickets}. Returns "stale" if the scan is out of date, else a hold for each
--- taker.
+-- A taker is {consumer, tickets}. `exclusive` is as for claim.
+-- Returns "stale" if the scan is out of date, "reserved", or a hold for each taker.
 
-function ops.claim_chosen(id, epoch, takers)
+function ops.claim_chosen(id, epoch, takers, exclusive)
   local lane = lane_of(id)
   if catalog_is_stale or epoch ~= lane.epoch then return 'stale' end
+  if is_reserved(lane, takers, exclusive) then return 'reserved' end
   local hands = {}
   for n, taker in ipairs(takers) do
     local consumer, tickets, hand = taker[1], taker[2], {}
@@ -19,11 +20,12 @@ function ops.claim_chosen(id, epoch, takers)
         if allowed and (not owner or closes ~= '') then
           write('HSET', lane.groups_key, group, consumer .. '!' .. (closes ~= '' and ticket or ''))
         end
+        if allowed then hold_in_group(lane, group) end
       end
       if allowed then hand[#hand + 1] = ticket end
     end
     write_all('ZREM', lane.ready_key, hand)
     hands[n] = hand
   end
-  return hold(lane, takers, hands)
+  return hold(lane, takers, hands, exclusive)
 end

@@ -9,6 +9,7 @@ function ops.restore(id, bin)
     enter(lane, ticket, size_of(ticket))
     make_waiting(lane, ticket, dues[i])
   end
-  if #tickets > 0 then lane.epoch, lane.removed = lane.epoch + 1, lane.removed - #tickets end
+  if #tickets > 0 then restart_scans(lane) end
+  lane.removed = lane.removed - #tickets
   return #tickets
 end

@@ -1,14 +1,15 @@
 -- scan: list the ready tickets that a consumer has not looked at yet. Changes nothing.
 --
 -- `cursors` maps each rank to the last ticket looked at, and `mark` is the last return heard of
--- (-1 at first). Both start afresh if `epoch` is not the lane's. Stops before `below`, if given.
--- Tickets of other consumers' groups are passed over.
--- Returns {epoch, grouped, tickets, last ticket if `limit` cut the scan short or false,
---          cursors as a flat list, mark, whether more returns remain}.
+-- (-1 at first). Both start afresh if scans were restarted since `epoch`. Stops before `below`, if
+-- given. Tickets of other consumers' groups are passed over.
+-- Returns {epoch, whether it started afresh, grouped, tickets, last ticket if `limit` cut the scan
+--          short or false, cursors as a flat list, mark, whether more returns remain}.
 
 function ops.scan(id, consumer, epoch, cursors, mark, below, limit)
   local lane = lane_of(id)
-  if epoch ~= lane.epoch then cursors, mark, below = {}, -1, false end
+  local afresh = epoch < lane.restarted
+  if afresh then cursors, mark, below = {}, -1, false end
   local found, owners, more_returns = {}, {}, false
 
   local function consider(ticket)
@@ -47,5 +48,5 @@ function ops.scan(id, consumer, epoch, cursors, mark, below, limit)
 
   local positions = {}
   for _, ticket in pairs(cursors) do positions[#positions + 1] = ticket end
-  return {lane.epoch, lane.grouped > 0, found, frontier, positions, mark, more_returns}
+  return {lane.epoch, afresh, lane.grouped > 0, found, frontier, positions, mark, more_returns}
 end

@@ -1,14 +1,18 @@
 -- send: store messages and settle receipts. Each send is all or nothing.
 --
 -- A send is {puts, sender or false, number, terms or false}.
--- A put is {argument, rank, ticket suffix, lanes, due time, history lane if sent to a topic}: one
---   stored copy, or none if it has no lanes. The argument after a large message is its head.
+-- A put is {argument, rank, ticket suffix, lanes, due time, history lane if sent to a topic, body}:
+--   one stored copy, or none if it has no lanes. The argument after a large message is its head.
+--   With `body`, the put's argument is only a head, and the body is shared: `body` is the argument
+--   with the whole message, or the entry of the topics' log that has it already, as text.
+-- `sources` is as for note_sources.
 -- Terms, each optional:
 --   refusal     the node has refused the send with this code; only record that
 --   receipts    held tickets to settle; with an empty holder, waiting ones
 --   outcome     the count that receipts add to
 --   limits      {lane, messages added, bytes added, max depth, max bytes, drop oldest}
 --   duplicates  {key, id, first put, last put}
+--   one_id      those are one id, which stands for the whole send
 --   trial       check everything, and store nothing
 --   transacted  a duplicate fails the whole send
 --   branch      {xid, record or ""}: the prepared branch that this commits, which cannot fail
@@ -35,8 +39,9 @@ local function check_terms(terms)
           if not due_ms then return 'not_held' end
         end
       else
-        local _, lost = split_held(lane, receipt[2], receipt[3])
-        if #lost > 0 then return 'not_held' end
+        local kept, lost = split_held(lane, receipt[2], receipt[3])
+        -- A dropped lane's messages are nobody else's, but they cannot be moved either.
+        if #lost > 0 or (#kept == 0 and terms.outcome ~= 'acknowledged') then return 'not_held' end
       end
     end
   end
@@ -49,7 +54,7 @@ local function check_terms(terms)
       found[#found + 1] = n
       for i = duplicate[3], duplicate[4] do skipped[i] = true end
     end
-    seen[name] = true
+    seen[name] = not terms.one_id
   end
   if not found or #found < #terms.duplicates then
     for _, limit in ipairs(terms.limits or {}) do
@@ -80,18 +85,35 @@ local function replace_last_value(lane, ticket)
   write('HSET', lane.marks_key, '=' .. value, ticket)
 end
 
-local function store(put, number)
+-- Returns the entry with a shared body, and stores it under `id` if this is its first use.
+-- `entries` maps the arguments that the operation has stored in the topics' log to their entries.
+local function share_body(body, id, entries)
+  local entry = type(body) == 'string' and body or entries[body]
+  if entry then
+    change_shares(TOPICS, entry, 1)
+    return entry
+  end
+  call('XADD', TOPICS.large_key, id, 'm', ARGV[first_arg + body])
+  entries[body] = id
+  return id
+end
+
+local function store(put, number, entries)
   local ids, payload, history = put[4], ARGV[first_arg + put[1]], lanes[put[6]]
   if history then history.sent, history.changed = history.sent + 1, true end
   if #ids == 0 then return end
   local id, size, first = format('%d', number), #payload, lanes[ids[1]]
-  if size > LARGE_BYTES then
+  local ticket = put[2] .. id .. ALONE .. put[3]
+  if put[7] then
+    size = size_of(ticket)
+    ticket = ticket .. (#ticket == PLAIN_LENGTH and ':0::::' or ':') .. share_body(put[7], id, entries)
+  elseif size > LARGE_BYTES then
     call('XADD', first.large_key, id, 'm', payload)
+    if first.kind ~= 'q' then entries[put[1]] = id end
     payload = ARGV[first_arg + put[1] + 1]
   end
   call('XADD', first.log_key, id, 'm', payload)
   if #ids > 1 then change_shares(first, id, #ids - 1) end
-  local ticket = put[2] .. id .. ALONE .. put[3]
   for i = 1, #ids do
     local lane, own, due_ms = lanes[ids[i]], ticket, put[5]
     if lane == history then
@@ -124,7 +146,8 @@ local function apply_terms(terms, number)
   for _, limit in ipairs(terms.limits or {}) do
     local lane = lane_of(limit[1])
     for _ = 1, limit[6] and limit[2] + STEP or 0 do
-      local oldest = is_over(lane, limit, 0, 0) and oldest_ready(lane)
+      -- The newest stays, even where held messages alone are over the limit.
+      local oldest = lane.ready > 1 and is_over(lane, limit, 0, 0) and oldest_ready(lane)
       if not oldest then break end
       remove_waiting(lane, {oldest}, 'removed')
     end
@@ -132,9 +155,9 @@ local function apply_terms(terms, number)
   if terms.branch then end_branch(terms.branch[1], terms.branch[2]) end
 end
 
-function ops.send(uses_routes, sends)
+function ops.send(uses_routes, sends, sources)
   if catalog_is_stale or (uses_routes and routes_are_stale) then return 'stale' end
-  local before, outcomes = sequence, {}
+  local before, outcomes, entries = sequence, {}, {}
   for n = 1, #sends do
     local send = sends[n]
     local puts, sender, terms = send[1], send[2], send[4]
@@ -151,7 +174,7 @@ function ops.send(uses_routes, sends)
       if not outcome then
         outcome = found or 'ok'
         for i = 1, #puts do
-          if not (skipped and skipped[i]) then store(puts[i], sequence + i) end
+          if not (skipped and skipped[i]) then store(puts[i], sequence + i, entries) end
         end
         if terms then apply_terms(terms, sequence) end
       end
@@ -160,5 +183,6 @@ function ops.send(uses_routes, sends)
     if outcome == 'repeat' then wrote = true end
     sequence, outcomes[n] = sequence + #puts, outcome
   end
+  ops.note_sources(sources)
   return {before, outcomes}
 end

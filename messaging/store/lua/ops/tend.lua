@@ -1,5 +1,6 @@
 -- tend: one step of all that time asks of a lane at `at_ms`: make due messages ready, empty old
 -- bins, and drop a lane that was deleted. Sets the lane's timer for what remains.
+-- With `postponed_ms`, a lane that is not being dropped is left as it is for that long.
 -- Returns expired tickets, which the node moves or removes.
 
 local function first_score(key)
@@ -8,10 +9,7 @@ end
 
 -- Returns whether the lane is gone.
 local function drop_step(lane)
-  if lane.kind == 'q' then
-    write('UNLINK', lane.log_key, lane.large_key, lane.shares_key)
-    if logs then logs[lane.log_key] = nil end
-  elseif lane.ready + lane.delayed + lane.held + lane.trashed > 0 then
+  if lane.ready + lane.delayed + lane.held + lane.trashed > 0 then
     index_fresh(lane)
     remove_waiting(lane, call('ZRANGE', lane.ready_key, 0, STEP - 1), 'removed')
     remove_waiting(lane, call('ZRANGE', lane.delayed_key, 0, STEP - 1), 'removed')
@@ -19,18 +17,27 @@ local function drop_step(lane)
     empty_trash(lane, '-', '+')
     return false
   end
+  if lane.kind == 'q' then
+    write('UNLINK', lane.log_key, lane.large_key, lane.shares_key)
+    if logs then logs[lane.log_key] = nil end
+  end
   write('UNLINK', lane.ready_key, lane.held_key, lane.delayed_key, lane.expiring_key,
-    lane.returned_key, lane.marks_key, lane.groups_key, lane.trash_key)
+    lane.returned_key, lane.marks_key, lane.groups_key, lane.trash_key, lane.members_key,
+    lane.idle_key, lane.sources_key)
   write('HDEL', LANES, lane.id)
   lanes[lane.id] = nil
   return true
 end
 
-function ops.tend(id, at_ms)
+function ops.tend(id, at_ms, postponed_ms)
   local lane = lane_of(id)
   write('ZREM', TIMERS, id)
   if lane.doomed == 1 then
     if not drop_step(lane) then set_timer(lane, at_ms) end
+    return {}
+  end
+  if postponed_ms > 0 then
+    if lane.exists then set_timer(lane, at_ms + postponed_ms) end
     return {}
   end
   local due = call('ZRANGE', lane.delayed_key, '-inf', at_ms, 'BYSCORE', 'LIMIT', 0, STEP)
