@@ -1,5 +1,6 @@
 """The OpenWire codec, without sockets."""
 
+import codecs
 import itertools
 import tracemalloc
 import zlib
@@ -8,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from messaging.gateways.openwire.bodies import pack_body
+from messaging.gateways.openwire.bodies import pack_body, read_body
 from messaging.gateways.openwire.commands import ShutdownInfo
 from messaging.gateways.openwire.decoder import Decoder
-from messaging.gateways.openwire.primitives import I32, from_java, to_java
+from messaging.gateways.openwire.primitives import I32
+from messaging.gateways.openwire.text import from_java, to_java
 from tests.protocols import fuzz, wire
 from waypost.bodies import encode_body
 from waypost.destinations import Topic
@@ -82,6 +84,56 @@ def test_modified_utf8_is_javas():
     assert from_java(bytes.fromhex("61eda0bdedb880c080")) == "a😀\0"
     assert to_java("a😀") == bytes.fromhex("61eda0bdedb880")
     assert from_java(to_java("\ufeff\ud83d")) == "\ufeff\ud83d"
+
+
+def as_java_writes(text):
+    units = memoryview(text.encode("utf-16", "surrogatepass")[2:]).cast("H")
+    return "".join(map(chr, units)).encode("utf-8", "surrogatepass")
+
+
+def through_both_ways(text):
+    stored, written = text.encode("utf-8", "surrogatepass"), as_java_writes(text)
+    envelope = Envelope("ID:1", wire.QUEUE, 0, BodyType.TEXT, stored)
+    assert pack_body(envelope)[1][4:] == written
+    for sent in (written.replace(b"\0", b"\xc0\x80"), stored):  # Not every client is Java.
+        assert read_body(28, I32.pack(len(sent)) + sent)[1] == stored
+
+
+@seeded
+@given(
+    st.text("a\0é한\u1fff\ucfff\ud7ff\ue000\ufeff\uffff\ud83d😀\U0010ffff", min_size=1, max_size=9)
+)
+def test_a_long_text_is_converted_whatever_falls_on_the_edge_of_a_piece(pattern):
+    through_both_ways(pattern * (140_000 // len(as_java_writes(pattern))))
+
+
+@pytest.mark.parametrize("pattern", ["😀", "Grüße заказ 한국 😀 "], ids=["emoji", "mixed"])
+def test_a_long_text_takes_no_step_of_python_for_each_emoji(pattern):
+    """Such steps cost the node seconds for a text of 16 MiB."""
+    text, steps = pattern * 50_000, itertools.count()
+    stored, written = text.encode(), as_java_writes(text)
+    envelope = Envelope("ID:1", wire.QUEUE, 0, BodyType.TEXT, stored)
+    passing = codecs.lookup_error("surrogatepass")
+    codecs.register_error("surrogatepass", lambda error: (next(steps), passing(error))[1])
+    tracemalloc.start()
+    try:
+        assert read_body(28, I32.pack(len(written)) + written)[1] == stored
+        assert pack_body(envelope)[1][4:] == written
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        codecs.register_error("surrogatepass", passing)
+    assert next(steps) < 100
+    assert peak < 5 * len(written)  # An object for each character would take far more.
+
+
+@pytest.mark.parametrize("damage", [b"\xed\xa0", b"\x80", b"\xc0", b"\xff"])
+def test_damage_deep_in_a_long_text_is_found(damage):
+    text = (as_java_writes("😀") * 20_000 + damage) * 2
+    (message,) = decode(wire.message(28, I32.pack(len(text)) + text), limit=1 << 20)
+    assert isinstance(message.content, MessageFormat)
+    with pytest.raises(MessageFormat, match="malformed"):
+        pack_body(Envelope("ID:1", wire.QUEUE, 0, BodyType.TEXT, b"a" * 70_000 + damage))
 
 
 def test_a_producer_may_change_its_destination():

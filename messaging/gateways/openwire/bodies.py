@@ -3,15 +3,8 @@
 import zlib
 
 from messaging.gateways.fields import decode_fields
-from messaging.gateways.openwire.primitives import (
-    I32,
-    Reader,
-    from_java,
-    pack_map,
-    pack_stream,
-    to_java,
-)
-from waypost.bodies import decode_body
+from messaging.gateways.openwire.primitives import I32, Reader, pack_map, pack_stream
+from messaging.gateways.openwire.text import modified, standard
 from waypost.envelope import JAVA_OBJECT, JSON, BodyType, Envelope, encode
 from waypost.errors import MessageFormat, MessageTooLarge, UnsupportedOperation
 
@@ -42,9 +35,7 @@ def read_body(kind: int, content: bytes | None) -> Body:
         text = content[4:]
         if I32.unpack_from(content)[0] != len(text):
             raise ValueError("its text is not as long as it says")
-        if not text.isascii():
-            text = from_java(text).encode("utf-8", "surrogatepass")
-        return BodyType.TEXT, text, None
+        return BodyType.TEXT, standard(text), None
     if kind == BYTES:
         return BodyType.BYTES, content or b"", None
     if kind == MAP:
@@ -68,8 +59,10 @@ def pack_body(envelope: Envelope) -> tuple[int, bytes | None]:
     if body_type is BodyType.TEXT:
         if body is None:
             return TEXT, None
-        if not body.isascii():
-            body = to_java(decode_body(body_type, body))
+        try:
+            body = modified(body)
+        except ValueError as error:
+            raise MessageFormat(f"The text body is malformed: {error}") from None
         return TEXT, I32.pack(len(body)) + body
     if body_type is BodyType.BYTES:
         return BYTES, body

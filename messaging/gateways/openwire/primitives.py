@@ -1,11 +1,11 @@
 """OpenWire's fields and typed values, in the loose encoding."""
 
-import array
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from messaging.gateways.fields import check_count
+from messaging.gateways.openwire.text import from_java, to_java
 from waypost.errors import MessageFormat
 from waypost.values import Byte, Char, Float, Long, Short, type_name
 
@@ -31,25 +31,6 @@ _SCALAR_TAGS = {tag: (layout, make) for tag, layout, make in _SCALARS.values()}
 # What reading past the end, or reading bad text, raises. Whoever starts a read catches these.
 MALFORMED = (struct.error, IndexError, ValueError)
 _TOO_LONG = "a field is longer than what holds it"
-
-
-def from_java(data: bytes) -> str:
-    """Text from modified UTF-8, where NUL is two bytes and an emoji is two surrogates."""
-    if data.isascii():
-        return data.decode()
-    text = data.replace(b"\xc0\x80", b"\0").decode("utf-8", "surrogatepass")
-    if b"\xed" in data:
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-    return text
-
-
-def to_java(text: str) -> bytes:
-    """Text as Java's modified UTF-8 readers take it. They accept a plain NUL."""
-    if not text.isascii():
-        units = array.array("H", text.encode("utf-16", "surrogatepass"))[1:]
-        if len(units) > len(text):
-            text = "".join(map(chr, units))
-    return text.encode("utf-8", "surrogatepass")
 
 
 def blob_at(data: bytes, position: int) -> tuple[bytes | None, int]:
