@@ -3,6 +3,7 @@
 import zlib
 
 from messaging.gateways.fields import decode_fields
+from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.primitives import I32, Reader, pack_map, pack_stream
 from messaging.gateways.openwire.text import modified, standard
 from waypost.envelope import JAVA_OBJECT, JSON, BodyType, Envelope, encode
@@ -49,7 +50,7 @@ def read_body(kind: int, content: bytes | None) -> Body:
     return BodyType.NONE, None, None
 
 
-def pack_body(envelope: Envelope) -> tuple[int, bytes | None]:
+def pack_body(envelope: Envelope, dialect: Dialect = Dialect.EARLIER) -> tuple[int, bytes | None]:
     """Java's message type and content. A JSON object goes as text, which Java can read."""
     body_type, body = envelope.body_type, envelope.body
     if body_type is BodyType.OBJECT:
@@ -67,7 +68,7 @@ def pack_body(envelope: Envelope) -> tuple[int, bytes | None]:
     if body_type is BodyType.BYTES:
         return BYTES, body
     if body_type is BodyType.MAP:
-        return MAP, pack_map(decode_fields(body_type, body))
+        return MAP, pack_map(decode_fields(body_type, body), dialect)
     if body_type is BodyType.STREAM:
         return STREAM, pack_stream(decode_fields(body_type, body))
     return BARE, None

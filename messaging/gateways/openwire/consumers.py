@@ -11,6 +11,7 @@ from messaging.engine.consumer import Consumer
 from messaging.engine.delivery import Delivery
 from messaging.gateways.browser import Browser
 from messaging.gateways.openwire.commands import AckType, ConsumerInfo, MessageAck
+from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.dispatch import Dispatcher
 from messaging.gateways.openwire.repeats import Repeats
 from waypost.destinations import Queue, TemporaryQueue
@@ -55,13 +56,19 @@ class Receiver:
     """
 
     def __init__(
-        self, connection: Connection, info: ConsumerInfo, write: Write, *, audited: bool
+        self,
+        connection: Connection,
+        info: ConsumerInfo,
+        write: Write,
+        dialect: Dialect,
+        *,
+        audited: bool,
     ) -> None:
         self._connection = connection
         self._info = info
         self._write = write
         self._repeats = Repeats(connection, info.id) if audited else None
-        self._dispatcher = Dispatcher(info.id, info.destination)
+        self._dispatcher = Dispatcher(info.id, info.destination, dialect)
         self._consumer: Consumer
         self._held: Held = {}
         self._in_order = True
@@ -264,11 +271,13 @@ class Receiver:
 class QueueBrowser:
     """To the client, a consumer whose acknowledgements only ask for more."""
 
-    def __init__(self, connection: Connection, info: ConsumerInfo, write: Write) -> None:
+    def __init__(
+        self, connection: Connection, info: ConsumerInfo, write: Write, dialect: Dialect
+    ) -> None:
         self._connection = connection
         self._info = info
         self._write = write
-        self._dispatcher = Dispatcher(info.id, info.destination)
+        self._dispatcher = Dispatcher(info.id, info.destination, dialect)
         self.browser: Browser
 
     async def open(self, on_end: Callable[[WaypostError], None]) -> None:

@@ -4,6 +4,7 @@ import functools
 import struct
 
 from messaging.gateways.openwire.bodies import BARE, pack_body
+from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.identifiers import (
     MESSAGE_ID,
     PRODUCER_ID,
@@ -37,7 +38,10 @@ _MESSAGE_START = {kind: bytes([1, kind]) + bytes(5) + ABSENT for kind in range(B
 class Dispatcher:
     """Writes frames for one consumer, whose unchanging fields it encodes once."""
 
-    def __init__(self, consumer: Id, destination: Destination) -> None:
+    def __init__(
+        self, consumer: Id, destination: Destination, dialect: Dialect = Dialect.EARLIER
+    ) -> None:
+        self._dialect = dialect
         self._start = pack_id(consumer) + pack_destination(destination)
 
     @staticmethod
@@ -57,11 +61,11 @@ class Dispatcher:
         attachment: bytes = ABSENT,
     ) -> bytes:
         """A delivery. Raises MessageFormat if Java could not read the message."""
-        kind, content = pack_body(envelope)
+        kind, content = pack_body(envelope, self._dialect)
         origin, group, properties = ABSENT, _NO_GROUP, ABSENT
         try:
             if envelope.properties or envelope.foreign or envelope.content_type:
-                origin, group, properties = _properties(envelope)
+                origin, group, properties = _properties(envelope, self._dialect)
             fields = b"".join(
                 (
                     self._start,
@@ -107,7 +111,7 @@ def _ending(redeliveries: int, user: str | None) -> bytes:
     return bytes(2) + counter + bytes(1 + 8) + string(user) + bytes(3 + 16 + 1) + counter
 
 
-def _properties(envelope: Envelope) -> tuple[bytes, bytes, bytes]:
+def _properties(envelope: Envelope, dialect: Dialect) -> tuple[bytes, bytes, bytes]:
     """The original destination, the group and the properties: Java keeps the first two apart."""
     properties = decode_body(BodyType.MAP, envelope.foreign) | envelope.properties
     if envelope.content_type not in (None, JAVA_OBJECT):
@@ -123,5 +127,5 @@ def _properties(envelope: Envelope) -> tuple[bytes, bytes, bytes]:
     return (
         pack_destination(origin),
         string(group) + I32.pack(sequence or 0),
-        blob(pack_map(properties) if properties else None),
+        blob(pack_map(properties, dialect) if properties else None),
     )

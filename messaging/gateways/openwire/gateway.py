@@ -15,6 +15,7 @@ from messaging.gateways.openwire.advisories import Advisories
 from messaging.gateways.openwire.commands import Command, TransactionVerb
 from messaging.gateways.openwire.consumers import QueueBrowser, Receiver
 from messaging.gateways.openwire.decoder import Decoder
+from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.identifiers import (
     CONNECTION_ID,
     PRODUCER_ID,
@@ -48,6 +49,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         super().__init__(wire, Decoder(limits.MESSAGE_BYTES))
         self._options: dict[str, Any] | None = None
         self._package = "javax.jms"
+        self._dialect = Dialect.EARLIER
         self._fails_over = self._reconnected = False
         self._transactions = Transactions()
         self._consumers: dict[Id, Receiver | QueueBrowser] = {}
@@ -103,6 +105,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         if self._options is not None:
             raise errors.ProtocolError("The wire format is agreed only once.")
         self._options = info.options
+        self._dialect = Dialect.of(info.options.get("ProviderVersion"))
         if str(info.options.get("ProviderVersion")).startswith("6."):
             self._package = "jakarta.jms"
         self.write(replies.wire_format())
@@ -256,9 +259,9 @@ class OpenWireGateway(SequentialGateway[Command]):
             return
         refuse_advisories(info.destination)
         consumer = (
-            QueueBrowser(connection, info, self.write)
+            QueueBrowser(connection, info, self.write, self._dialect)
             if info.browser
-            else Receiver(connection, info, self.write, audited=self._fails_over)
+            else Receiver(connection, info, self.write, self._dialect, audited=self._fails_over)
         )
 
         def ended(reason: WaypostError) -> None:

@@ -1,11 +1,12 @@
 """OpenWire's fields and typed values, in the loose encoding."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from messaging.gateways.fields import check_count
-from messaging.gateways.openwire.text import from_java, to_java
+from messaging.gateways.openwire.dialects import Dialect
+from messaging.gateways.openwire.text import from_java, modified, to_java
 from waypost.errors import MessageFormat
 from waypost.values import Byte, Char, Float, Long, Short, type_name
 
@@ -16,6 +17,7 @@ ABSENT = b"\0"
 I16, U16, I32, I64 = (struct.Struct(f">{code}") for code in "hHiq")
 
 _NULL, _STRING, _BYTES, _MAP, _LIST, _BIG_STRING = 0, 9, 10, 11, 12, 13
+_BIG_BYTES = 1 << 15  # from which a string is written with a 32-bit length
 _SCALARS: dict[str, tuple[int, struct.Struct, Any]] = {
     "boolean": (1, struct.Struct(">?"), bool),
     "byte": (2, struct.Struct(">b"), Byte),
@@ -128,45 +130,55 @@ def blob(data: bytes | None) -> bytes:
     return ABSENT if data is None else b"\1" + I32.pack(len(data)) + data
 
 
-def pack_map(values: Mapping[str, Any], depth: int = 0) -> bytes:
-    """A map of properties, or a map body.
-
-    The client writes a map's string values as modified UTF-8 but reads them as standard UTF-8,
-    which is why ActiveMQ garbles an emoji there. We write what it reads.
-    """
-    entries = (_short_text(name) + _value(value, depth, False) for name, value in values.items())
+def pack_map(
+    values: Mapping[str, Any], dialect: Dialect = Dialect.EARLIER, depth: int = 0
+) -> bytes:
+    """A map of properties, or a map body. The dialect matters only for characters such as emoji."""
+    encode = to_java if dialect.has_modified_keys else str.encode
+    entries = (
+        _short_text(name, encode) + _value(value, dialect, depth) for name, value in values.items()
+    )
     return I32.pack(len(values)) + b"".join(entries)
 
 
 def pack_stream(values: Sequence[Any]) -> bytes:
-    """A stream body."""
-    return b"".join(_value(value, 0, True) for value in values)
+    """A stream body. Every release reads its strings as modified UTF-8."""
+    return b"".join(
+        _text(to_java(value)) if type(value) is str else _value(value, Dialect.EARLIER, 0)
+        for value in values
+    )
 
 
-def _value(value: Any, depth: int, modified: bool) -> bytes:
+def _value(value: Any, dialect: Dialect, depth: int) -> bytes:
     if type(value) is str:
-        data = to_java(value) if modified else value.encode()
-        tag, length = (_STRING, I16) if len(data) < 1 << 15 else (_BIG_STRING, I32)
-        return bytes([tag]) + length.pack(len(data)) + data
+        data = value.encode()
+        if dialect.has_modified_value(nested=depth > 0, big=len(data) >= _BIG_BYTES):
+            data = modified(data)
+        return _text(data)
     if value is None:
         return bytes([_NULL])
     if type(value) is bytes:
         return bytes([_BYTES]) + I32.pack(len(value)) + value
     if type(value) is dict:
         _check_nesting(depth)
-        return bytes([_MAP]) + pack_map(value, depth + 1)
+        return bytes([_MAP]) + pack_map(value, dialect, depth + 1)
     if type(value) is list:
         _check_nesting(depth)
-        items = b"".join(_value(item, depth + 1, modified) for item in value)
+        items = b"".join(_value(item, dialect, depth + 1) for item in value)
         return bytes([_LIST]) + I32.pack(len(value)) + items
     tag, layout, _ = _SCALARS[type_name(value)]
     return bytes([tag]) + layout.pack(ord(value) if type(value) is Char else value)
 
 
-def _short_text(text: object) -> bytes:
+def _text(data: bytes) -> bytes:
+    tag, length = (_STRING, I16) if len(data) < _BIG_BYTES else (_BIG_STRING, I32)
+    return bytes([tag]) + length.pack(len(data)) + data
+
+
+def _short_text(text: object, encode: Callable[[str], bytes] = to_java) -> bytes:
     if not isinstance(text, str):
         raise MessageFormat("A map's keys must be strings.")
-    data = to_java(text)
+    data = encode(text)
     if len(data) > 0xFFFF:
         raise MessageFormat(f"OpenWire cannot carry a name or header of {len(data)} bytes.")
     return U16.pack(len(data)) + data

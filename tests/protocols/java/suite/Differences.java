@@ -3,6 +3,7 @@ package suite;
 import static org.junit.Assert.*;
 
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.*;
 import javax.jms.*;
 import javax.transaction.xa.*;
@@ -39,6 +40,30 @@ public class Differences extends Fixture {
     public void anEmojiSurvivesInAProperty() throws Exception {
         sendWith(queue, "a", "p", Messages.AWKWARD);
         assertEquals(Messages.AWKWARD, next(plain().createConsumer(queue)).getStringProperty("p"));
+    }
+
+    @Test
+    public void anEmojiSurvivesAtEveryDepthOfAMap() throws Exception {
+        String key = Messages.AWKWARD;
+        // The client reads a long string by other code than a short one.
+        for (String text : List.of(key, key.repeat(1500), key.repeat(5000))) {
+            Map<String, Object> nested = Map.of(key, text, "list", List.of(text, Map.of(key, text)));
+            MapMessage sent = plain().createMapMessage();
+            sent.setString(key, text);
+            sent.setObject("nested", nested);
+            sent.setObjectProperty(key, List.of(key, Map.of(key, key)));
+            plain().createProducer(queue).send(sent);
+
+            MessageConsumer consumer = plain().createConsumer(queue);
+            MapMessage received = (MapMessage) next(consumer);
+            consumer.close();
+            assertEquals(text, received.getString(key));
+            // As text, because later clients give nested strings as UTF8Buffer.
+            Map<?, ?> inner = (Map<?, ?>) received.getObject("nested");
+            assertEquals(text, "" + inner.get(key));
+            assertEquals("" + nested.get("list"), "" + inner.get("list"));
+            assertEquals("" + sent.getObjectProperty(key), "" + received.getObjectProperty(key));
+        }
     }
 
     /** MSG-3 */

@@ -1,0 +1,42 @@
+"""Each release of the Java client gets a map's strings as it reads them.
+
+Debian has only an earlier release, which the Java suite runs. Here a socket poses as each.
+"""
+
+from contextlib import closing
+
+import pytest
+
+from messaging.gateways.openwire.commands import MAGIC, VERSION
+from messaging.gateways.openwire.primitives import I32, blob, pack_map
+from tests.protocols import wire
+from tests.protocols.test_openwire import DISPATCH, Client
+from tests.support.naming import unique
+from waypost import Queue
+
+STANDARD, MODIFIED = "😀".encode(), bytes.fromhex("eda0bdedb880")
+EARLIER = {"key": MODIFIED, "top": STANDARD, "nested": MODIFIED, "big": MODIFIED}
+LATER = {"key": STANDARD, "top": STANDARD, "nested": STANDARD, "big": MODIFIED}
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [
+        *((version, EARLIER) for version in (None, "5.17.2", "5.19.7", "6.1.8", "6.2.6")),
+        *((version, LATER) for version in ("5.19.8", "5.19.10", "6.2.7", "6.3.0-SNAPSHOT")),
+    ],
+    ids=lambda value: "" if isinstance(value, dict) else str(value),
+)
+def test_strings_are_written_as_that_release_reads_them(server, monkeypatch, version, expected):
+    options = blob(pack_map({"ProviderVersion": version}))
+    handshake = blob(b"\1" + MAGIC + I32.pack(VERSION) + options)[1:]
+    monkeypatch.setattr(wire, "wire_format", lambda: handshake)
+    values = {"key😀": "top😀", "list": ["nested😀", "big😀" + "." * 33_000]}
+    queue = Queue(server.queue())
+    with closing(Client(server, unique("ID:"))) as client:
+        address = {"destination": queue, "connection": client.name}
+        client.call(wire.message(25, pack_map(values), properties=values, **address))
+        client.consume(queue)
+        frame = client.next(DISPATCH)
+    for place, emoji in expected.items():
+        assert frame.count(place.encode() + emoji) == 2, place  # in the body and the properties
