@@ -3,6 +3,7 @@
 It imports no Django, and sleeps until a signal comes or the node reports.
 """
 
+import io
 import os
 import resource
 import select
@@ -141,6 +142,8 @@ def become(demo: bool = False) -> None:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a letter of the banner.
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.umask(0o077)
     _raise_open_file_limit()
     try:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from waypost import errors
+from waypost.cli import output
 
 # Each is a function, or a Typer of subcommands. A server adds its own through entry points.
 COMMANDS = {
@@ -96,6 +97,7 @@ def _commands(asked: str) -> dict[str, str]:
 
 
 def main() -> None:
+    output.tolerate_any_text()
     app = typer.Typer(
         callback=_waypost,
         no_args_is_help=True,

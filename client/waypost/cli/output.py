@@ -1,5 +1,7 @@
 """What the commands print: tables for people, and JSON for programs."""
 
+import codecs
+import io
 import json
 import re
 import sys
@@ -15,6 +17,18 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?Z")
+
+
+def tolerate_any_text() -> None:
+    """Print a character that the locale lacks as an escape, such as \\xe9, instead of failing."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Input that goes beyond an ASCII locale, such as a password, can only be meant as UTF-8.
+    if (
+        isinstance(sys.stdin, io.TextIOWrapper)
+        and codecs.lookup(sys.stdin.encoding).name == "ascii"
+    ):
+        sys.stdin.reconfigure(encoding="utf-8", errors=sys.stdin.errors)
 
 
 def print_json(data: Any) -> None:
@@ -77,6 +91,9 @@ def _grid(rows: Iterable[Iterable[Any]], headings: list[str]) -> None:
 
     columns = (Column(heading, overflow="fold") for heading in headings)
     grid = Table(*columns, box=None, pad_edge=False, show_header=any(headings))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)  # a pipe gets whole lines
     for row in rows:
-        grid.add_row(*(Text(as_text(value)) for value in row))
-    Console(width=None if sys.stdout.isatty() else 10_000).print(grid)  # a pipe gets whole lines
+        # Escaped here and not on the way out, so that the columns are measured as they are shown.
+        cells = (as_text(value).encode(console.encoding, "backslashreplace") for value in row)
+        grid.add_row(*(Text(cell.decode(console.encoding)) for cell in cells))
+    console.print(grid)
