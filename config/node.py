@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
 import django
@@ -25,11 +26,11 @@ _STOP_TIMEOUT_S = 10
 
 
 def main() -> None:
-    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # Daphne makes its loop on import
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
     gc.disable()  # imports make little garbage, and looking for it is a fifth of their time
     try:
         env = Environment.read()
+        _put_daphne_on_uvloop()
         from config.http_server import HttpServer
 
         django.setup()
@@ -52,6 +53,18 @@ def main() -> None:
     life: list[asyncio.Task[None]] = []  # the loop itself holds a task only weakly
     server = HttpServer(application, on_running)
     server.run()
+
+
+def _put_daphne_on_uvloop() -> None:
+    """Daphne makes its loop as it is imported, and has no setting for the kind.
+
+    An event loop policy would choose it too, but Python 3.14 deprecates those.
+    """
+    standard, asyncio.new_event_loop = asyncio.new_event_loop, uvloop.new_event_loop
+    try:
+        import_module("daphne.server")
+    finally:
+        asyncio.new_event_loop = standard
 
 
 async def _live(env: Environment, server: "HttpServer") -> None:
