@@ -1,5 +1,6 @@
 """What the message routes share."""
 
+import time
 from collections.abc import AsyncIterator, Generator
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,8 @@ from registry.api.views import View
 from waypost.errors import IllegalArgument
 
 JSON_LINES = "application/x-ndjson"
+
+_QUIET_SECONDS = 3.0
 
 
 class MessagingView(View):
@@ -46,18 +49,25 @@ class MessagingView(View):
 
 
 def streamed(pieces: Generator[bytes, None, None], file_name: str = "") -> StreamingHttpResponse:
-    """JSON Lines, sent as they are made. Django would read a blocking iterator to its end first."""
+    """JSON Lines, sent as they are made. Django would read a blocking iterator to its end first.
+
+    Unless it is a file, a quiet stream gets blank lines, so that no proxy takes it for dead.
+    """
 
     following = sync_to_async(lambda: next(pieces, None))
 
     async def pull() -> AsyncIterator[bytes]:
+        sent_at = time.monotonic()
         try:
             while (piece := await following()) is not None:
-                yield piece
+                if piece or (not file_name and time.monotonic() - sent_at > _QUIET_SECONDS):
+                    yield piece or b"\n"
+                    sent_at = time.monotonic()
         finally:
             await sync_to_async(pieces.close)()
 
     response = StreamingHttpResponse(pull(), content_type=JSON_LINES)
+    response["X-Accel-Buffering"] = "no"  # or nginx holds lines back until its buffer is full
     if file_name:
         response["Content-Disposition"] = str(content_disposition_header(True, file_name))
     return response
