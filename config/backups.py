@@ -1,6 +1,5 @@
 """Backups of an embedded server: one zip with the registry and a snapshot of Redis."""
 
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import redis
 
+from config import disk
 from config.children import claim_folder
 from config.environment import Environment, StartError
 
@@ -42,9 +42,9 @@ def back_up(env: Environment, file: Path) -> None:
             zipped.write(dump, _SNAPSHOT)
         dump.unlink(missing_ok=True)
         archive.chmod(0o600)
-        _sync(archive)
+        disk.sync(archive)
         archive.replace(file)
-        _sync(file.parent)
+        disk.sync(file.parent)
 
 
 def _snapshot(client: redis.Redis, env: Environment, registry: Path) -> None:
@@ -102,7 +102,7 @@ def restore(env: Environment, file: Path, force: bool) -> Path | None:
                 path.rename(replaced / path.name)
         for path, place in zip(staged, (env.redis_dir, env.sqlite_file), strict=True):
             path.rename(place)
-        _sync(env.data_dir)
+        disk.sync(env.data_dir)
         return replaced
 
 
@@ -122,7 +122,7 @@ def _unpack(file: Path, work: Path) -> tuple[Path, Path]:
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
         raise StartError(f"{file} is damaged, or is not a Waypost backup: {error}.") from error
     for path in work.rglob("*"):
-        _sync(path)
+        disk.sync(path)
     return log.parent, work / _REGISTRY
 
 
@@ -132,11 +132,3 @@ def _require_embedded(env: Environment) -> None:
             "This covers the embedded Redis and SQLite only. With WAYPOST_REDIS_URL or "
             "WAYPOST_DATABASE_URL, use those servers' own backups."
         )
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

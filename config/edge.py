@@ -1,7 +1,6 @@
 """ASGI middleware for what stands between a client and a node: proxies and browsers."""
 
 import ipaddress
-import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -54,10 +53,7 @@ class SameOrigin:
 
     def __init__(self, inner: Application) -> None:
         self.inner = inner
-        self.allowed = {
-            *os.environ.get("WAYPOST_ALLOWED_ORIGINS", "").replace(",", " ").split(),
-            *settings.CSRF_TRUSTED_ORIGINS,
-        }
+        self.allowed = {*settings.WAYPOST_ALLOWED_ORIGINS, *settings.CSRF_TRUSTED_ORIGINS}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])

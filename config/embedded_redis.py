@@ -47,7 +47,7 @@ def command(env: Environment) -> list[str]:
         "dir": str(env.redis_dir),
         "unixsocket": str(env.redis_socket),
         "logfile": str(log_file(env)),
-        "maxmemory": _memory_limit(),
+        "maxmemory": str(memory_limit(env)),
     }
     return [binary(), *(word for name, value in settings.items() for word in (f"--{name}", value))]
 
@@ -63,12 +63,13 @@ def last_words(env: Environment) -> str:
     return ""
 
 
-def _memory_limit() -> str:
-    if chosen := os.environ.get("WAYPOST_REDIS_MAXMEMORY", "").replace(" ", ""):
-        if not re.fullmatch(r"[1-9]\d*([kmg]b?)?", chosen, re.IGNORECASE):
-            raise StartError(f"WAYPOST_REDIS_MAXMEMORY must be a size such as 2gb, not {chosen!r}.")
-        return chosen
+def memory_limit(env: Environment) -> int:
+    # Rewriting its log forks Redis, which can double its use.
+    return env.redis_maxmemory_bytes or machine_memory() * 2 // 5
+
+
+def machine_memory() -> int:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     with suppress(OSError, ValueError):  # a container's limit, where there is one
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return str(memory * 2 // 5)  # rewriting its log forks Redis, which can double its use
+    return memory

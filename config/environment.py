@@ -3,6 +3,7 @@
 import hashlib
 import ipaddress
 import os
+import re
 import secrets
 import socket
 import stat
@@ -12,11 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+from config import disk
+
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each with its loopback address
 _OWN_FOLDERS = {"appendonlydir", "lost+found", "redis", "run"}
+_MIB = 1024 * 1024
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "kb": 2**10, "mb": 2**20, "gb": 2**30}
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
     **dict.fromkeys(("", "0", "false", "no", "off"), False),
@@ -43,6 +48,15 @@ class Environment:
     proxies: tuple[Network, ...]
     allow_plaintext: bool
     allow_weak_durability: bool
+    accept_empty_store: bool
+    redis_maxmemory_bytes: int | None
+    admin_password: str
+    anonymous_role: str
+    chosen_secret_key: str
+    allowed_hosts: tuple[str, ...]
+    allowed_origins: tuple[str, ...]
+    max_message_bytes: int
+    max_connections: int
     debug: bool
     log_level: str
 
@@ -66,9 +80,19 @@ class Environment:
             tls_cert=env.get("WAYPOST_TLS_CERT", ""),
             tls_key=env.get("WAYPOST_TLS_KEY", ""),
             proxies=_networks(env, "WAYPOST_PROXY"),
-            allow_plaintext=flag(env, "WAYPOST_ALLOW_PLAINTEXT"),
-            allow_weak_durability=flag(env, "WAYPOST_ALLOW_WEAK_DURABILITY"),
-            debug=flag(env, "WAYPOST_DEBUG"),
+            allow_plaintext=_flag(env, "WAYPOST_ALLOW_PLAINTEXT"),
+            allow_weak_durability=_flag(env, "WAYPOST_ALLOW_WEAK_DURABILITY"),
+            accept_empty_store=_flag(env, "WAYPOST_ACCEPT_EMPTY_STORE"),
+            redis_maxmemory_bytes=_size(env, "WAYPOST_REDIS_MAXMEMORY"),
+            admin_password=env.get("WAYPOST_ADMIN_PASSWORD", ""),
+            anonymous_role=env.get("WAYPOST_ANONYMOUS_ROLE", "").strip(),
+            chosen_secret_key=env.get("WAYPOST_SECRET_KEY", ""),
+            allowed_hosts=_words(env, "WAYPOST_ALLOWED_HOSTS"),
+            allowed_origins=_words(env, "WAYPOST_ALLOWED_ORIGINS"),
+            # A little over 16 MiB, so that a 16 MiB body fits with its headers.
+            max_message_bytes=_number(env, "WAYPOST_MAX_MESSAGE_BYTES", 17 * _MIB, 256 * _MIB),
+            max_connections=_number(env, "WAYPOST_MAX_CONNECTIONS", 10_000, 1_000_000),
+            debug=_flag(env, "WAYPOST_DEBUG"),
             log_level=_log_level(env, "WAYPOST_LOG_LEVEL"),
         )
 
@@ -120,7 +144,9 @@ class Environment:
         return f"{'https' if self.tls_cert else 'http'}://{self.local_host}:{self.http_port}"
 
     def secret_key(self) -> str:
-        """The data folder's random key, made on first use."""
+        """The operator's key, or else the data folder's random one, made on first use."""
+        if self.chosen_secret_key:
+            return self.chosen_secret_key
         if not self.secret_key_file.exists():
             private_folder(self.data_dir)
             self.store_secret_key(secrets.token_urlsafe(50))
@@ -129,8 +155,7 @@ class Environment:
     def store_secret_key(self, key: str) -> None:
         with tempfile.NamedTemporaryFile("w", dir=self.data_dir, delete=False) as file:
             file.write(key)
-            file.flush()
-            os.fsync(file.fileno())
+        disk.sync(Path(file.name))
         os.replace(file.name, self.secret_key_file)
 
 
@@ -162,7 +187,7 @@ def _is_shared(path: Path) -> bool:
     return bool(others) and not (path / "secret-key").exists()
 
 
-def flag(env: Mapping[str, str], name: str) -> bool:
+def _flag(env: Mapping[str, str], name: str) -> bool:
     try:
         return _FLAGS[env.get(name, "").strip().lower()]
     except KeyError:
@@ -183,6 +208,26 @@ def _port(env: Mapping[str, str], name: str, default: int) -> int:
     return int(text)
 
 
+def _number(env: Mapping[str, str], name: str, default: int, most: int) -> int:
+    text = env.get(name, "").strip() or str(default)
+    if not text.isdecimal() or not 0 < int(text) <= most:
+        raise StartError(f"{name} must be a whole number from 1 to {most}, not {text!r}.")
+    return int(text)
+
+
+def _size(env: Mapping[str, str], name: str) -> int | None:
+    """Bytes, from a size in the units of Redis's own settings."""
+    if not (text := env.get(name, "").replace(" ", "")):
+        return None
+    if not (size := re.fullmatch(r"([1-9]\d*)([kmg]b?|)", text.lower())):
+        raise StartError(f"{name} must be a size such as 2gb, not {text!r}.")
+    return int(size[1]) * _UNITS[size[2]]
+
+
+def _words(env: Mapping[str, str], name: str) -> tuple[str, ...]:
+    return tuple(env.get(name, "").replace(",", " ").split())
+
+
 def _url(env: Mapping[str, str], name: str, *schemes: str) -> str:
     url = env.get(name, "").strip()
     try:
@@ -196,6 +241,6 @@ def _url(env: Mapping[str, str], name: str, *schemes: str) -> str:
 
 def _networks(env: Mapping[str, str], name: str) -> tuple[Network, ...]:
     try:
-        return tuple(map(ipaddress.ip_network, env.get(name, "").replace(",", " ").split()))
+        return tuple(map(ipaddress.ip_network, _words(env, name)))
     except ValueError as error:
         raise StartError(f"{name} takes IP addresses or networks: {error}.") from None

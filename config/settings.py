@@ -1,6 +1,5 @@
 """Django settings. Operators change them through WAYPOST_* variables: see docs/configuration.md."""
 
-import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import environ
 
 from config import redis_urls
 from config.environment import Environment
-from messaging import limits
 
 django_stubs_ext.monkeypatch()  # lets ModelForm[...] and ModelAdmin[...] be written at run time
 
@@ -26,7 +24,11 @@ WAYPOST_STOMP_PORT = _env.stomp_port
 WAYPOST_REDIS_URL = _env.redis_url
 WAYPOST_EMBEDDED = _env.embedded
 WAYPOST_ALLOW_WEAK_DURABILITY = _env.allow_weak_durability
-WAYPOST_ANONYMOUS_ROLE = os.environ.get("WAYPOST_ANONYMOUS_ROLE", "").strip()
+WAYPOST_ANONYMOUS_ROLE = _env.anonymous_role
+WAYPOST_ACCEPT_EMPTY_STORE = _env.accept_empty_store
+WAYPOST_ALLOWED_ORIGINS = _env.allowed_origins
+WAYPOST_MAX_MESSAGE_BYTES = _env.max_message_bytes
+WAYPOST_MAX_CONNECTIONS = _env.max_connections
 WAYPOST_PROXIES = _env.proxies
 WAYPOST_TLS = bool(_env.tls_cert)
 
@@ -35,10 +37,10 @@ _package = Path(__file__).resolve().parent
 BASE_DIR = _package if (_package / "templates").is_dir() else _package.parent
 
 DEBUG = _env.debug
-SECRET_KEY = os.environ.get("WAYPOST_SECRET_KEY") or _env.secret_key()
+SECRET_KEY = _env.secret_key()
 # Any Host is accepted unless the operator lists some: every page needs a login, and an address
 # built from the header goes only to the caller who sent it.
-ALLOWED_HOSTS = os.environ.get("WAYPOST_ALLOWED_HOSTS", "").replace(",", " ").split() or ["*"]
+ALLOWED_HOSTS = list(_env.allowed_hosts) or ["*"]
 
 INSTALLED_APPS = [
     "config",
@@ -102,7 +104,8 @@ else:
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": _env.sqlite_file,
         "OPTIONS": {
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            # Without fullfsync, a commit on macOS gets no further than the drive's cache.
+            "init_command": "PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
             # A deferred transaction that turns into a writer fails at once instead of waiting.
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
@@ -131,7 +134,7 @@ if WAYPOST_TLS or _env.public_url.startswith("https:"):
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 # Room for the largest message in Base64 or percent-encoding. config/http_server.py enforces it.
-DATA_UPLOAD_MAX_MEMORY_SIZE = max(128 * limits.MIB, 4 * limits.MESSAGE_BYTES)
+DATA_UPLOAD_MAX_MEMORY_SIZE = max(128 * 1024 * 1024, 4 * WAYPOST_MAX_MESSAGE_BYTES)
 
 USE_I18N = False
 TIME_ZONE = "UTC"

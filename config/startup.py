@@ -1,6 +1,5 @@
 """What a node does before it listens: migrate, furnish a new registry, and wait for Redis."""
 
-import os
 import secrets
 import socket
 import time
@@ -23,7 +22,7 @@ def prepare_registry(env: Environment) -> None:
     try:
         _wait_for_turn()
         _migrate()
-        _furnish()
+        _furnish(env.admin_password)
         _share_secret_key(env)
         role = settings.WAYPOST_ANONYMOUS_ROLE
         if role and not Group.objects.filter(name=role).exists():
@@ -64,8 +63,7 @@ def _migrate() -> None:
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
 
 
-def _furnish() -> None:
-    chosen = os.environ.get("WAYPOST_ADMIN_PASSWORD")
+def _furnish(chosen: str) -> None:
     password = chosen or secrets.token_hex(12)
     if first_start.furnish(password) and not chosen:
         print(f"Log in as admin with this password, shown only now: {password}", flush=True)
@@ -73,7 +71,7 @@ def _furnish() -> None:
 
 def _share_secret_key(env: Environment) -> None:
     """All nodes sign with the first one's key, so that a login is good on each of them."""
-    if os.environ.get("WAYPOST_SECRET_KEY"):
+    if env.chosen_secret_key:
         return
     Registry.objects.filter(secret_key="").update(secret_key=settings.SECRET_KEY)
     shared = Registry.get().secret_key

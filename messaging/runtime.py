@@ -91,7 +91,7 @@ class _Runtime:
 
     def _config(self) -> NodeConfig:
         registry = Registry.get()
-        accepted = os.environ.get("WAYPOST_ACCEPT_EMPTY_STORE", "").lower() in ("1", "true", "yes")
+        accepted = settings.WAYPOST_ACCEPT_EMPTY_STORE
         store = StoreConfig(
             settings.WAYPOST_REDIS_URL,
             registry.uid,
