@@ -37,6 +37,7 @@ def main() -> None:
         from config import startup
 
         startup.prepare_registry(env)
+        startup.share_connections()
         from config.asgi import application
 
         if env.embedded:

@@ -95,7 +95,11 @@ TEMPLATES = [
 _database: dict[str, Any]
 if _env.database_url:
     _database = environ.Env.db_url_config(_env.database_url)
+    _database["ENGINE"] = "config.postgres"
     _database["CONN_HEALTH_CHECKS"] = True
+    # A pooler such as PgBouncer gives each transaction another session, so nothing may be kept in
+    # one. Prepared statements are off already.
+    _database["DISABLE_SERVER_SIDE_CURSORS"] = True
     _options = _database["OPTIONS"] = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
     if "sslrootcert" in _options:  # libpq would otherwise fall back to no TLS at all
         _options.setdefault("sslmode", "verify-full")
@@ -196,7 +200,16 @@ LOGGING = {
     "loggers": {
         # At lower levels these log task arguments, URLs, frames or SQL.
         name: {"level": "WARNING", "handlers": []}
-        for name in ("celery", "daphne", "django", "httpcore", "httpx", "kombu", "websockets")
+        for name in (
+            "celery",
+            "daphne",
+            "django",
+            "httpcore",
+            "httpx",
+            "kombu",
+            "psycopg",
+            "websockets",
+        )
     }
     | {"django.request": {"level": "ERROR"}},
 }

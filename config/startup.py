@@ -3,7 +3,8 @@
 import secrets
 import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from django.conf import settings
 from django.contrib.auth.models import Group
@@ -15,12 +16,13 @@ from config.environment import Environment, StartError
 from registry import first_start
 from registry.models import Registry
 
-_ADVISORY_LOCK = int.from_bytes(b"waypost")
+# Not the key of Waypost 0.1.0, whose lock a pooler may still be holding.
+_MIGRATION_LOCK = int.from_bytes(b"waypost1")
+_TURN_SECONDS = 0.1
 
 
 def prepare_registry(env: Environment) -> None:
     try:
-        _wait_for_turn()
         _migrate()
         _furnish(env.admin_password)
         _share_secret_key(env)
@@ -46,21 +48,55 @@ def wait_for_embedded_redis(env: Environment) -> None:
         time.sleep(0.02)
 
 
-def _wait_for_turn() -> None:
-    """Nodes that start together on one PostgreSQL take turns. Closing the connection unlocks."""
+def share_connections() -> None:
+    """From now on, requests borrow from a bounded pool of PostgreSQL connections.
+
+    Not sooner, because a pool hides why it cannot connect, which a failed start has to say.
+    """
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+        from config.postgres.base import DatabaseWrapper
+
+        DatabaseWrapper.uses_pool = True
 
 
 def _migrate() -> None:
+    if _needs_migrating():
+        with _turn_to_migrate():
+            if _needs_migrating():
+                call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+def _needs_migrating() -> bool:
     executor = MigrationExecutor(connection)
     loader = executor.loader
     for app, name in loader.applied_migrations.keys() - loader.graph.nodes.keys():
         if app in ("registry", "messaging"):
             raise StartError(f"The database is from a newer Waypost ({app} {name}). Upgrade.")
-    if executor.migration_plan(loader.graph.leaf_nodes()):
-        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+    return bool(executor.migration_plan(loader.graph.leaf_nodes()))
+
+
+@contextmanager
+def _turn_to_migrate() -> Iterator[None]:
+    """Nodes that start together on one PostgreSQL take turns.
+
+    The lock belongs to a transaction on a second connection. Behind a pooler such as PgBouncer, a
+    session's lock would stay with a server connection that outlives this process.
+    """
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with closing(connection.copy()) as holder, holder.cursor() as cursor:
+        while True:
+            cursor.execute("BEGIN")
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+            if cursor.fetchone()[0]:
+                break
+            # To wait inside the transaction would keep a pooler's connection from the migration.
+            cursor.execute("ROLLBACK")
+            time.sleep(_TURN_SECONDS)
+        yield
+        cursor.execute("ROLLBACK")
 
 
 def _furnish(chosen: str) -> None:

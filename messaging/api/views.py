@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.db import connection
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from rest_framework import serializers
@@ -25,11 +24,7 @@ _QUIET_SECONDS = 3.0
 class MessagingView(View):
     @cached_property
     def caller(self) -> Caller:
-        caller = Caller.of(self.request)
-        # A long poll or a tail must not sit on one of PostgreSQL's few connections.
-        if connection.vendor == "postgresql" and not connection.in_atomic_block:
-            connection.close()
-        return caller
+        return Caller.of(self.request)
 
     def options_of(self, form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
         """The options of a POST, which may be in the query, in a JSON body, or in both."""

@@ -24,7 +24,14 @@ _writing = ThreadPoolExecutor(2, "waypost-sql")
 
 
 async def in_threads(threads: ThreadPoolExecutor, function: Callable[[], R]) -> R:
+    """Call a function that uses the database, on a connection that the thread keeps for itself.
+
+    Requests wait for these threads in the middle of their transactions. Were those to hold all of
+    the pool's connections, and these threads to need one, neither could ever go on.
+    """
+
     def call() -> R:
+        connection.uses_pool = False  # type: ignore[attr-defined]
         was_connected = connection.connection is not None
         try:
             return function()

@@ -66,11 +66,7 @@ class Postgres:
 
     def _answers(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
-        try:
-            psycopg.connect(self.url()).close()
-        except psycopg.OperationalError:
-            return False
-        return True
+        return answers(self.url())
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)
@@ -82,3 +78,53 @@ class Postgres:
     def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.folder)
+
+
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+class PgBouncer:
+    """In transaction mode, and giving each transaction another connection than the last had."""
+
+    def __init__(self, postgres, pool_size=3):
+        self.postgres, self.port = postgres, free_port()
+        self.folder = Path(tempfile.mkdtemp(dir=postgres.folder))
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            f"default_pool_size = {pool_size}\n"
+        )
+        (self.folder / "pgbouncer.ini").chmod(0o644)
+
+    def in_front_of(self, url):
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def __enter__(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [find_pgbouncer(), "pgbouncer.ini"],
+                cwd=self.folder,
+                user=self.postgres.owner,
+                stderr=log,
+            )
+        wait_until(self._answers, message="PgBouncer answers")
+        return self
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        return answers(self.in_front_of(self.postgres.url()))
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+
+def answers(url):
+    try:
+        psycopg.connect(url).close()
+    except psycopg.OperationalError:
+        return False
+    return True

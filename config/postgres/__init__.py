@@ -1,0 +1,1 @@
+"""A node's use of PostgreSQL. Django loads `base` as a database backend."""
