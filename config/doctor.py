@@ -124,7 +124,7 @@ async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
     if not memory.limit_bytes:
         return "warn", "It has no maxmemory, so a backlog can use up the machine's memory."
     used, most = memory.used_bytes // limits.MIB, memory.send_limit_bytes // limits.MIB
-    detail = f"{version}, {replicas} replicas, {used:,} MiB used; sends stop at {most:,} MiB"
+    detail = f"{version}, {len(replicas)} replicas, {used:,} MiB used; sends stop at {most:,} MiB"
     return "fail" if used >= most else "warn" if used >= 0.8 * most else "ok", detail
 
 

@@ -1,4 +1,4 @@
-"""Finding the Redis to write to, and how many replicas must have a write before it counts."""
+"""Finding the Redis to write to, and its replicas."""
 
 import asyncio
 import ssl
@@ -10,6 +10,7 @@ import hiredis
 from redis.connection import parse_url
 
 from messaging.store.link import Link, Server
+from messaging.store.replicas import Replica
 from waypost.errors import ConnectionLost, IllegalArgument
 
 _SENTINEL_SCHEMES = {"sentinel": "redis", "sentinels": "rediss"}
@@ -27,10 +28,8 @@ def _server(url: str) -> Server:
     return Server(tls=tls, **{name: options[name] for name in known if name in options})
 
 
-def _is_promotable(row: list[bytes]) -> bool:
-    """A deposed primary is listed as a replica well before Sentinel has made it one."""
-    replica = dict(zip(row[::2], row[1::2], strict=True))
-    return b"_down" not in replica[b"flags"] and replica[b"role-reported"] == b"slave"
+def _fields(flat: list[bytes]) -> dict[str, str]:
+    return {key.decode(): value.decode() for key, value in zip(flat[::2], flat[1::2], strict=True)}
 
 
 class Locator:
@@ -60,21 +59,25 @@ class Locator:
         self._server = servers[0]
         self._sentinels = [replace(server, db=0) for server in servers]
 
-    async def locate(self) -> tuple[Server, int]:
-        """The primary, and the number of its replicas that Sentinel takes to be up."""
+    async def locate(self) -> tuple[Server, list[Replica]]:
+        """The primary, and the replicas that Sentinel knows of."""
         if not self._sentinels:
-            return self._server, 0
+            return self._server, []
+        refusal = ""
         for sentinel in list(self._sentinels):
             try:
                 async with asyncio.timeout(_SENTINEL_TIMEOUT):
-                    address, replicas = await self._ask(sentinel)
-            except (OSError, ConnectionLost, hiredis.ReplyError):
+                    address, state, rows = await self._ask(sentinel)
+            except (OSError, ConnectionLost, hiredis.ReplyError) as error:
+                if isinstance(error, hiredis.ReplyError):
+                    refusal = f" {sentinel} says: {error}"
                 self._sentinels.remove(sentinel)
                 self._sentinels.append(sentinel)
                 continue
             primary = replace(self._server, host=address[0].decode(), port=int(address[1]))
-            return primary, sum(map(_is_promotable, replicas))
-        raise ConnectionLost(f'No Sentinel answers for the service "{self.service}".')
+            down_ms = int(_fields(state).get("s-down-time", 0))
+            return primary, [Replica.from_sentinel(_fields(row), down_ms) for row in rows]
+        raise ConnectionLost(f'No Sentinel answers for the service "{self.service}".{refusal}')
 
     async def _ask(self, sentinel: Server) -> list[Any]:
         link = await Link.open(sentinel)
@@ -82,6 +85,7 @@ class Locator:
             return await link.ask_all(
                 [
                     ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service),
+                    ("SENTINEL", "MASTER", self.service),
                     ("SENTINEL", "REPLICAS", self.service),
                 ]
             )

@@ -134,7 +134,8 @@ class Store:
                     await reading.ask("FUNCTION", "LOAD", "REPLACE", BATCH_LIBRARY)
                 listening.on_push = lambda push: self._on_notice(push[2])
                 await listening.ask("SUBSCRIBE", keys.channel(self._node))
-                self._server, self.writer.replicas = server, replicas
+                self._server = server
+                self.writer.follow(replicas)
                 self._down.clear()
                 for link in self._links:
                     link.on_lost = lambda: self._trouble(ConnectionLost("Redis closed the link."))
@@ -215,7 +216,7 @@ class Store:
         except ConnectionLost:
             return  # With no Sentinel there is no failover either.
         if server == self._server:
-            self.writer.replicas = replicas
+            self.writer.follow(replicas)
         else:
             self._trouble(ConnectionLost(f"Sentinel has promoted {server}."))
 

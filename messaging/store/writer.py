@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 import hiredis
 
-from messaging.store import keys
+from messaging.store import health, keys
 from messaging.store.batch import Batch, Reply, decode_reply
 from messaging.store.link import Link
 from messaging.store.ops import Op
+from messaging.store.replicas import Replica, Replicas
 from messaging.store.scripts import JOIN
 from waypost.errors import ConnectionLost
 
@@ -23,6 +24,7 @@ Builder = Callable[[Batch], None]
 
 LEASE_MS = 8000
 _WAIT_MS = 1000
+_STALL_SECONDS = 0.9  # Just short of the first WAIT that times out.
 _SMALL_BYTES = 64 * 1024
 _GATHER_SECONDS = 0.002  # and as long again for a batch to come by
 
@@ -51,7 +53,8 @@ class Writer:
         on_trouble: Callable[[Exception], None],
     ) -> None:
         self.generation = 0  # of the directory, as far as this node knows it
-        self.replicas = 0
+        self._replicas = Replicas()
+        self._stalled_since: float | None = None
         self._node = node
         self._on_reply = on_reply
         self._on_trouble = on_trouble
@@ -68,6 +71,15 @@ class Writer:
         self._last_written = 0
         self._due = False
         self._closed: Exception | None = None
+
+    @property
+    def replicas(self) -> int:
+        """How many replicas each write waits for."""
+        return len(self._replicas.awaited)
+
+    def follow(self, replicas: list[Replica]) -> None:
+        """Take in what Sentinel says of the replicas now."""
+        self._replicas.update(replicas)
 
     def schedule(self, phase: int, builder: Builder) -> None:
         """Call `builder` when the next batch is built, so that it sees the latest state."""
@@ -208,29 +220,56 @@ class Writer:
             self._on_trouble(Fenced("Another node took this one for dead.") if fenced else raw)
             return
         reply = decode_reply(raw)
-        if self.replicas and reply.wrote:
-            self._replicate(reply)
+        if self._replicas.awaited and reply.wrote:
+            self._replicate(reply, self.replicas, time.monotonic())
         else:
             self._complete(reply)
 
-    def _replicate(self, reply: Reply) -> None:
-        def counted(count: int | Exception) -> None:
+    def _replicate(self, reply: Reply, wanted: int, since: float) -> None:
+        """Complete the batch once every awaited replica has it. `wanted` is for WAIT."""
+        counts: list[int | Exception] = []
+
+        def examine(info: bytes | Exception) -> None:
+            [count] = counts
             if isinstance(count, Exception):
                 self._on_trouble(count)
-            elif count >= self.replicas:
-                self._complete(reply)
+            elif isinstance(info, Exception):
+                self._on_trouble(info)
+            elif lacking := self._replicas.lacking(count, health.parse_info(info)):
+                # The store keeps the replicas current, and changes the link after a failover.
+                self._note_stall(lacking, since)
+                self._replicate(reply, count + 1, since)
             else:
-                # The store keeps `replicas` current, and changes the link after a failover.
-                self._replicate(reply)
+                self._complete(reply)
 
         if self._link is not None:
-            self._link.send([("WAIT", self.replicas, _WAIT_MS)], [counted])
+            commands = [("WAIT", wanted, _WAIT_MS), ("INFO", "replication")]
+            self._link.send(commands, [counts.append, examine])
+
+    def _note_stall(self, lacking: set[str], since: float) -> None:
+        if self._stalled_since is None and time.monotonic() - since > _STALL_SECONDS:
+            self._stalled_since = since
+            logger.warning(
+                "Writes are waiting for the Redis replica at %s, which Sentinel could promote.",
+                " and ".join(sorted(lacking)),
+                extra={"action": "replication.stalled"},
+            )
+
+    def _note_end_of_stall(self, since: float) -> None:
+        self._stalled_since = None
+        logger.info(
+            "Writes go on, after waiting %.1f s for replicas.",
+            time.monotonic() - since,
+            extra={"action": "replication.resumed"},
+        )
 
     def _complete(self, reply: Reply) -> None:
         batch = self._in_flight
         assert batch is not None
         if reply.wrote:
             self._last_written = self._number
+        if self._stalled_since is not None:
+            self._note_end_of_stall(self._stalled_since)
         try:
             if reply.failures:
                 raise RuntimeError(f"An operation failed in Redis: {reply.failures}")

@@ -1,8 +1,9 @@
-"""Three durable Redis servers and three Sentinels, on loopback."""
+"""Durable Redis servers and their Sentinels, on loopback."""
 
 import subprocess
 from contextlib import suppress
 
+import psutil
 import redis
 
 from config import embedded_redis
@@ -30,7 +31,55 @@ class _Configured(RedisServer):
         return self
 
 
+class WatchedPrimary:
+    """One primary and one Sentinel, which never fails over. Tests add the replicas."""
+
+    def __init__(self, folder, down_after_ms=60_000):
+        self.folder = folder
+        self.primary = _Configured(folder / "primary")
+        watch = [
+            f"sentinel monitor {SERVICE} 127.0.0.1 {self.primary.port} 2",
+            f"sentinel down-after-milliseconds {SERVICE} {down_after_ms}",
+        ]
+        self.sentinel = _Configured(folder / "sentinel", watch, "--sentinel")
+        self.url = f"sentinel://127.0.0.1:{self.sentinel.port}/{SERVICE}"
+        self.replicas = []
+
+    def __enter__(self):
+        self.primary.start()
+        self.sentinel.start()
+        # It asks each server for its state every ten seconds, which tests cannot wait for.
+        self.sentinel.client.execute_command("SENTINEL", "DEBUG", "INFO-PERIOD", 100)
+        return self
+
+    def __exit__(self, *_):
+        for copier in psutil.Process(self.primary.process.pid).children():  # forked for a sync
+            with suppress(psutil.NoSuchProcess):
+                copier.kill()
+        for each in (self.sentinel, self.primary, *self.replicas):
+            if each.process:
+                each.kill()
+
+    def add_replica(self, *lines, link="ok"):
+        """Returns once Sentinel has examined it, and sees its link in that state."""
+        follow = f"replicaof 127.0.0.1 {self.primary.port}"
+        replica = _Configured(self.folder / f"replica{len(self.replicas)}", [follow, *lines])
+        self.replicas.append(replica)
+        self.wait_for_link(replica.start(), link)
+        return replica
+
+    def wait_for_link(self, replica, link):
+        def is_seen():
+            rows = self.sentinel.client.sentinel_slaves(SERVICE)
+            seen = {row["port"]: row["master-link-status"] for row in rows if row["runid"]}
+            return seen.get(replica.port) == link
+
+        wait_until(is_seen, message=f"Sentinel sees the link of a replica as {link}")
+
+
 class SentinelGroup:
+    """Three servers and three Sentinels."""
+
     def __init__(self, folder):
         first = _Configured(folder / "redis0")
         follow = [f"replicaof 127.0.0.1 {first.port}"]
