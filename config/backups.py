@@ -1,5 +1,6 @@
 """Backups of an embedded server: one zip with the registry and a snapshot of Redis."""
 
+import pkgutil
 import shutil
 import sqlite3
 import tempfile
@@ -7,11 +8,12 @@ import time
 import zipfile
 import zlib
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import redis
 
-from config import disk
+from config import disk, embedded_redis
 from config.children import claim_folder
 from config.environment import Environment, StartError
 
@@ -93,7 +95,7 @@ def restore(env: Environment, file: Path, force: bool) -> Path | None:
                 f"{env.data_dir} already holds data. Pass --force to move it aside, or set "
                 "WAYPOST_DATA_DIR to a new folder."
             )
-        staged = _unpack(file, Path(work))
+        staged = _unpack(env, file, Path(work))
         replaced = None
         if old:
             stamp = time.strftime("replaced-%Y%m%d-%H%M%S-")
@@ -106,7 +108,7 @@ def restore(env: Environment, file: Path, force: bool) -> Path | None:
         return replaced
 
 
-def _unpack(file: Path, work: Path) -> tuple[Path, Path]:
+def _unpack(env: Environment, file: Path, work: Path) -> tuple[Path, Path]:
     # With its log on, Redis ignores a bare snapshot. It has to be the base of that log.
     log = work / "redis" / "appendonlydir"
     log.mkdir(parents=True)
@@ -121,9 +123,23 @@ def _unpack(file: Path, work: Path) -> tuple[Path, Path]:
                     shutil.copyfileobj(packed, unpacked)
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
         raise StartError(f"{file} is damaged, or is not a Waypost backup: {error}.") from error
+    _check_registry(work / _REGISTRY, file)
+    embedded_redis.check_restorable(env, base, str(file))
     for path in work.rglob("*"):
         disk.sync(path)
     return log.parent, work / _REGISTRY
+
+
+def _check_registry(registry: Path, file: Path) -> None:
+    try:
+        with closing(sqlite3.connect(registry)) as database:
+            applied = database.execute("SELECT app, name FROM django_migrations").fetchall()
+    except sqlite3.Error as error:
+        raise StartError(f"{file} is damaged: its registry cannot be read: {error}.") from error
+    for app in ("registry", "messaging"):
+        modules = pkgutil.iter_modules(import_module(f"{app}.migrations").__path__)
+        if {name for each, name in applied if each == app} - {module.name for module in modules}:
+            raise StartError(f"{file} is from a newer Waypost. Upgrade, then restore it.")
 
 
 def _require_embedded(env: Environment) -> None:

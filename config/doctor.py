@@ -94,7 +94,7 @@ def _is_migrated(env: Environment) -> bool:
 
 def _redis(env: Environment) -> Verdict:
     if env.embedded:
-        program = embedded_redis.binary()
+        program = embedded_redis.program(env)
         if not children.is_claimed(env):
             return "ok", f"{program} starts with the server."
     try:

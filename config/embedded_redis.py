@@ -1,14 +1,16 @@
 """How the private Redis is found and configured."""
 
+import math
 import os
-import re
-import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from config import redis_programs, snapshots
 from config.environment import Environment, StartError, private_folder
+from config.redis_programs import CannotLoad, Program
 
+_MIB = 1024 * 1024
+_HEADROOM = 1.5  # Sends stop at four fifths of the limit.
 _SETTINGS = {
     "port": "0",
     "unixsocketperm": "700",
@@ -26,17 +28,13 @@ _SETTINGS = {
 
 
 def binary() -> str:
-    found = shutil.which("redis-server") or shutil.which("valkey-server")
-    if found is None:
-        raise StartError(
-            "Neither redis-server nor valkey-server is on the PATH. Install one "
-            "(apt install redis-server, or brew install redis), or set WAYPOST_REDIS_URL."
-        )
-    banner = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
-    version = re.search(r"v=((\d+)\S*)", banner)
-    if version and int(version[2]) < 7:
-        raise StartError(f"{found} is version {version[1]}; Waypost needs 7.0 or later.")
-    return found
+    """The program for a new data folder."""
+    return redis_programs.choose(None).path
+
+
+def program(env: Environment) -> Program:
+    """The program for this data folder. Raises StartError if none on the PATH can read it."""
+    return redis_programs.choose(snapshots.of_folder(env.redis_dir), str(env.redis_dir))
 
 
 def command(env: Environment) -> list[str]:
@@ -49,7 +47,32 @@ def command(env: Environment) -> list[str]:
         "logfile": str(log_file(env)),
         "maxmemory": str(memory_limit(env)),
     }
-    return [binary(), *(word for name, value in settings.items() for word in (f"--{name}", value))]
+    return [program(env).path, *_arguments(settings)]
+
+
+def check_restorable(env: Environment, snapshot: Path, subject: str) -> None:
+    """Raise StartError unless the private Redis could run on this snapshot, here."""
+    if (header := snapshots.read(snapshot)) is None:
+        raise StartError(f"{subject} is damaged: its messages are not a Redis snapshot.")
+    chosen = redis_programs.choose(header, subject)
+    needed, limit = header.used_bytes, min(memory_limit(env), machine_memory())
+    # The writer's figure includes its clients' buffers, so it only rules out the hopeless.
+    if needed < min(4 * limit, machine_memory()):
+        try:
+            needed = redis_programs.load(chosen, snapshot, _arguments(_SETTINGS))
+        except CannotLoad as error:
+            raise StartError(f"{chosen} cannot load the messages in {subject}: {error}") from None
+    if needed > limit:
+        wanted = math.ceil(needed * _HEADROOM / _MIB)
+        raise StartError(
+            f"The messages in {subject} take {math.ceil(needed / _MIB):,} MiB of memory, and Redis "
+            f"may use {limit // _MIB:,} MiB here. Set WAYPOST_REDIS_MAXMEMORY to {wanted}mb or "
+            "more, on a machine that has it."
+        )
+
+
+def _arguments(settings: dict[str, str]) -> list[str]:
+    return [word for name, value in settings.items() for word in (f"--{name}", value)]
 
 
 def log_file(env: Environment) -> Path:
@@ -58,9 +81,7 @@ def log_file(env: Environment) -> Path:
 
 def last_words(env: Environment) -> str:
     """Why Redis ended, as its log has it."""
-    with suppress(OSError, IndexError):
-        return log_file(env).read_text(errors="replace").splitlines()[-1].partition(" # ")[2]
-    return ""
+    return redis_programs.complaint(log_file(env))
 
 
 def memory_limit(env: Environment) -> int:
