@@ -11,14 +11,17 @@ from typing import Literal
 
 import hiredis
 import httpx
+import redis
 from cryptography import x509
 from django.conf import settings
 from django.core import checks
 from django.db import Error as DatabaseError
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from kombu.exceptions import KombuError
 
-from config import children, embedded_redis, listening
+from config import children, embedded_redis, listening, redis_rights
+from config.celery import app as celery_app
 from config.environment import Environment, StartError
 from messaging import limits
 from messaging.store import health
@@ -106,6 +109,8 @@ def _redis(env: Environment) -> Verdict:
 
 async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
     server, replicas = await Locator(env.redis_url).locate()
+    if refused := await redis_rights.refused(server, with_replicas=bool(replicas)):
+        return "fail", f"Its user may not use {', '.join(refused)}. Give it: {redis_rights.RULE}"
     link = await Link.open(server)
     try:
         fields = health.parse_info(await link.ask("INFO"))
@@ -126,6 +131,19 @@ async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
     used, most = memory.used_bytes // limits.MIB, memory.send_limit_bytes // limits.MIB
     detail = f"{version}, {len(replicas)} replicas, {used:,} MiB used; sends stop at {most:,} MiB"
     return "fail" if used >= most else "warn" if used >= 0.8 * most else "ok", detail
+
+
+def _celery(env: Environment) -> Verdict:
+    """Celery reaches Redis through another library than the engine, so it can fail on its own."""
+    if env.embedded and not children.is_claimed(env):
+        return "ok", "It starts with the server."
+    try:
+        with celery_app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+            waiting = broker.default_channel.client.llen(celery_app.conf.task_default_queue)
+    except (KombuError, redis.RedisError) as error:
+        return "fail", f"It cannot use Redis, so long jobs and chores would not run: {error}"
+    return "ok", f"It reaches Redis, where {waiting:,} tasks wait."
 
 
 def _tls(env: Environment) -> Verdict:
@@ -163,6 +181,7 @@ _CHECKS: dict[str, Callable[[Environment], Verdict]] = {
     "Server": _server,
     "Database": _database,
     "Redis": _redis,
+    "Celery": _celery,
     "TLS": _tls,
     "Security": _security,
     "Open files": _open_files,

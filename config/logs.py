@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 # Django attaches the request, and Celery a task's arguments.
 _PRIVATE = {"request", "data", "body", "password", "token"}
-_SECRET = re.compile(r"(?<=://)[^/@\s\"]*:[^/\s\"]*(?=@)|\bwp_[\w-]{43}")
+_SECRET = re.compile(
+    r"(?<=://)[^/@\s\"]*:[^/\s\"]*(?=@)|(?<=[?&]password=)[^&\s\"\\]+|\bwp_[\w-]{43}"
+)
 
 
 class JsonFormatter(logging.Formatter):

@@ -2,37 +2,50 @@
 
 import ssl
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import quote, urlsplit
+
+from config.environment import StartError
+from messaging.store.locator import read_url
+from waypost.errors import IllegalArgument
+
+KEY_PREFIX = "waypost-celery:"
 
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 
 def celery_broker(url: str) -> tuple[str, dict[str, Any], dict[str, Any] | None]:
-    """The broker URL, its transport options and its TLS options."""
-    parts = urlsplit(url)
-    query = dict(parse_qsl(parts.query))
+    """The broker URL, its transport options and its TLS options.
+
+    They are built from what the engine reads in the URL, so that both go the same way in.
+    """
+    try:
+        service, servers = read_url(url)
+    except IllegalArgument as error:
+        raise StartError(str(error)) from None
+    first = servers[0]
     timeouts = {"socket_timeout": 10, "socket_connect_timeout": 5}
-    options: dict[str, Any] = {"global_keyprefix": "waypost-celery:", **timeouts}
+    options: dict[str, Any] = {"global_keyprefix": KEY_PREFIX, **timeouts}
+    login = {name: first[name] for name in ("username", "password") if first.get(name)}
+    words = (quote(login.get(name, ""), safe="") for name in ("username", "password"))
+    prefix, database = ":".join(words) + "@" if login else "", first.get("db", 0)
+    if "path" in first:
+        path = quote(first["path"])
+        return f"redis+socket://{prefix}{path}?virtual_host={database}", options, None
     tls = None
-    if parts.scheme in ("rediss", "sentinels"):
+    if urlsplit(url).scheme in ("rediss", "sentinels"):
         # Left to itself, Kombu would not verify the certificate.
-        tls = {name: query[name] for name in _TLS_FILES if name in query} | {
+        tls = {name: first[name] for name in _TLS_FILES if name in first} | {
             "ssl_cert_reqs": ssl.CERT_REQUIRED,
             "ssl_check_hostname": True,
         }
-    if parts.scheme == "unix":
-        database = query.get("db", "0")
-        return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}", options, None
-    if not parts.scheme.startswith("sentinel"):
-        database = query.get("db") or parts.path.strip("/")
-        return f"redis://{parts.netloc}/{database}", options, tls
-    login, at, hosts = parts.netloc.rpartition("@")
-    options["master_name"], _, database = parts.path.strip("/").partition("/")
-    given = {"username": parts.username, "password": parts.password}
-    options["sentinel_kwargs"] = {
-        **{key: unquote(value) for key, value in given.items() if value},
-        **({"ssl": True, **tls} if tls else {}),
-        **timeouts,
-    }
-    urls = (f"sentinel://{login}{at}{host}/{database}" for host in hosts.split(","))
+    if not service:
+        return f"redis://{prefix}{_address(first)}/{database}", options, tls
+    options["master_name"] = service
+    options["sentinel_kwargs"] = {**login, **({"ssl": True, **tls} if tls else {}), **timeouts}
+    urls = (f"sentinel://{prefix}{_address(server)}/{database}" for server in servers)
     return ";".join(urls), options, tls
+
+
+def _address(server: dict[str, Any]) -> str:
+    host = server.get("host", "localhost")
+    return f"{f'[{host}]' if ':' in host else host}:{server.get('port', 6379)}"

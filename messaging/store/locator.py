@@ -17,10 +17,29 @@ _SENTINEL_SCHEMES = {"sentinel": "redis", "sentinels": "rediss"}
 _SENTINEL_TIMEOUT = 1.0
 
 
-def _server(url: str) -> Server:
-    options: dict[str, Any] = parse_url(url)
+def read_url(url: str) -> tuple[str, list[dict[str, Any]]]:
+    """The Sentinel service's name, if any, and redis-py's options for each address in the URL."""
+    scheme = url.partition("://")[0]
+    try:
+        if scheme not in _SENTINEL_SCHEMES:
+            return "", [parse_url(url)]
+        parts = urlsplit(url)
+        login, at, hosts = parts.netloc.rpartition("@")
+        service, _, db = parts.path.strip("/").partition("/")
+        servers = [
+            parse_url(f"{_SENTINEL_SCHEMES[scheme]}://{login}{at}{host}/{db}?{parts.query}")
+            for host in hosts.split(",")
+        ]
+    except ValueError as error:
+        raise IllegalArgument(f"WAYPOST_REDIS_URL cannot be used: {error}") from None
+    if not service:
+        raise IllegalArgument("WAYPOST_REDIS_URL needs the Sentinel service's name as its path.")
+    return service, servers
+
+
+def _server(options: dict[str, Any], *, over_tls: bool) -> Server:
     tls = None
-    if url.startswith("rediss://"):
+    if over_tls:
         tls = ssl.create_default_context(cafile=options.get("ssl_ca_certs"))
         if "ssl_certfile" in options:
             tls.load_cert_chain(options["ssl_certfile"], options.get("ssl_keyfile"))
@@ -36,28 +55,14 @@ class Locator:
     """Reads a redis://, rediss://, unix:// or sentinel[s]://host:port,host:port/name URL."""
 
     def __init__(self, url: str) -> None:
-        scheme = url.partition("://")[0]
-        self.service = ""
-        self._sentinels: list[Server] = []
+        self.service, addresses = read_url(url)
+        over_tls = url.startswith(("rediss://", "sentinels://"))
         try:
-            if scheme not in _SENTINEL_SCHEMES:
-                self._server = _server(url)
-                return
-            parts = urlsplit(url)
-            login, at, hosts = parts.netloc.rpartition("@")
-            self.service, _, db = parts.path.strip("/").partition("/")
-            servers = [
-                _server(f"{_SENTINEL_SCHEMES[scheme]}://{login}{at}{host}/{db}?{parts.query}")
-                for host in hosts.split(",")
-            ]
+            servers = [_server(options, over_tls=over_tls) for options in addresses]
         except (ValueError, OSError) as error:
             raise IllegalArgument(f"WAYPOST_REDIS_URL cannot be used: {error}") from None
-        if not self.service:
-            raise IllegalArgument(
-                "WAYPOST_REDIS_URL needs the Sentinel service's name as its path."
-            )
         self._server = servers[0]
-        self._sentinels = [replace(server, db=0) for server in servers]
+        self._sentinels = [replace(server, db=0) for server in servers if self.service]
 
     async def locate(self) -> tuple[Server, list[Replica]]:
         """The primary, and the replicas that Sentinel knows of."""

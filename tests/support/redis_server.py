@@ -41,6 +41,8 @@ class RedisServer:
         assert self.process.poll() is None, (self.folder / "redis.log").read_text()
         try:
             return self.client.ping()
+        except redis.AuthenticationError:
+            return True
         except redis.ConnectionError:
             return False
 
