@@ -83,7 +83,8 @@ class _Cursor(CursorWrapper):
     _is_closed = False
 
     def execute(self, *args: Any, **kwargs: Any) -> Any:
-        return self.cursor.execute(*args, **kwargs)
+        self.cursor.execute(*args, **kwargs)
+        return self  # and not the cursor inside, which would be closed as this one is dropped
 
     def executemany(self, *args: Any, **kwargs: Any) -> Any:
         return self.cursor.executemany(*args, **kwargs)
@@ -95,3 +96,7 @@ class _Cursor(CursorWrapper):
                 self.cursor.close()
             finally:
                 self.db.end_use()
+
+    def __del__(self) -> None:
+        """Not all code closes its cursor, and each that did not would cost the pool a place."""
+        self.close()

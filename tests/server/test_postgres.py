@@ -112,6 +112,22 @@ def test_requests_that_wait_hold_no_connection(server, http, sql):
         assert {poll.result().status_code for poll in polls} == {200}
 
 
+def test_a_cursor_that_is_never_closed_costs_no_connection(server):
+    script = """
+import threading
+from django.db import connection
+from config import startup
+
+startup.share_connections()
+for _ in range(20):
+    thread = threading.Thread(target=lambda: print(*connection.cursor().execute("SELECT 1")))
+    thread.start()
+    thread.join()
+"""
+    command = [sys.executable, ROOT / "manage.py", "shell", "--no-imports", "-c", script]
+    assert subprocess.check_output(command, env=server.env, timeout=30) == b"(1,)\n" * 20
+
+
 def test_an_outage_is_reported_and_then_forgotten(server, database, http):
     database.stop()
     try:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from config.logs import JsonFormatter
+from messaging.store.ops import STEP
 from tests.server.passing import round_trip, session_on
 from tests.server.test_backup import findings
 from tests.server.test_manual import blocks
@@ -31,9 +32,9 @@ def run_a_job_in_celery(server):
     wait_until(lambda: "worker.ready" in server.log(), message=server.log)
     source, target = server.queue(), server.queue()
     with session_on(server) as session:
-        session.send_batch(Queue(source), ["work"] * 2500)
+        session.send_batch(Queue(source), ["work"] * (STEP + 1))
     job = server.api("POST", f"repair/{source}", {"action": "copy", "to": target, "wait": 30})
-    assert (job["status"], job["changed"]) == ("done", 2500)
+    assert (job["status"], job["changed"]) == ("done", STEP + 1)
 
 
 @pytest.fixture
