@@ -1,6 +1,6 @@
 """Backups of an embedded server: one zip with the registry and a snapshot of Redis."""
 
-import os
+import pkgutil
 import shutil
 import sqlite3
 import tempfile
@@ -8,10 +8,12 @@ import time
 import zipfile
 import zlib
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import redis
 
+from config import disk, embedded_redis
 from config.children import claim_folder
 from config.environment import Environment, StartError
 
@@ -42,9 +44,9 @@ def back_up(env: Environment, file: Path) -> None:
             zipped.write(dump, _SNAPSHOT)
         dump.unlink(missing_ok=True)
         archive.chmod(0o600)
-        _sync(archive)
+        disk.sync(archive)
         archive.replace(file)
-        _sync(file.parent)
+        disk.sync(file.parent)
 
 
 def _snapshot(client: redis.Redis, env: Environment, registry: Path) -> None:
@@ -93,7 +95,7 @@ def restore(env: Environment, file: Path, force: bool) -> Path | None:
                 f"{env.data_dir} already holds data. Pass --force to move it aside, or set "
                 "WAYPOST_DATA_DIR to a new folder."
             )
-        staged = _unpack(file, Path(work))
+        staged = _unpack(env, file, Path(work))
         replaced = None
         if old:
             stamp = time.strftime("replaced-%Y%m%d-%H%M%S-")
@@ -102,11 +104,11 @@ def restore(env: Environment, file: Path, force: bool) -> Path | None:
                 path.rename(replaced / path.name)
         for path, place in zip(staged, (env.redis_dir, env.sqlite_file), strict=True):
             path.rename(place)
-        _sync(env.data_dir)
+        disk.sync(env.data_dir)
         return replaced
 
 
-def _unpack(file: Path, work: Path) -> tuple[Path, Path]:
+def _unpack(env: Environment, file: Path, work: Path) -> tuple[Path, Path]:
     # With its log on, Redis ignores a bare snapshot. It has to be the base of that log.
     log = work / "redis" / "appendonlydir"
     log.mkdir(parents=True)
@@ -121,9 +123,23 @@ def _unpack(file: Path, work: Path) -> tuple[Path, Path]:
                     shutil.copyfileobj(packed, unpacked)
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
         raise StartError(f"{file} is damaged, or is not a Waypost backup: {error}.") from error
+    _check_registry(work / _REGISTRY, file)
+    embedded_redis.check_restorable(env, base, str(file))
     for path in work.rglob("*"):
-        _sync(path)
+        disk.sync(path)
     return log.parent, work / _REGISTRY
+
+
+def _check_registry(registry: Path, file: Path) -> None:
+    try:
+        with closing(sqlite3.connect(registry)) as database:
+            applied = database.execute("SELECT app, name FROM django_migrations").fetchall()
+    except sqlite3.Error as error:
+        raise StartError(f"{file} is damaged: its registry cannot be read: {error}.") from error
+    for app in ("registry", "messaging"):
+        modules = pkgutil.iter_modules(import_module(f"{app}.migrations").__path__)
+        if {name for each, name in applied if each == app} - {module.name for module in modules}:
+            raise StartError(f"{file} is from a newer Waypost. Upgrade, then restore it.")
 
 
 def _require_embedded(env: Environment) -> None:
@@ -132,11 +148,3 @@ def _require_embedded(env: Environment) -> None:
             "This covers the embedded Redis and SQLite only. With WAYPOST_REDIS_URL or "
             "WAYPOST_DATABASE_URL, use those servers' own backups."
         )
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
