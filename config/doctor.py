@@ -24,6 +24,7 @@ from config import children, embedded_redis, listening, redis_rights
 from config.celery import app as celery_app
 from config.environment import Environment, StartError
 from messaging import limits
+from messaging.engine.capacity import disk_room
 from messaging.store import health
 from messaging.store.link import Link
 from messaging.store.locator import Locator
@@ -126,6 +127,8 @@ async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
     if weaknesses:
         detail = f"It could lose confirmed messages: {'; '.join(weaknesses)}."
         return "warn" if env.allow_weak_durability else "fail", detail
+    if env.embedded and disk_room(shutil.disk_usage(env.data_dir).free, memory) <= 0:
+        return "fail", f"Sends are refused: the disk of {env.data_dir} is too full."
     if not memory.limit_bytes:
         return "warn", "It has no maxmemory, so a backlog can use up the machine's memory."
     used, most = memory.used_bytes // limits.MIB, memory.send_limit_bytes // limits.MIB

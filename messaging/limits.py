@@ -1,22 +1,11 @@
 """The limits that hold on every protocol. docs/limits.md lists them for users."""
 
-import os
-
-from waypost.errors import IllegalArgument
+from django.conf import settings
 
 KIB = 1024
 MIB = 1024 * KIB
 
-
-def _setting(name: str, default: int, most: int) -> int:
-    text = os.environ.get(name, str(default))
-    if not (text.isascii() and text.isdigit() and 0 < int(text) <= most):
-        raise IllegalArgument(f'{name} must be a whole number from 1 to {most}, not "{text}".')
-    return int(text)
-
-
-# A little over 16 MiB, so that a 16 MiB body fits with its headers.
-MESSAGE_BYTES = _setting("WAYPOST_MAX_MESSAGE_BYTES", 17 * MIB, 256 * MIB)
+MESSAGE_BYTES: int = settings.WAYPOST_MAX_MESSAGE_BYTES
 HEADER_BYTES = 64 * KIB  # all of a message but its body
 NAME_LENGTH = 512  # a client id, subscription name or temporary destination's name
 FIELDS = 250_000  # in a map or stream that OpenWire or STOMP converts, value by value
@@ -29,7 +18,7 @@ COPIES = 250_000  # its messages, each times the queues and subscriptions that k
 OFFERS = 2_000_000  # the same, counting those too whose selectors turn it down
 LATEST_TIME_MS = 9_999_999_999_999  # the year 2286; later expiry and delivery times mean this one
 
-CONNECTIONS = _setting("WAYPOST_MAX_CONNECTIONS", 10_000, 1_000_000)  # a node
+CONNECTIONS: int = settings.WAYPOST_MAX_CONNECTIONS  # a node
 CONSUMERS = 10_000  # a connection
 PRODUCERS = 10_000  # a connection
 TEMPORARIES = 1000  # a connection

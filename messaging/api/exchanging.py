@@ -150,7 +150,7 @@ class ReceiveView(MessagingView):
         )
         sending.check_receivable(self.caller, spec)
         by, peer = self.caller.principal, auth.peer_of(request)
-        leased = sending.patiently(
+        leased = runtime.run(
             lambda node: node.leases.receive(
                 by,
                 spec,

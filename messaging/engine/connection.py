@@ -247,6 +247,14 @@ class Connection:
     ) -> "asyncio.Future[bool]":
         return self.node.settlement.dead_letter(self.take(deliveries), reason)
 
+    def give_up(self, deliveries: list[Delivery], reason: str) -> None:
+        """A client that counts failures by itself has had enough of these.
+
+        It counts commits that the broker refused too, so such messages go back (ACK-15).
+        """
+        self.fail([delivery for delivery in deliveries if delivery.refused], reason)
+        self.dead_letter(deliveries, reason)
+
     def undeliverable(self, delivery: Delivery, error: Exception) -> None:
         """A gateway cannot put a message in its protocol's form. That fails this one alone."""
         reason = str(error)

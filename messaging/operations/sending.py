@@ -1,10 +1,7 @@
 """Sending without a connection: single messages, batches, requests, and edited copies."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
-
-from django import db
+from collections.abc import Sequence
 
 from messaging import runtime
 from messaging.engine.inspector import Stored
@@ -19,8 +16,6 @@ from waypost.destinations import Destination, Name, TemporaryQueue
 from waypost.envelope import Envelope
 from waypost.errors import IllegalArgument, RequestTimeout, WaypostError
 from waypost.frames import ConsumerSpec
-
-R = TypeVar("R")
 
 
 def check_name(caller: Caller, destination: Destination) -> None:
@@ -49,12 +44,6 @@ def send(caller: Caller, envelopes: Sequence[Envelope], receipts: Sequence[str] 
     runtime.run(lambda node: node.leases.commit(caller.principal, envelopes, receipts))
 
 
-def patiently(work: Callable[[Node], Awaitable[R]]) -> R:
-    """Run work that may wait for minutes, without keeping one of the database's few connections."""
-    db.connection.close()
-    return runtime.run(work)
-
-
 def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> Envelope:
     """Send, and return the first reply (EXT-21)."""
     check_name(caller, envelope.destination)
@@ -81,7 +70,7 @@ def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> 
             return received[0]
         raise failures[0] if failures else RequestTimeout(f"No reply came in {timeout_s:g} s.")
 
-    return patiently(ask)
+    return runtime.run(ask)
 
 
 def home_of(caller: Caller, backlog: Backlog, stored: Stored) -> Backlog:

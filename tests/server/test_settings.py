@@ -45,7 +45,7 @@ def test_no_other_module_reads_a_variable():
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Attribute) and ast.unparse(node) in ("os.environ.get", "os.getenv")
     }
-    assert readers <= {"config/environment.py", "messaging/limits.py"}
+    assert readers <= {"config/environment.py"}
 
 
 def test_sqlite_asks_the_drive_to_empty_its_cache(server):

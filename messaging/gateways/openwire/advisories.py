@@ -5,6 +5,7 @@ reply to it. Those are the only advisories that Waypost sends.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from messaging.engine.clock import now_ms
 from messaging.engine.connection import Connection
@@ -44,10 +45,11 @@ class Advisories:
         directory = connection.node.directory
         for entry in directory.temporaries.values():
             self._changed(entry, True)
-        directory.watchers.append(self._changed)
+        self._watcher = partial(connection.tell, self._changed)
+        directory.watchers.append(self._watcher)
 
     def close(self) -> None:
-        self._connection.node.directory.watchers.remove(self._changed)
+        self._connection.node.directory.watchers.remove(self._watcher)
 
     def flush(self) -> None:
         """Call when the client reads again, before any message that may name one of these."""

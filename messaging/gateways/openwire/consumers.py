@@ -172,8 +172,8 @@ class Receiver:
                 frames.append(
                     message(envelope, key, _FIRST_NUMBER + delivery.tag, delivery.count - 1)
                 )
-            except MessageFormat as error:
-                self._connection.dead_letter([delivery], str(error))
+            except Exception as error:
+                self._connection.undeliverable(delivery, error)
                 self._consumer.grant(min(self._prefetch, 1))
                 continue
             held[key] = delivery
@@ -243,7 +243,7 @@ class Receiver:
         if attempts := _ATTEMPTS.match(cause):
             for delivery in deliveries:
                 delivery.count = max(delivery.count, int(attempts[1]))
-        self._connection.dead_letter(deliveries, cause)
+        self._connection.give_up(deliveries, cause)
 
     def _suppressed(self, dropped: Held) -> None:
         deliveries = list(dropped.values())

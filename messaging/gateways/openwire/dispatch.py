@@ -15,15 +15,15 @@ from messaging.gateways.openwire.identifiers import (
 from messaging.gateways.openwire.primitives import ABSENT, I32, I64, blob, pack_map, string
 from messaging.gateways.openwire.replies import command
 from waypost.bodies import decode_body
-from waypost.destinations import Destination, parse_destination
+from waypost.destinations import Destination
 from waypost.envelope import (
-    DEAD_ORIGIN,
     DEAD_REASON,
     GROUP_ID,
     GROUP_SEQUENCE,
     JAVA_OBJECT,
     BodyType,
     Envelope,
+    dead_origin,
 )
 from waypost.errors import MessageFormat
 
@@ -116,13 +116,12 @@ def _properties(envelope: Envelope, dialect: Dialect) -> tuple[bytes, bytes, byt
     properties = decode_body(BodyType.MAP, envelope.foreign) | envelope.properties
     if envelope.content_type not in (None, JAVA_OBJECT):
         properties["content-type"] = envelope.content_type  # where ActiveMQ puts STOMP's
-    group = sequence = origin = None
+    group = sequence = None
     if type(properties.get(GROUP_ID)) is str:
         group = properties.pop(GROUP_ID)
     if type(properties.get(GROUP_SEQUENCE)) is int:
         sequence = properties.pop(GROUP_SEQUENCE)
-    if DEAD_ORIGIN in envelope.properties:
-        origin = parse_destination(properties[DEAD_ORIGIN])
+    if origin := dead_origin(envelope):
         properties["dlqDeliveryFailureCause"] = properties.get(DEAD_REASON)
     return (
         pack_destination(origin),
