@@ -1,10 +1,9 @@
 """The checks and stamps that every message gets on its way in."""
 
 from messaging import limits
-from messaging.engine.clock import now_ms
+from messaging.engine.scheduling import apply_schedule
 from messaging.engine.send import Send
 from messaging.store import tickets
-from waypost.conversions import convert
 from waypost.envelope import (
     BROKER_PREFIX,
     DEAD_DELIVERIES,
@@ -15,19 +14,13 @@ from waypost.envelope import (
 )
 from waypost.errors import (
     IllegalArgument,
-    JMSError,
     MessageFormat,
     MessageTooLarge,
     ResourceAllocation,
-    UnsupportedOperation,
 )
 from waypost.values import type_name
 
 _PLAIN_TYPES = frozenset({str, bool, float, type(None)})
-
-_SCHEDULED_DELAY = "AMQ_SCHEDULED_DELAY"
-_REPETITIONS = ("AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_CRON", "AMQ_SCHEDULER_ACTION")
-_SCHEDULING = frozenset({_SCHEDULED_DELAY, *_REPETITIONS})
 
 
 def admit(envelope: Envelope, user: str | None) -> None:
@@ -65,30 +58,6 @@ def _check_broker_property(name: str, value: object) -> None:
     wanted = "int" if name == DEAD_DELIVERIES else "string"
     if type_name(value) != wanted:
         raise MessageFormat(f"Property {name!r} is the broker's own, and must be of type {wanted}.")
-
-
-def apply_schedule(envelope: Envelope) -> None:
-    """Turn ActiveMQ's `AMQ_SCHEDULED_DELAY` into a delivery time, and refuse its repetitions.
-
-    As in ActiveMQ, the property is used up and the time to live starts when the delay ends.
-    A period means nothing without a repeat count, so it stays an ordinary property.
-    """
-    properties = envelope.properties
-    if _SCHEDULING.isdisjoint(properties):
-        return
-    for name in _REPETITIONS:
-        if properties.get(name) not in (None, 0, "0", ""):
-            raise UnsupportedOperation(f"Waypost does not support {name}, only {_SCHEDULED_DELAY}.")
-    try:
-        value = properties.get(_SCHEDULED_DELAY)
-        delay_ms = 0 if value is None else convert(value, "long")
-    except JMSError as error:
-        raise MessageFormat(f"{_SCHEDULED_DELAY} must be whole milliseconds. {error}") from None
-    properties.pop(_SCHEDULED_DELAY, None)
-    if delay_ms > 0:
-        envelope.deliver_ms = min(now_ms() + delay_ms, limits.LATEST_TIME_MS)
-        if envelope.expires_ms:
-            envelope.expires_ms = min(envelope.expires_ms + delay_ms, limits.LATEST_TIME_MS)
 
 
 def own_properties(envelope: Envelope) -> dict[str, object]:

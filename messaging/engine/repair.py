@@ -116,17 +116,25 @@ class Repair:
         return await self._transfer(lane, wanted, by, self._sent_back)
 
     async def resend(
-        self, envelope: Envelope, by: Principal, original: tuple[str, str] | None, into: str | None
+        self,
+        envelope: Envelope,
+        by: Principal,
+        original: tuple[str, str, str] | None,
+        into: str | None,
     ) -> None:
-        """Send `envelope` and delete the `original` (a lane and a ticket), both or neither.
+        """Send `envelope` and put the `original` (lane, ticket, bin) away: both or neither.
 
         With `into`, it enters that lane and no other.
         """
         send = _sent_to(envelope, envelope.destination)
         send.into = into
         if original:
-            lane, ticket = original
-            send.terms = {"receipts": [(lane, "", _valid([ticket]))], "outcome": "removed"}
+            lane, ticket, bin_ = original
+            send.terms = {
+                "receipts": [(lane, "", _valid([ticket]))],
+                "outcome": "removed",
+                "bin": bin_,
+            }
         await self._node.sync()
         await Producer(self._node, by).send(send)
 

@@ -3,11 +3,15 @@
 import secrets
 from collections.abc import Sequence
 
-from messaging import runtime
+from django.utils import timezone
+
+from messaging import limits, runtime
 from messaging.engine.inspector import Stored
 from messaging.engine.node import Node
+from messaging.engine.repair import new_bin
 from messaging.engine.send import Send
-from messaging.operations import dead_letters
+from messaging.models import Job
+from messaging.operations import actions, dead_letters, jobs
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from registry import audit
@@ -88,16 +92,25 @@ def resend(
     *,
     keep: bool,
 ) -> None:
-    """Send an edited copy and, unless `keep`, delete the original in the same step."""
+    """Send an edited copy and, unless `keep`, delete the original in the same step.
+
+    That deletion is a job, and can be undone like any other.
+    """
     backlog.require(caller, Right.BROWSE, Right.REPAIR, Right.CONSUME)
     to = to or home_of(caller, backlog, stored)
     to.require(caller, Right.SEND)
     sent_to = dead_letters.sent_to(caller.catalog, stored.envelope)
     edited.destination = sent_to if to.subscription else to.destination
-    original = None if keep else (backlog.lane, stored.ticket)
+    bin_ = new_bin(limits.KEPT_DELETED_MS)
+    original = None if keep else (backlog.lane, stored.ticket, bin_)
     into = to.lane if to.subscription else None
 
     runtime.run(lambda node: node.repair.resend(edited, caller.principal, original, into))
+    if original:
+        jobs.create(
+            caller, backlog, "delete", bin=bin_, undo_until=timezone.now() + actions.UNDO,
+            status=Job.Status.DONE, total=1, examined=1, changed=1,
+        )  # fmt: skip
     audit.record(
         caller.principal,
         "edit and resend",

@@ -113,7 +113,7 @@ def test_deleting_a_queue_asks_with_the_count(server, admin):
     fill(server, queue, "ab")
     assert admin.post(f"{at}delete/").status_code == 409
     assert "Delete it and 2 messages" in text_of(admin.get(f"{at}delete/"))
-    submit(admin, f"{at}delete/", force="on")
+    submit(admin, f"{at}delete/", messages="2")
     assert admin.get(at).status_code == 404
 
 
@@ -155,7 +155,7 @@ def test_a_durable_subscription_is_browsed_and_deleted(server, admin):
     server.http.post(f"/api/v1/send/{topic}", content="for the ledger")
     at = re.search(r'href="(/destinations/s\w+/)"', admin.get(address_of(admin, topic)).text)[1]
     assert "for the ledger" in admin.get(at).text
-    submit(admin, f"{at}delete/")
+    submit(admin, f"{at}delete/", messages="1")
     assert status(server, topic)["depth"] == 0
 
 

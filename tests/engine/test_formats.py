@@ -38,6 +38,7 @@ def test_a_data_folder_opens(number, make_server, client_of):
     assert drain(session.consumer(Topic(">"), subscription="even", selector="even")) == list("02")
     assert drain(session.consumer(Topic("events"), replay=True)) == list("0123")
 
+    assert [each["depth"] for each in server.api("GET", "subscriptions") if each["set_aside"]] == []
     [dead] = session.browse(Queue("DLQ.work"))
     assert (dead.body, dead.properties["JMS_WaypostReason"]) == ("rejected", "out of stock")
     resource = connection.session("xa").xa

@@ -51,6 +51,7 @@ class Broker(RuleBasedStateMachine):
         self.dead_letters = server.queue()
         options["dead_letter_queue"] = self.dead_letters
         self.queue, self.topic = Queue(server.queue(**options)), Topic(server.topic(**options))
+        self.names = {"queue": self.queue.name, "topic": self.topic.name}
         self.subscription = {"subscription": unique(), "shared": True, "durable": True}
         self.plain = connection.session()
         self.plain.consumer(self.topic, prefetch=0, **self.subscription).close()
@@ -188,6 +189,12 @@ class Broker(RuleBasedStateMachine):
         job, entries = self.bins.pop()
         self.server.api("POST", f"jobs/{job}/undo", wait=60)
         self.waiting["queue"] += entries
+
+    @rule(kind=st.sampled_from(["queue", "topic"]))
+    def rename(self, kind):
+        """Sessions and consumers go on with the first name, and notice nothing (EXT-24)."""
+        self.server.api("PATCH", f"{kind}s/{self.names[kind]}", {"name": (name := unique())})
+        self.names[kind] = name
 
     @invariant()
     def counts_agree_with_browsing(self):

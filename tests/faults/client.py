@@ -12,13 +12,13 @@ import time
 from contextlib import suppress
 
 import waypost
-from tests.faults.history import INBOUND
+from tests.faults.history import INBOUND, SHARED_NAME, SPARE
 
 role, name, log_path, rate, *endpoints = sys.argv[1:]
 log_file = os.open(log_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 numbers, chance = itertools.count(), random.Random(name)
 DESTINATIONS = {
-    "shared": waypost.Queue("shared"),
+    "shared": waypost.Name(SHARED_NAME),
     "ordered": waypost.Queue("ordered"),
     INBOUND: waypost.Queue(INBOUND),
     "events": waypost.Topic("events"),
@@ -48,7 +48,9 @@ def commit(session, destinations, ids):
             session.send_batch(DESTINATIONS[destination], ids)
         session.commit()
 
-    return attempt(destinations, ids, action)
+    if not (committed := attempt(destinations, ids, action)):
+        session.rollback()
+    return committed
 
 
 def send(connection):
@@ -75,7 +77,13 @@ def take(consumer, lane):
 def consume(connection, lane):
     session = connection.session("client")
     destination, _, subscription = lane.partition("/")
-    consumer = session.consumer(DESTINATIONS[destination], subscription=subscription or None)
+    if subscription:  # Each process spells the one selector its own way.
+        selector = chance.choice(["1 = 1", "1=1", "(1 = 0x1)"])
+        consumer = session.consumer(
+            DESTINATIONS[destination], subscription=subscription, selector=selector
+        )
+    else:
+        consumer = session.consumer(waypost.Queue(f"{lane},{SPARE}" if lane == "shared" else lane))
     while messages := take(consumer, lane):
         with suppress(waypost.IllegalState, waypost.ConnectionLost):
             if chance.random() < 0.02:
@@ -92,8 +100,6 @@ def forward(connection):
         ids = [f"{name}:{next(numbers)}<{message.body}" for message in messages]
         if commit(session, ["shared", "events"], ids):
             log("acked", INBOUND, *(message.body for message in messages))
-        else:
-            session.rollback()
 
 
 chance.shuffle(endpoints)

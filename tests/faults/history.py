@@ -15,6 +15,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 INBOUND = "inbound"
+# Python's senders reach the lane "shared" through a name, which leads to that queue or a spare one.
+SHARED_NAME, SPARE = "to-shared", "spare"
 LANES = {
     "shared": ["shared"],
     "ordered": ["ordered"],

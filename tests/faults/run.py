@@ -13,6 +13,7 @@ from pathlib import Path
 
 import waypost
 from tests.faults import history, rigs
+from tests.faults.operator import Operator
 from tests.support import javac, stored
 from tests.support.waiting import wait_until
 
@@ -107,20 +108,25 @@ class Clients:
 
 def _furnish(server):
     never_dead = {"max_deliveries": 0, "redelivery_delay_ms": 0}
-    for name in ("shared", "ordered", history.INBOUND):
+    for name in ("shared", history.SPARE, "ordered", history.INBOUND):
         server.queue(name, exclusive=name == "ordered", **never_dead)
     server.topic("events", **never_dead)
+    server.bind(history.SHARED_NAME, "queue", history.SPARE)
     token = server.login("application").token
     factory = waypost.ConnectionFactory(f"tcp://127.0.0.1:{server.openwire_port}", token=token)
-    for name in ("python", "java"):
+    for name, selector in (("python", "1 = 1"), ("java", None)):
         with factory.connect(client_id=name) as connection:
-            connection.session("client").consumer(waypost.Topic("events"), subscription=name)
+            topic = waypost.Topic("events")
+            connection.session("client").consumer(topic, subscription=name, selector=selector)
     return token
 
 
 def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
-    """Run until both minimums are met, heal, drain, and return the verdict and the faults."""
-    chance, made = rig.chance, Counter()
+    """Run until both minimums are met and the operator has made each act. Then heal and drain.
+
+    Returns the verdict and the faults.
+    """
+    chance, made, acts = rig.chance, Counter(), len(Operator.acts())
     rig.start()
     with Clients(rig, _furnish(rig.nodes[0]), rate) as clients:
 
@@ -140,23 +146,26 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
             )
 
         def is_flowing():
-            return sum(c.acknowledged > 0 for c in stored.lane_counts(rig.store()).values()) == 5
+            return sum(c.acknowledged > 0 for c in stored.lane_counts(rig.store()).values()) == 6
 
         wait_until(is_flowing, 120, "every lane has been consumed from", 0.2)
         deck = []
-        while made.total() < faults or sent() < messages:
-            deck = deck or chance.sample(only or sorted(kinds), len(only or kinds))
-            kind = deck.pop()
-            report(f"{made.total() + 1}: {kind}, with {stored.depth(rig.store())} waiting")
-            kinds[kind]()
-            made[kind] += 1
-            time.sleep(chance.uniform(0.2, 1.5))
+        with Operator(rig) as operator:
+            while made.total() < faults or sent() < messages or len(operator.made) < acts:
+                deck = deck or chance.sample(only or sorted(kinds), len(only or kinds))
+                kind = deck.pop()
+                report(f"{made.total() + 1}: {kind}, with {stored.depth(rig.store())} waiting")
+                kinds[kind]()
+                made[kind] += 1
+                time.sleep(chance.uniform(0.2, 1.5))
+                assert not operator.failure, operator.failure
         for node in rig.nodes:
             node.wait_until_ready()
         clients.stop_sending()
         left = lambda: stored.lane_counts(rig.store())  # noqa: E731
         wait_until(lambda: not stored.depth(rig.store()), 60 + messages / 2000, left, 0.2)
     verdict = history.check(clients.logs())
+    verdict.totals["operator's acts"] = operator.made.total()
     for node in rig.nodes:
         if failures := [line for line in node.log().splitlines() if "Internal error" in line]:
             verdict.violations["internal error"] += failures

@@ -101,7 +101,10 @@ def outcome(protocol, chunks, version="1.2"):
         for result in {"openwire": _openwire, "stomp": _stomp}[protocol](chunks, version):
             if isinstance(result, Envelope):
                 _deliver(result, version)
-                result = msgspec.structs.replace(result, timestamp_ms=0, deliver_ms=0)
+                # These depend on the moment of decoding.
+                result = msgspec.structs.replace(
+                    result, timestamp_ms=0, deliver_ms=0, expires_ms=bool(result.expires_ms)
+                )
             results.append(repr(result))
     except WaypostError as error:
         results.append(repr(error))

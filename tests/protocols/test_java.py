@@ -54,6 +54,8 @@ def bind_names_for_jndi(server):
 def test_the_suite(jvm, server):
     classes = ["Differences", *PORTABLE, "Jndi"]
     properties = login_properties(server) | bind_names_for_jndi(server)
+    properties["full"] = server.queue(max_depth=1, when_full="fail")
+    server.api("POST", f"send/{properties['full']}")
     earlier = len(server.log())  # Other tests share the server, and some cause errors.
     lines, _ = jvm.run("suite.Suite", *classes, **properties)
     assert_all_pass(lines, classes)

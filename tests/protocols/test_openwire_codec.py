@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import time
 import tracemalloc
 import zlib
 
@@ -195,3 +196,9 @@ def test_a_stored_stream_of_too_many_values_is_not_converted(fields):
 def test_mutants_give_commands_or_waypost_errors():
     _, outcomes = fuzz.fuzz("openwire", 1, range(2000))
     assert outcomes > 20
+
+
+def test_a_time_to_live_from_a_wrong_clock_counts_by_ours():
+    """QUEUE-6. The sample's timestamp is years old."""
+    [sent] = decode(wire.message(expires_ms=1_700_000_000_000 + 60_000))
+    assert abs(sent.content.expires_ms - time.time() * 1000 - 60_000) < 10_000

@@ -50,6 +50,7 @@ def message(
     reply_to=None,
     transaction=ABSENT,
     compressed=False,
+    expires_ms=0,
     connection=CONNECTION,
     call=3,
 ):
@@ -58,7 +59,7 @@ def message(
         kind,
         producer + pack_destination(destination) + transaction + ABSENT,
         bytes([1, ids.MESSAGE_ID]) + ABSENT + producer + I64.pack(sequence) + bytes(8),
-        bytes(6) + string(correlation_id) + struct.pack(">?qb", True, 0, 4),
+        bytes(6) + string(correlation_id) + struct.pack(">?qb", True, expires_ms, 4),
         pack_destination(reply_to) + I64.pack(1_700_000_000_000) + ABSENT,
         blob(content) + blob(None if properties is None else pack_map(properties)),
         bytes([0, 0, compressed]) + bytes(34),

@@ -176,5 +176,6 @@ CONSOLE = {
         "/groups/{group_id}/delete/",
         f"{_QUEUE}/edit/",
         f"{_QUEUE}/delete/",
+        f"{_QUEUE}/free/?name=former",
     ],
 }

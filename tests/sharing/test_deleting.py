@@ -153,7 +153,17 @@ def test_a_consumer_ends_with_its_queue_and_what_it_held_is_restored(server, ses
     assert drain(session_of(server).consumer(queue)) == numbered(3)
 
 
-CLEAR_IN_AN_HOUR = """
+def test_the_original_of_an_edited_message_can_be_restored(server, session):
+    queue = server.queue()
+    session.send(queue, "original")
+    [found] = server.api("GET", f"browse/{queue}")["messages"]
+    server.api("POST", f"resend/{queue}", {"ticket": found["ticket"], "changes": {"body": "new"}})
+    assert bodies(session.browse(queue)) == ["new"]
+    undo(server, queue)
+    assert bodies(session.browse(queue)) == ["original", "new"]
+
+
+CLEAR_LATER = """
 import time
 from messaging import runtime
 runtime.run(lambda node: node.chores.clear_deleted(int(time.time() + {seconds}) * 1000))
@@ -173,7 +183,7 @@ def test_what_was_deleted_is_erased_once_it_cannot_be_undone(make_server, sessio
     session.unsubscribe(other)
 
     def clear(seconds):
-        server.cli("manage", "--", "shell", "-c", CLEAR_IN_AN_HOUR.format(seconds=seconds))
+        server.cli("manage", "--", "shell", "-c", CLEAR_LATER.format(seconds=seconds))
 
     clear(14 * 60)
     assert stored.depth(redis) == 4500

@@ -4,7 +4,7 @@ import struct
 from typing import Any, NamedTuple
 
 from messaging.engine.clock import now_ms
-from messaging.engine.intake import apply_schedule
+from messaging.engine.scheduling import apply_schedule
 from messaging.gateways.openwire.bodies import inflate, read_body
 from messaging.gateways.openwire.commands import Command
 from messaging.gateways.openwire.identifiers import (

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from messaging.engine.clock import now_ms
-from messaging.engine.intake import apply_schedule
+from messaging.engine.scheduling import apply_schedule
 from messaging.gateways.fields import check_count, decode_fields
 from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import Frame

@@ -10,6 +10,7 @@
 --   refusal     the node has refused the send with this code; only record that
 --   receipts    held tickets to settle; with an empty holder, waiting ones
 --   outcome     the count that receipts add to
+--   bin         where waiting ones go, if they are to be restorable
 --   limits      {lane, messages added, bytes added, max depth, max bytes, drop oldest}
 --   duplicates  {key, id, first put, last put}
 --   one_id      those are one id, which stands for the whole send
@@ -133,7 +134,7 @@ local function apply_terms(terms, number)
   for _, receipt in ipairs(terms.receipts or {}) do
     local lane = lane_of(receipt[1])
     if receipt[2] == '' then
-      remove_waiting(lane, receipt[3], terms.outcome)
+      ops.remove(lane.id, receipt[3], terms.outcome, terms.bin)
     else
       remove_held(lane, (split_held(lane, receipt[2], receipt[3])), terms.outcome)
     end

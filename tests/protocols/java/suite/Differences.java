@@ -217,6 +217,24 @@ public class Differences extends Fixture {
         assertEquals(2, deliveryCount(next(plain().createConsumer(queue))));
     }
 
+    /** ACK-15: the client counts each refused commit, and gives the message up after a few. */
+    @Test
+    public void aCommitThatFindsNoRoomMakesNoDeadLetter() throws Exception {
+        Queue full = plain().createQueue(System.getProperty("full"));
+        send(queue, "healthy");
+        ActiveMQConnection connection = (ActiveMQConnection) connect();
+        connection.getRedeliveryPolicy().setInitialRedeliveryDelay(0);
+        connection.getRedeliveryPolicy().setRedeliveryDelay(0);
+        Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
+        MessageConsumer consumer = session.createConsumer(queue);
+        for (int attempt = 0; attempt < 16; attempt++) {
+            session.createProducer(full).send(expect(consumer, "healthy"));
+            refused("is full", session::commit);
+        }
+        expect(consumer, "healthy");
+        session.commit();
+    }
+
     @Test
     public void anUnusedConnectionIsDropped() throws Exception {
         Connection connection = new ActiveMQConnectionFactory(URL).createConnection(USER, PASSWORD);
