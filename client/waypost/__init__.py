@@ -1,6 +1,6 @@
 """The Waypost client. `waypost.aio` has the same names for asyncio."""
 
-from waypost.common import *  # noqa: F403
+from waypost.fronts.public import *  # noqa: F403
 from waypost.sync.client import Browser as Browser
 from waypost.sync.client import Connection as Connection
 from waypost.sync.client import ConnectionFactory as ConnectionFactory

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from waypost.destinations import Destination, parse_destination
-from waypost.values import pack_extension, unpack_extension
+from waypost.model.destinations import Destination, parse_destination
+from waypost.model.values import pack_extension, unpack_extension
 
 
 class BodyType(enum.IntEnum):

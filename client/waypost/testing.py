@@ -16,9 +16,9 @@ from typing import Any
 
 import pytest
 
-from waypost.destinations import Queue, Topic
 from waypost.errors import ConnectionLost
-from waypost.rest import Access, Request, Rest
+from waypost.model.destinations import Queue, Topic
+from waypost.naming.rest import Access, Request, Rest
 from waypost.sync.client import Connection
 from waypost.sync.context import InitialContext
 

@@ -7,7 +7,7 @@ from console.views import frames
 from messaging.gateways import snippets as programs
 from registry import addresses
 from registry.models import ConnectionFactory, Destination
-from waypost.destinations import Name, parse_destination
+from waypost.model.destinations import Name, parse_destination
 
 _USUAL_FACTORY = "ConnectionFactory"
 _EXAMPLE = Name("jms/orders")

@@ -17,7 +17,6 @@ from console.views.dialogs import done, form_page, get_or_post
 from messaging.engine.inspector import Stored
 from messaging.operations import dead_letters, diagnosis, documents, search, sending
 from registry.definitions import Right
-from waypost.conversions import convert
 from waypost.envelope import (
     BROKER_PREFIX,
     DEAD_DELIVERIES,
@@ -28,7 +27,8 @@ from waypost.envelope import (
     dead_origin,
 )
 from waypost.errors import WaypostError
-from waypost.values import type_name
+from waypost.model.conversions import convert
+from waypost.model.values import type_name
 
 # A larger body is read from Redis only when it is asked for.
 AT_ONCE_BYTES = 64 * 1024

@@ -16,10 +16,10 @@ from messaging.api.views import MessagingView
 from messaging.operations import documents, sending
 from messaging.operations.documents import Document
 from registry import auth
-from waypost.destinations import Name, parse_destination
 from waypost.envelope import JSON, Envelope
 from waypost.errors import IllegalArgument, MessageFormat
-from waypost.frames import ConsumerSpec
+from waypost.model.destinations import Name, parse_destination
+from waypost.wire.frames import ConsumerSpec
 
 _tagged = extend_schema(tags=["messages"])
 _ANY_BODY = {

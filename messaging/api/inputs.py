@@ -12,7 +12,7 @@ from messaging.operations.figures import Order
 from messaging.operations.search import STATES, Filter
 from messaging.operations.selections import Selection
 from registry.api.serializers import Strict
-from waypost.destinations import Destination, parse_destination
+from waypost.model.destinations import Destination, parse_destination
 
 _KIND_HELP = "`name` looks the name up; `queue` and `topic` take it as a physical name"
 

@@ -15,7 +15,8 @@ from messaging.engine.entries import SubscriptionEntry, TemporaryEntry
 from messaging.store import keys
 from registry import destinations, patterns
 from registry.definitions import Definition, Kind, Principal, Right
-from waypost.destinations import (
+from waypost.errors import InvalidDestination, JMSSecurity, NamingError
+from waypost.model.destinations import (
     Destination,
     Name,
     Queue,
@@ -23,7 +24,6 @@ from waypost.destinations import (
     Topic,
     parse_destination,
 )
-from waypost.errors import InvalidDestination, JMSSecurity, NamingError
 
 if TYPE_CHECKING:
     from messaging.engine.node import Node

@@ -8,9 +8,9 @@ from messaging.engine.clock import now_ms
 from messaging.engine.delivery import Delivery
 from messaging.store import keys, ops, reading, tickets
 from registry.definitions import Right
-from waypost.destinations import Destination
 from waypost.envelope import decode
 from waypost.errors import InvalidDestination
+from waypost.model.destinations import Destination
 from waypost.selectors import compile_selector
 
 if TYPE_CHECKING:

@@ -22,10 +22,10 @@ from messaging.store import keys, ops, reading, tickets
 from messaging.store.writer import ignore
 from registry.definitions import Principal, Right
 from waypost import errors
-from waypost.destinations import Destination, Temporary
 from waypost.envelope import Envelope
 from waypost.errors import WaypostError
-from waypost.frames import ConsumerSpec
+from waypost.model.destinations import Destination, Temporary
+from waypost.wire.frames import ConsumerSpec
 
 if TYPE_CHECKING:
     from messaging.engine.node import Node

@@ -15,7 +15,7 @@ from messaging.store import tickets
 from messaging.store.tickets import PLAIN_LENGTH
 from messaging.store.writer import resolve
 from waypost.errors import WaypostError
-from waypost.frames import ConsumerSpec
+from waypost.wire.frames import ConsumerSpec
 
 if TYPE_CHECKING:
     from messaging.engine.connection import Connection

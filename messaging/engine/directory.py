@@ -20,7 +20,7 @@ from messaging.engine.entries import (
 )
 from messaging.store import keys, ops
 from registry.definitions import Definition
-from waypost.destinations import Destination, TemporaryQueue
+from waypost.model.destinations import Destination, TemporaryQueue
 
 Watcher = Callable[[Entry, bool], None]  # the entry, and whether it exists now
 

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from registry.definitions import Principal
-from waypost.destinations import Destination, Name, Temporary
+from waypost.model.destinations import Destination, Name, Temporary
 
 
 class _Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="entry"):

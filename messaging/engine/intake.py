@@ -4,7 +4,6 @@ from messaging import limits
 from messaging.engine.clock import now_ms
 from messaging.engine.send import Send
 from messaging.store import tickets
-from waypost.conversions import convert
 from waypost.envelope import (
     BROKER_PREFIX,
     DEAD_DELIVERIES,
@@ -21,7 +20,8 @@ from waypost.errors import (
     ResourceAllocation,
     UnsupportedOperation,
 )
-from waypost.values import type_name
+from waypost.model.conversions import convert
+from waypost.model.values import type_name
 
 _PLAIN_TYPES = frozenset({str, bool, float, type(None)})
 

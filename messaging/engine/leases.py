@@ -19,7 +19,7 @@ from messaging.store import ops, reading, tickets
 from registry.definitions import Principal, Right
 from waypost.envelope import Envelope
 from waypost.errors import IllegalArgument, IllegalState, WaypostError
-from waypost.frames import ConsumerSpec
+from waypost.wire.frames import ConsumerSpec
 
 if TYPE_CHECKING:
     from messaging.engine.node import Node

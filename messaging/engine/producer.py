@@ -19,8 +19,8 @@ from messaging.store.batch import Batch
 from messaging.store.writer import SENDS, resolve
 from registry.definitions import Definition, Principal
 from waypost import errors
-from waypost.destinations import Destination
 from waypost.errors import WaypostError
+from waypost.model.destinations import Destination
 
 if TYPE_CHECKING:
     from messaging.engine.connection import Connection

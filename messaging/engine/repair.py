@@ -23,7 +23,6 @@ from messaging.engine.send import Send
 from messaging.engine.settlement import in_steps
 from messaging.store import keys, ops, reading, tickets
 from registry.definitions import Definition, Principal
-from waypost.destinations import Destination
 from waypost.envelope import (
     DEAD_QUEUE,
     DEAD_SUBSCRIPTION,
@@ -33,6 +32,7 @@ from waypost.envelope import (
     decode,
 )
 from waypost.errors import IllegalState, InvalidDestination, WaypostError
+from waypost.model.destinations import Destination
 
 if TYPE_CHECKING:
     from messaging.engine.node import Node

@@ -13,9 +13,9 @@ from messaging.engine.entries import SubscriptionEntry, TemporaryEntry
 from messaging.store import keys
 from registry import patterns
 from registry.definitions import Definition, Principal, Right
-from waypost.destinations import Destination, Queue, Topic
 from waypost.envelope import Envelope
 from waypost.errors import InvalidDestination
+from waypost.model.destinations import Destination, Queue, Topic
 from waypost.selectors import compile_selector
 
 if TYPE_CHECKING:

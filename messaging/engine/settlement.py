@@ -20,9 +20,9 @@ from messaging.store.writer import OPS
 from registry.definitions import Definition
 from registry.rights import SYSTEM
 from waypost import envelope as names
-from waypost.destinations import Queue, Temporary
 from waypost.envelope import Envelope, decode
 from waypost.errors import ConnectionLost, WaypostError
+from waypost.model.destinations import Queue, Temporary
 
 if TYPE_CHECKING:
     from messaging.engine.consumer import Consumer

@@ -18,8 +18,8 @@ from messaging.engine.feed import Feed
 from messaging.store import keys, ops, reading
 from registry import patterns
 from registry.definitions import Definition, Right
-from waypost.destinations import Name, Queue
 from waypost.errors import IllegalState, InvalidDestination, JMSSecurity, WaypostError
+from waypost.model.destinations import Name, Queue
 from waypost.selectors import compile_selector
 
 if TYPE_CHECKING:

@@ -17,7 +17,6 @@ from messaging.engine.entries import Direct, SubscriptionEntry
 from messaging.store import keys
 from registry import naming
 from registry.definitions import Right
-from waypost.destinations import Name
 from waypost.errors import (
     IllegalArgument,
     IllegalState,
@@ -26,8 +25,9 @@ from waypost.errors import (
     JMSSecurity,
     ResourceAllocation,
 )
-from waypost.frames import ConsumerSpec
+from waypost.model.destinations import Name
 from waypost.selectors import same_selector
+from waypost.wire.frames import ConsumerSpec
 
 if TYPE_CHECKING:
     from messaging.engine.connection import Connection

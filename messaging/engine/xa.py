@@ -22,9 +22,9 @@ from messaging.store import keys, ops
 from registry.definitions import Principal, Right
 from registry.rights import SYSTEM
 from waypost import errors
-from waypost.destinations import Temporary
 from waypost.envelope import Envelope, decode
-from waypost.frames import Xid
+from waypost.model.destinations import Temporary
+from waypost.wire.frames import Xid
 
 if TYPE_CHECKING:
     from messaging.engine.connection import Connection

@@ -1,7 +1,7 @@
 """Conventions of ActiveMQ that its OpenWire and STOMP clients share."""
 
-from waypost.destinations import Destination
 from waypost.errors import UnsupportedOperation
+from waypost.model.destinations import Destination
 
 ADVISORY_PREFIX = "ActiveMQ.Advisory."
 

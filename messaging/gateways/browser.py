@@ -9,7 +9,7 @@ from messaging.engine.connection import Connection
 from messaging.engine.delivery import Delivery
 from registry.definitions import Right
 from waypost.errors import WaypostError
-from waypost.frames import ConsumerSpec
+from waypost.wire.frames import ConsumerSpec
 
 
 class Browser:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from messaging import limits
-from waypost.bodies import decode_body
 from waypost.envelope import BodyType
 from waypost.errors import MessageFormat
+from waypost.model.bodies import decode_body
 
 _LONG_CONTAINERS = (b"\xdd", b"\xdf")  # MessagePack's array and map with a 32-bit count
 

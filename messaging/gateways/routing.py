@@ -6,7 +6,7 @@ from messaging.gateways.native.gateway import NativeGateway
 from messaging.gateways.stomp import frames as stomp
 from messaging.gateways.stomp.websocket import StompConsumer
 from messaging.gateways.websocket import GatewayConsumer
-from waypost.frames import WEBSOCKET_PATH
+from waypost.wire.frames import WEBSOCKET_PATH
 
 
 class NativeConsumer(GatewayConsumer):

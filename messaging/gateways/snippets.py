@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from messaging.gateways.stomp.addresses import spell
-from waypost.destinations import Destination, Name
+from waypost.model.destinations import Destination, Name
 
 
 @dataclass(frozen=True, slots=True)

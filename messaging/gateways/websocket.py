@@ -14,7 +14,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from messaging import limits
 from messaging.gateways.arrivals import unacknowledged_bytes
 from messaging.gateways.link import Gateway, peer_name
-from waypost.frames import WEBSOCKET_CHUNK
+from waypost.wire.frames import WEBSOCKET_CHUNK
 
 # The node's server puts Daphne's protocol object in the scope under this name. ASGI has no word
 # for back-pressure, and Daphne would buffer without limit in both directions.

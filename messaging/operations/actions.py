@@ -12,8 +12,8 @@ from messaging.engine.repair import Transferred
 from messaging.models import Job
 from messaging.operations.selections import WAITING
 from registry.definitions import Right
-from waypost.destinations import Destination
 from waypost.errors import InvalidDestination
+from waypost.model.destinations import Destination
 
 UNDO = timedelta(milliseconds=limits.UNDO_MS)
 

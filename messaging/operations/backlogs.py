@@ -13,8 +13,8 @@ from messaging.operations.callers import Caller
 from messaging.store import keys
 from registry.catalog import refusal
 from registry.definitions import Definition, Right
-from waypost.destinations import Destination, Name, Queue, Topic, parse_destination
 from waypost.errors import InvalidDestination, JMSSecurity
+from waypost.model.destinations import Destination, Name, Queue, Topic, parse_destination
 
 AddressKind = Literal["name", "queue", "topic", "subscription"]
 

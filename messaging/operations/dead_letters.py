@@ -7,7 +7,6 @@ from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.store import keys
 from registry.catalog import Catalog
-from waypost.destinations import Destination, Queue, Topic
 from waypost.envelope import (
     DEAD_QUEUE,
     DEAD_REASON,
@@ -16,6 +15,7 @@ from waypost.envelope import (
     Envelope,
     dead_origin,
 )
+from waypost.model.destinations import Destination, Queue, Topic
 
 _VARYING = re.compile(r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4,12})+\b|\b[0-9a-fA-F]{16,}\b|\d+")
 

@@ -13,12 +13,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from messaging.engine.clock import now_ms
-from waypost import bodies
-from waypost.destinations import Destination, parse_destination
 from waypost.envelope import JSON, BodyType, Envelope
 from waypost.errors import IllegalArgument, MessageFormat
-from waypost.properties import check_property, checked_properties
-from waypost.values import Byte, Char, Float, Long, Short, Value, type_name
+from waypost.model import bodies
+from waypost.model.destinations import Destination, parse_destination
+from waypost.model.properties import check_property, checked_properties
+from waypost.model.values import Byte, Char, Float, Long, Short, Value, type_name
 
 BodyName = Literal["none", "text", "bytes", "map", "stream", "object"]
 

@@ -12,10 +12,10 @@ from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from registry import audit
 from registry.definitions import Right
-from waypost.destinations import Destination, Name, TemporaryQueue
 from waypost.envelope import Envelope
 from waypost.errors import IllegalArgument, RequestTimeout, WaypostError
-from waypost.frames import ConsumerSpec
+from waypost.model.destinations import Destination, Name, TemporaryQueue
+from waypost.wire.frames import ConsumerSpec
 
 
 def check_name(caller: Caller, destination: Destination) -> None:

@@ -15,8 +15,8 @@ from registry.definitions import Right
 from registry.rights import SYSTEM
 from waypost.envelope import Envelope, decode
 from waypost.errors import InvalidDestination, WaypostError
-from waypost.frames import ConsumerSpec
 from waypost.selectors import compile_selector
+from waypost.wire.frames import ConsumerSpec
 
 _KEPT = 100
 _KEPT_BYTES = 4 * 1024 * 1024

@@ -7,7 +7,7 @@ from contextlib import closing
 import waypost
 from tests.console.driving import address_of, browse, connect, http_session
 from tests.support.server import Login
-from waypost.values import Long, Short
+from waypost.model.values import Long, Short
 
 GOODS = ("kettle", "lamp", "notebook", "umbrella", "teapot")
 FAILURES = (

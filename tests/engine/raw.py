@@ -7,9 +7,9 @@ from websockets.sync.client import connect
 
 from messaging.limits import MIB
 from tests.support.naming import unique
-from waypost import frames
 from waypost.envelope import BodyType, Envelope
-from waypost.framing import SERVER_FRAMES, FrameReader, pack
+from waypost.wire import frames
+from waypost.wire.framing import SERVER_FRAMES, FrameReader, pack
 
 
 class Raw:

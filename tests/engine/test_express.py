@@ -9,8 +9,9 @@ from tests.engine.raw import Raw, a_send
 from tests.support import stored
 from tests.support.clients import bodies, drain, take
 from tests.support.waiting import wait_until
-from waypost import Queue, frames
-from waypost.framing import pack
+from waypost import Queue
+from waypost.wire import frames
+from waypost.wire.framing import pack
 
 
 def log_of(server, queue):

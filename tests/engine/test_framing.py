@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from waypost import destinations, frames, values
 from waypost.envelope import BodyType, Envelope
 from waypost.errors import MessageTooLarge, ProtocolError
-from waypost.framing import CLIENT_FRAMES, SERVER_FRAMES, FrameReader, pack
+from waypost.model import destinations, values
+from waypost.wire import frames
+from waypost.wire.framing import CLIENT_FRAMES, SERVER_FRAMES, FrameReader, pack
 
 numbers = st.integers(0, 2**63 - 1)
 addresses = st.one_of(st.builds(cls, st.text()) for cls in destinations.Destination.__args__)

@@ -14,8 +14,9 @@ from tests.engine.raw import Raw, a_send
 from tests.support.clients import in_thread, take
 from tests.support.server import Server
 from tests.support.waiting import wait_until
-from waypost import Queue, frames
-from waypost.framing import pack
+from waypost import Queue
+from waypost.wire import frames
+from waypost.wire.framing import pack
 
 
 @pytest.fixture(scope="module")

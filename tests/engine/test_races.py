@@ -8,8 +8,9 @@ from tests.engine.raw import Raw, a_send, envelope
 from tests.support import stored
 from tests.support.clients import bodies, drain, take
 from tests.support.naming import unique
-from waypost import Queue, Topic, frames
-from waypost.framing import pack
+from waypost import Queue, Topic
+from waypost.wire import frames
+from waypost.wire.framing import pack
 
 
 def test_a_send_that_found_no_room_is_never_taken_for_another(server, client):

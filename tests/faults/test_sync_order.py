@@ -9,8 +9,8 @@ import pytest
 
 import waypost
 from tests.support.waiting import wait_until
-from waypost import frames
-from waypost.framing import pack
+from waypost.wire import frames
+from waypost.wire.framing import pack
 
 
 def as_traced(data):

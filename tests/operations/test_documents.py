@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from messaging.operations import documents
 from waypost import envelope as envelopes
-from waypost.bodies import decode_body, encode_body
-from waypost.destinations import Queue, TemporaryQueue, Topic
 from waypost.envelope import JAVA_OBJECT, JSON, BodyType, Envelope
 from waypost.errors import IllegalArgument, MessageFormat
-from waypost.values import Byte, Char, Float, Long, Short
+from waypost.model.bodies import decode_body, encode_body
+from waypost.model.destinations import Queue, TemporaryQueue, Topic
+from waypost.model.values import Byte, Char, Float, Long, Short
 
 ORDERS = Queue("orders")
 

@@ -11,7 +11,7 @@ import pytest
 import waypost
 from tests.console.driving import bodies, browse, connect, fill, status
 from tests.support.waiting import wait_until
-from waypost.values import Char, Float, Long
+from waypost.model.values import Char, Float, Long
 
 
 def numbered(count):

@@ -17,9 +17,9 @@ from messaging.operations.documents import dump_value, load_value
 from tests.protocols.jvm import login_properties
 from tests.protocols.stomp_client import PATIENCE, StompClient
 from tests.support.naming import unique
-from waypost.conversions import convert, to_string
-from waypost.destinations import Destination, Topic, parse_destination
-from waypost.values import Char, type_name
+from waypost.model.conversions import convert, to_string
+from waypost.model.destinations import Destination, Topic, parse_destination
+from waypost.model.values import Char, type_name
 
 KINDS = {str: "text", bytes: "bytes", dict: "map", list: "stream"}
 

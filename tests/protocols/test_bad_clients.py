@@ -8,7 +8,7 @@ import pytest
 from tests.protocols import fuzz, wire
 from tests.protocols.stomp_client import StompClient
 from tests.support.naming import unique
-from waypost.destinations import Queue
+from waypost.model.destinations import Queue
 
 
 def converse(port, data, *, hang_up=False):

@@ -13,9 +13,9 @@ from tests.engine.raw import Raw
 from tests.protocols import wire
 from tests.protocols.stomp_client import StompClient
 from tests.support.naming import unique
-from waypost import frames
-from waypost.destinations import Queue
 from waypost.envelope import BodyType, Envelope
+from waypost.model.destinations import Queue
+from waypost.wire import frames
 
 CONNECTION_ERROR, CONSUMER_CONTROL, DISPATCH, RESPONSE, EXCEPTION = 16, 17, 21, 30, 31
 SUPPRESSED = "Suppressing duplicate delivery on connection"

@@ -15,11 +15,11 @@ from messaging.gateways.openwire.decoder import Decoder
 from messaging.gateways.openwire.primitives import I32
 from messaging.gateways.openwire.text import from_java, to_java
 from tests.protocols import fuzz, wire
-from waypost.bodies import encode_body
-from waypost.destinations import Topic
 from waypost.envelope import BodyType, Envelope, encode
 from waypost.errors import MessageFormat, MessageTooLarge, ProtocolError
-from waypost.values import Byte, Char, Float, Long, Short
+from waypost.model.bodies import encode_body
+from waypost.model.destinations import Topic
+from waypost.model.values import Byte, Char, Float, Long, Short
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 

@@ -8,9 +8,9 @@ from tests.console.driving import address_of, http_session
 from tests.protocols import peers
 from tests.protocols.peers import Headers, Stomp, each_value
 from tests.support.waiting import wait_until
-from waypost.conversions import to_string
-from waypost.destinations import Queue, Topic
-from waypost.values import Byte, Char, Float, Long, Short, type_name
+from waypost.model.conversions import to_string
+from waypost.model.destinations import Queue, Topic
+from waypost.model.values import Byte, Char, Float, Long, Short, type_name
 
 PROTOCOLS = ["python", "java", "stomp", "rest"]
 TEXT = "a\0é: заказ\n😀"

@@ -9,7 +9,7 @@ from messaging.gateways.snippets import Target, snippets
 from tests.protocols.jvm import QUICK_START
 from tests.support.naming import unique
 from tests.support.server import Server
-from waypost.destinations import Name, Topic
+from waypost.model.destinations import Name, Topic
 
 AWKWARD = "a'b\"c $(exit 9) `d` \\u0022 #%2F&заказ{x}"
 

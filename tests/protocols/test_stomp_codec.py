@@ -10,9 +10,9 @@ from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import MAX_HEAD_BYTES, VERSIONS, Decoder, Frame, pack
 from messaging.gateways.stomp.messages import write_message
 from tests.protocols import fuzz
-from waypost.destinations import Name, Queue, TemporaryQueue, Topic
 from waypost.envelope import BodyType, Envelope
 from waypost.errors import MessageTooLarge, ProtocolError
+from waypost.model.destinations import Name, Queue, TemporaryQueue, Topic
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 

@@ -7,9 +7,9 @@ from messaging.gateways.openwire import identifiers as ids
 from messaging.gateways.openwire.identifiers import Id, pack_destination, pack_id, pack_xid
 from messaging.gateways.openwire.primitives import ABSENT, I32, I64, blob, pack_map, string
 from messaging.gateways.openwire.replies import wire_format
-from waypost.destinations import Queue, TemporaryQueue, Topic
-from waypost.frames import Xid
-from waypost.values import Char, Float, Long
+from waypost.model.destinations import Queue, TemporaryQueue, Topic
+from waypost.model.values import Char, Float, Long
+from waypost.wire.frames import Xid
 
 CONNECTION = "ID:test-1:1"
 QUEUE = Queue("wire.orders")

@@ -6,11 +6,11 @@ import sqlite3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from waypost.destinations import Queue
 from waypost.envelope import Envelope
 from waypost.errors import InvalidSelector
+from waypost.model.destinations import Queue
+from waypost.model.values import Byte, Float, Long
 from waypost.selectors import compile_selector
-from waypost.values import Byte, Float, Long
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from waypost.destinations import Queue
 from waypost.envelope import Envelope
 from waypost.errors import InvalidSelector
+from waypost.model.destinations import Queue
+from waypost.model.values import Byte, Float, Long, Short
 from waypost.selectors import compile_selector
-from waypost.values import Byte, Float, Long, Short
 
 MESSAGE = Envelope(
     "ID:1",

@@ -7,7 +7,8 @@ from tests.engine.raw import Raw
 from tests.sharing.acts import numbered
 from tests.support import stored
 from tests.support.clients import bodies, drain, take
-from waypost import Queue, frames
+from waypost import Queue
+from waypost.wire import frames
 
 WAYS = pytest.mark.parametrize("way", ["group", "exclusive"])
 

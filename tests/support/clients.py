@@ -9,7 +9,7 @@ import threading
 import waypost
 from tests.support.proxy import Proxy
 from waypost import aio
-from waypost.fronts import Front
+from waypost.fronts.base import Front
 
 PATIENCE = 20  # seconds to wait for what must come
 

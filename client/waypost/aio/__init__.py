@@ -9,4 +9,4 @@ from waypost.aio.client import Session as Session
 from waypost.aio.client import XAResource as XAResource
 from waypost.aio.context import Context as Context
 from waypost.aio.context import InitialContext as InitialContext
-from waypost.common import *  # noqa: F403
+from waypost.fronts.public import *  # noqa: F403

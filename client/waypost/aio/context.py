@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from waypost.aio.client import Closing, ConnectionFactory
-from waypost.durations import Duration, seconds
 from waypost.errors import ConnectionLost, NameNotFound
-from waypost.naming import ContextFront, Exchange, Names
-from waypost.rest import Access, AsyncRest, Login
+from waypost.model.durations import Duration, seconds
+from waypost.naming.names import ContextFront, Exchange, Names
+from waypost.naming.rest import Access, AsyncRest, Login
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from waypost.core.channel import NOW
 from waypost.core.connection import OnError
 from waypost.core.plans import Jobs, Plan
-from waypost.settings import Settings
+from waypost.model.settings import Settings
 from waypost.transport.driver import Driver
 from waypost.transport.link import Link, dial
 

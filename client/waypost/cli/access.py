@@ -8,7 +8,7 @@ import typer
 from waypost.cli import output
 from waypost.cli.output import Json
 from waypost.cli.remote import call
-from waypost.rest import path_of
+from waypost.naming.rest import path_of
 
 Id = Annotated[int, typer.Argument(min=1, help="As `list` shows it.")]
 Groups = Annotated[

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from waypost.cli import output, remote
-from waypost.rest import path_of
+from waypost.naming.rest import path_of
 
 Where = Annotated[
     str,

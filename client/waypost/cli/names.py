@@ -9,7 +9,7 @@ from waypost.cli import output
 from waypost.cli.output import Json
 from waypost.cli.remote import call
 from waypost.errors import IllegalArgument
-from waypost.rest import path_of
+from waypost.naming.rest import path_of
 
 Name = Annotated[str, typer.Argument(help="A bound name, such as jms/orders.")]
 Queue = Annotated[str | None, typer.Option(help="The queue with this physical name.")]

@@ -9,7 +9,7 @@ from waypost.cli import deleting, output
 from waypost.cli.output import Json, Yes
 from waypost.cli.remote import call
 from waypost.errors import IllegalArgument
-from waypost.rest import path_of
+from waypost.naming.rest import path_of
 
 Name = Annotated[str, typer.Argument(help="Its own name, not one that it is bound to.")]
 Bind = Annotated[

@@ -6,7 +6,7 @@ import typer
 
 from waypost.cli import addressing, deleting, output, remote
 from waypost.cli.output import Json, Yes
-from waypost.rest import path_of
+from waypost.naming.rest import path_of
 
 connection = typer.Typer(help="List and close connections.")
 subscription = typer.Typer(help="List and delete subscriptions.")

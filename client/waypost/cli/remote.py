@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from waypost.errors import JMSSecurity
-from waypost.rest import Access, Request, Rest
+from waypost.naming.rest import Access, Request, Rest
 
 
 @cache

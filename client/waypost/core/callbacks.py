@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from waypost.core.plans import Host, Job, Plan, Signal, until
 from waypost.errors import WaypostError
-from waypost.message import Message
+from waypost.model.message import Message
 
 if TYPE_CHECKING:
     from waypost.core.consumer import Consumer

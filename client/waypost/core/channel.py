@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from waypost import frames
 from waypost.core.clock import BrokerClock
 from waypost.core.plans import Host, Plan, Signal
 from waypost.errors import ConnectionLost, IllegalArgument, WaypostError, from_code
-from waypost.framing import SERVER_FRAMES, FrameReader, pack
+from waypost.wire import frames
+from waypost.wire.framing import SERVER_FRAMES, FrameReader, pack
 
 # How urgent the output is: it may wait for the next answer from the server, it should be written
 # before the driver waits, or it must be written before the application gets control back.

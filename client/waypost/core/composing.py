@@ -6,16 +6,16 @@ import time
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from waypost.bodies import encode_body
 from waypost.core.clock import BrokerClock
-from waypost.destinations import Destination, as_destination
-from waypost.durations import Duration, milliseconds
 from waypost.envelope import DUPLICATE_ID, GROUP_ID, Envelope, encode
 from waypost.errors import IllegalArgument, MessageFormat
-from waypost.message import Message, check_priority, check_text_header
-from waypost.properties import checked_properties
-from waypost.tracing import current_trace
-from waypost.typed_messages import message_of
+from waypost.model.bodies import encode_body
+from waypost.model.destinations import Destination, as_destination
+from waypost.model.durations import Duration, milliseconds
+from waypost.model.message import Message, check_priority, check_text_header
+from waypost.model.properties import checked_properties
+from waypost.model.tracing import current_trace
+from waypost.model.typed_messages import message_of
 
 OUTBOX_MARK = "waypost-outbox:"  # starts a duplicate id that the application did not choose
 

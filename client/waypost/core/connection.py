@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
-from waypost import frames
 from waypost.core.callbacks import Callbacks, logger
 from waypost.core.channel import Channel
 from waypost.core.consumer import Consumer
@@ -15,8 +14,6 @@ from waypost.core.receipts import AckMode
 from waypost.core.recovery import Recovery
 from waypost.core.requests import Requests
 from waypost.core.session import Session
-from waypost.destinations import Temporary, TemporaryQueue, TemporaryTopic
-from waypost.durations import Duration, deadline_after, milliseconds
 from waypost.errors import (
     IllegalArgument,
     IllegalState,
@@ -25,7 +22,10 @@ from waypost.errors import (
     WaypostError,
     from_code,
 )
-from waypost.settings import Settings
+from waypost.model.destinations import Temporary, TemporaryQueue, TemporaryTopic
+from waypost.model.durations import Duration, deadline_after, milliseconds
+from waypost.model.settings import Settings
+from waypost.wire import frames
 
 T = TypeVar("T", TemporaryQueue, TemporaryTopic)
 

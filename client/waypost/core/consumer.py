@@ -9,12 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from waypost import frames
 from waypost.core.callbacks import describe
 from waypost.core.channel import NOW, Call
 from waypost.core.plans import Plan, Signal
-from waypost.destinations import TemporaryQueue
-from waypost.durations import Duration, deadline_after
 from waypost.envelope import BodyType
 from waypost.errors import (
     IllegalState,
@@ -26,8 +23,11 @@ from waypost.errors import (
     WaypostError,
     from_code,
 )
-from waypost.message import Message
-from waypost.typed_messages import message_of
+from waypost.model.destinations import TemporaryQueue
+from waypost.model.durations import Duration, deadline_after
+from waypost.model.message import Message
+from waypost.model.typed_messages import message_of
+from waypost.wire import frames
 
 if TYPE_CHECKING:
     from waypost.core.session import Session

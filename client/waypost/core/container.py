@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from waypost import frames
 from waypost.core.callbacks import describe, logger
 from waypost.core.channel import NOW
 from waypost.core.plans import Plan
 from waypost.core.session import Session
 from waypost.errors import ConnectionLost, InvalidDestination, TransactionRolledBack
-from waypost.message import Message
+from waypost.model.message import Message
+from waypost.wire import frames
 
 
 class Container:

@@ -6,9 +6,9 @@ from waypost.core.callbacks import OnCompletion, OnException
 from waypost.core.composing import Composer, SendOptions
 from waypost.core.plans import Plan
 from waypost.core.session import Session
-from waypost.destinations import Destination, Queue
 from waypost.errors import IllegalState, UnsupportedOperation
-from waypost.message import Message
+from waypost.model.destinations import Destination, Queue
+from waypost.model.message import Message
 
 
 class Producer:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
-from waypost import frames
 from waypost.core.channel import NOW, Call
 from waypost.core.plans import Plan
-from waypost.durations import Duration, milliseconds
 from waypost.errors import IllegalState
-from waypost.message import Message, check_text_header
+from waypost.model.durations import Duration, milliseconds
+from waypost.model.message import Message, check_text_header
+from waypost.wire import frames
 
 if TYPE_CHECKING:
     from waypost.core.consumer import Consumer

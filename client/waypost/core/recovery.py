@@ -4,9 +4,9 @@ import random
 import time
 from typing import TYPE_CHECKING
 
-from waypost import frames
 from waypost.core.plans import Plan, until
 from waypost.errors import ConnectionLost, InvalidClientID, WaypostError
+from waypost.wire import frames
 
 if TYPE_CHECKING:
     from waypost.core.connection import Connection

@@ -3,14 +3,14 @@
 import time
 from typing import TYPE_CHECKING
 
-from waypost import frames
 from waypost.core.consumer import Consumer
 from waypost.core.plans import Plan, Signal, until
-from waypost.destinations import Destination, TemporaryQueue
-from waypost.durations import Duration, deadline_after
 from waypost.errors import IllegalArgument, RequestTimeout
-from waypost.message import Message
-from waypost.typed_messages import message_of
+from waypost.model.destinations import Destination, TemporaryQueue
+from waypost.model.durations import Duration, deadline_after
+from waypost.model.message import Message
+from waypost.model.typed_messages import message_of
+from waypost.wire import frames
 
 if TYPE_CHECKING:
     from waypost.core.connection import Connection

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from waypost import frames
 from waypost.core.channel import SOON, Channel
 from waypost.core.plans import Plan, Signal
 from waypost.errors import ConnectionLost, WaypostError, from_code
-from waypost.framing import pack
+from waypost.wire import frames
+from waypost.wire.framing import pack
 
 FRAME_OVERHEAD = 1024  # more than a Send needs around its envelopes
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from msgspec import Raw
 
-from waypost import frames
 from waypost.core.callbacks import Callbacks, Listeners, OnCompletion, OnException, complete_send
 from waypost.core.channel import LAZY, NOW, SOON, checked_pack
 from waypost.core.composing import Composer, SendOptions
@@ -17,16 +16,6 @@ from waypost.core.receipts import AckMode, Receipts
 from waypost.core.sends import FRAME_OVERHEAD, SendStream
 from waypost.core.transaction import Transaction
 from waypost.core.xa import Branches
-from waypost.destinations import (
-    LOOKED_UP,
-    Destination,
-    Temporary,
-    TemporaryQueue,
-    TemporaryTopic,
-    Topic,
-    as_destination,
-)
-from waypost.durations import Duration
 from waypost.envelope import DUPLICATE_ID, decode, encode
 from waypost.errors import (
     IllegalArgument,
@@ -35,9 +24,20 @@ from waypost.errors import (
     MessageTooLarge,
     WaypostError,
 )
-from waypost.message import Message, check_text_header
-from waypost.settings import check_count
-from waypost.typed_messages import message_of
+from waypost.model.destinations import (
+    LOOKED_UP,
+    Destination,
+    Temporary,
+    TemporaryQueue,
+    TemporaryTopic,
+    Topic,
+    as_destination,
+)
+from waypost.model.durations import Duration
+from waypost.model.message import Message, check_text_header
+from waypost.model.settings import check_count
+from waypost.model.typed_messages import message_of
+from waypost.wire import frames
 
 if TYPE_CHECKING:
     from waypost.core.connection import Connection

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from waypost import frames
 from waypost.core.plans import Plan
 from waypost.errors import (
     IllegalState,
@@ -13,7 +12,8 @@ from waypost.errors import (
     XAUnknownBranch,
     XAWrongState,
 )
-from waypost.frames import XaVerb, Xid
+from waypost.wire import frames
+from waypost.wire.frames import XaVerb, Xid
 
 if TYPE_CHECKING:
     from waypost.core.session import Session

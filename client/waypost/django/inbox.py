@@ -12,7 +12,7 @@ from waypost.core.container import Container
 from waypost.core.receipts import Receipts
 from waypost.django import outbox
 from waypost.errors import IllegalArgument, IllegalState
-from waypost.message import Message
+from waypost.model.message import Message
 from waypost.workers.handlers import name_of
 
 Function = Callable[[Message], Any]

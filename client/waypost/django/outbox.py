@@ -6,10 +6,10 @@ from typing import Any, Unpack
 from django.db import DEFAULT_DB_ALIAS, transaction
 
 from waypost.core.composing import OUTBOX_MARK, Composer, SendOptions
-from waypost.destinations import Destination, as_destination
 from waypost.envelope import DUPLICATE_ID, decode, encode
 from waypost.errors import InvalidDestination
-from waypost.message import Message
+from waypost.model.destinations import Destination, as_destination
+from waypost.model.message import Message
 
 committed = threading.Event()  # spares a relay in this process its wait
 

@@ -17,10 +17,10 @@ from django.db.models.functions import Length
 from django.utils import timezone
 
 import waypost
-from waypost.destinations import Temporary, parse_destination
 from waypost.django import outbox
 from waypost.django.conf import configuration, initial_context
 from waypost.django.models import InboxRecord, OutboxMessage
+from waypost.model.destinations import Temporary, parse_destination
 
 logger = logging.getLogger("waypost.relay")
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from lark import Token, Transformer, v_args
 
 from waypost.envelope import Envelope
+from waypost.model.values import Long
 from waypost.selectors.literals import invalid_at, read_number, read_pattern, read_string
 from waypost.selectors.operators import COMPARISONS, EQUALITIES, calculate, compare, truth
-from waypost.values import Long
 
 MAX_NESTING = 100
 

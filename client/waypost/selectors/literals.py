@@ -7,7 +7,7 @@ from collections.abc import Callable
 from lark import Token
 
 from waypost.errors import InvalidSelector, MessageFormat
-from waypost.values import Float, Long
+from waypost.model.values import Float, Long
 
 
 def invalid(line: int | None, column: int | None, reason: str) -> InvalidSelector:

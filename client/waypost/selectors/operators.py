@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from waypost.values import Byte, Float, Long, Short
+from waypost.model.values import Byte, Float, Long, Short
 
 NOT_A_NUMBER = object()  # what arithmetic on a string or boolean gives; it compares as FALSE
 

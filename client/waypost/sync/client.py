@@ -4,16 +4,16 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
-from waypost import fronts
 from waypost.core import connection, consumer, producer, session, xa
 from waypost.core.composing import SendOptions
 from waypost.core.plans import Plan
 from waypost.core.receipts import AckMode
 from waypost.core.session import ConsumerOptions
-from waypost.destinations import Destination
-from waypost.durations import Duration
-from waypost.message import Message
-from waypost.settings import Overrides, Settings
+from waypost.fronts import base as fronts
+from waypost.model.destinations import Destination
+from waypost.model.durations import Duration
+from waypost.model.message import Message
+from waypost.model.settings import Overrides, Settings
 from waypost.sync.driver import ThreadDriver
 
 C = TypeVar("C")

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
-from waypost.durations import Duration, seconds
 from waypost.errors import ConnectionLost, NameNotFound
-from waypost.naming import ContextFront, Exchange, Names
-from waypost.rest import Access, Login, Rest
+from waypost.model.durations import Duration, seconds
+from waypost.naming.names import ContextFront, Exchange, Names
+from waypost.naming.rest import Access, Login, Rest
 from waypost.sync.client import Closing, ConnectionFactory
 
 P = ParamSpec("P")

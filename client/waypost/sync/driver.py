@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from waypost.core.connection import OnError
 from waypost.core.plans import Jobs, Plan, Signal
 from waypost.errors import IllegalState
-from waypost.settings import Settings
+from waypost.model.settings import Settings
 from waypost.transport.driver import Driver
 from waypost.transport.link import Link, dial
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from waypost.core.connection import Connection, OnError
 from waypost.core.plans import Jobs, Plan
 from waypost.errors import ConnectionLost, IllegalState
-from waypost.settings import Settings
+from waypost.model.settings import Settings
 from waypost.transport import pacemaker
 from waypost.transport.link import Link
 

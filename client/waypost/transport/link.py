@@ -6,9 +6,9 @@ import ssl
 import threading
 from typing import TYPE_CHECKING
 
-from waypost.frames import Heartbeat
-from waypost.framing import pack
-from waypost.settings import Settings, parse_endpoint
+from waypost.model.settings import Settings, parse_endpoint
+from waypost.wire.frames import Heartbeat
+from waypost.wire.framing import pack
 
 if TYPE_CHECKING:
     from waypost.transport.websocket import WebSocketLayer

@@ -5,7 +5,7 @@ from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
-from waypost.frames import WEBSOCKET_CHUNK, WEBSOCKET_PATH
+from waypost.wire.frames import WEBSOCKET_CHUNK, WEBSOCKET_PATH
 
 
 class WebSocketLayer:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from waypost.core.container import Container
-from waypost.fronts import SessionFront
-from waypost.message import Message
-from waypost.tracing import trace_context
+from waypost.fronts.base import SessionFront
+from waypost.model.message import Message
+from waypost.model.tracing import trace_context
 from waypost.workers.handlers import Handler, surroundings
 
 # Suspects run one at a time in the process, so that a crash is charged to the one that caused it.

@@ -5,9 +5,9 @@ import logging
 import time
 from typing import Any, Unpack
 
-from waypost.destinations import Destination
-from waypost.message import Message
-from waypost.tracing import current_trace
+from waypost.model.destinations import Destination
+from waypost.model.message import Message
+from waypost.model.tracing import current_trace
 from waypost.workers.handlers import HandlerOptions, message_driven
 
 logger = logging.getLogger("waypost.worker")

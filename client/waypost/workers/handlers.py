@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
-from waypost.destinations import Destination, as_destination
 from waypost.errors import IllegalArgument
-from waypost.message import Message
-from waypost.settings import check_count
+from waypost.model.destinations import Destination, as_destination
+from waypost.model.message import Message
+from waypost.model.settings import check_count
 
 F = TypeVar("F", bound=Callable[[Message], Any])
 

@@ -16,7 +16,6 @@ from typing import Any
 import waypost
 from waypost import aio
 from waypost.core.session import ConsumerOptions
-from waypost.destinations import Name, Topic
 from waypost.errors import (
     ConnectionLost,
     IllegalArgument,
@@ -25,6 +24,7 @@ from waypost.errors import (
     ResourceAllocation,
     WaypostError,
 )
+from waypost.model.destinations import Name, Topic
 from waypost.workers import calling
 from waypost.workers.handlers import Handler, declared
 

@@ -1,1 +1,1 @@
-"""The native protocol, whose frames are in `waypost.frames`."""
+"""The native protocol, whose frames are in `waypost.wire.frames`."""

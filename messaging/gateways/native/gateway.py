@@ -15,9 +15,10 @@ from messaging.engine.producer import NotHeld, Producer
 from messaging.engine.send import Send
 from messaging.gateways.link import Gateway, Wire
 from messaging.gateways.native import xa
-from waypost import errors, frames
+from waypost import errors
 from waypost.errors import WaypostError
-from waypost.framing import CLIENT_FRAMES, FrameReader, pack
+from waypost.wire import frames
+from waypost.wire.framing import CLIENT_FRAMES, FrameReader, pack
 
 _SEND_WINDOW = 1024 * 1024
 _MAX_FRAME_BYTES = limits.TRANSACTION_BYTES

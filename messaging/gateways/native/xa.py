@@ -2,7 +2,8 @@
 
 from messaging.engine.connection import Connection
 from messaging.engine.delivery import Delivery
-from waypost import errors, frames
+from waypost import errors
+from waypost.wire import frames
 
 
 async def call(connection: Connection, frame: frames.Xa) -> int | list[frames.Xid] | None:

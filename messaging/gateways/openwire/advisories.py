@@ -14,8 +14,8 @@ from messaging.gateways.activemq import ADVISORY_PREFIX
 from messaging.gateways.openwire.commands import ConsumerInfo
 from messaging.gateways.openwire.dispatch import Dispatcher
 from messaging.gateways.openwire.replies import destination_info
-from waypost.destinations import Destination, TemporaryQueue, TemporaryTopic, Topic
 from waypost.envelope import Envelope
+from waypost.model.destinations import Destination, TemporaryQueue, TemporaryTopic, Topic
 
 _TOPICS: dict[type[Destination], Topic] = {
     TemporaryQueue: Topic(ADVISORY_PREFIX + "TempQueue"),

@@ -19,7 +19,7 @@ from messaging.gateways.openwire.identifiers import (
     read_transaction,
 )
 from messaging.gateways.openwire.primitives import I16, U16, Reader
-from waypost.destinations import Destination
+from waypost.model.destinations import Destination
 
 MAGIC = b"ActiveMQ"
 VERSION = 12

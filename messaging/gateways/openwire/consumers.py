@@ -14,10 +14,10 @@ from messaging.gateways.openwire.commands import AckType, ConsumerInfo, MessageA
 from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.dispatch import Dispatcher
 from messaging.gateways.openwire.repeats import Repeats
-from waypost.destinations import Queue, TemporaryQueue
 from waypost.envelope import Envelope
 from waypost.errors import IllegalState, MessageFormat, UnsupportedOperation, WaypostError
-from waypost.frames import ConsumerSpec
+from waypost.model.destinations import Queue, TemporaryQueue
+from waypost.wire.frames import ConsumerSpec
 
 UNKNOWN = -2  # as the last message seen
 

@@ -14,8 +14,6 @@ from messaging.gateways.openwire.identifiers import (
 )
 from messaging.gateways.openwire.primitives import ABSENT, I32, I64, blob, pack_map, string
 from messaging.gateways.openwire.replies import command
-from waypost.bodies import decode_body
-from waypost.destinations import Destination
 from waypost.envelope import (
     DEAD_REASON,
     GROUP_ID,
@@ -26,6 +24,8 @@ from waypost.envelope import (
     dead_origin,
 )
 from waypost.errors import MessageFormat
+from waypost.model.bodies import decode_body
+from waypost.model.destinations import Destination
 
 _MESSAGE_DISPATCH = 21
 _MESSAGE_ID = bytes([1, MESSAGE_ID])

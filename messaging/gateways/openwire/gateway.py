@@ -29,9 +29,9 @@ from messaging.gateways.openwire.xa import Branches
 from messaging.gateways.sequential import SequentialGateway
 from messaging.gateways.transactions import Transaction, Transactions
 from waypost import errors
-from waypost.destinations import Temporary
 from waypost.errors import WaypostError
-from waypost.frames import Xid
+from waypost.model.destinations import Temporary
+from waypost.wire.frames import Xid
 
 _SHORTEST_INACTIVITY_MS = 300
 _RECONNECT_PAUSE_SECONDS = 2.0

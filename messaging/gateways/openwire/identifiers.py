@@ -4,8 +4,15 @@ import functools
 from typing import NamedTuple
 
 from messaging.gateways.openwire.primitives import ABSENT, I32, I64, Reader, blob, string
-from waypost.destinations import Destination, Name, Queue, TemporaryQueue, TemporaryTopic, Topic
-from waypost.frames import Xid
+from waypost.model.destinations import (
+    Destination,
+    Name,
+    Queue,
+    TemporaryQueue,
+    TemporaryTopic,
+    Topic,
+)
+from waypost.wire.frames import Xid
 
 MESSAGE_ID, LOCAL_TRANSACTION_ID, XID = 110, 111, 112
 CONNECTION_ID, SESSION_ID, CONSUMER_ID, PRODUCER_ID, BROKER_ID = 120, 121, 122, 123, 124

@@ -17,7 +17,6 @@ from messaging.gateways.openwire.identifiers import (
     read_transaction,
 )
 from messaging.gateways.openwire.primitives import MALFORMED, U16, Reader, blob_at
-from waypost.destinations import Destination
 from waypost.envelope import GROUP_ID, GROUP_SEQUENCE, Envelope, encode
 from waypost.errors import (
     InvalidDestination,
@@ -26,7 +25,8 @@ from waypost.errors import (
     UnsupportedOperation,
     WaypostError,
 )
-from waypost.values import Char
+from waypost.model.destinations import Destination
+from waypost.model.values import Char
 
 FIELDS_START = 6  # after the type, the command id and the response flag
 

@@ -8,7 +8,7 @@ from messaging.gateways.fields import check_count
 from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.text import from_java, modified, to_java
 from waypost.errors import MessageFormat
-from waypost.values import Byte, Char, Float, Long, Short, type_name
+from waypost.model.values import Byte, Char, Float, Long, Short, type_name
 
 MAX_NESTING = 32
 

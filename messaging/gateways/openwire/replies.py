@@ -14,9 +14,9 @@ from messaging.gateways.openwire.identifiers import (
 )
 from messaging.gateways.openwire.primitives import ABSENT, I16, I32, blob, pack_map, string
 from waypost import errors
-from waypost.destinations import Destination
-from waypost.frames import Xid
-from waypost.values import Long
+from waypost.model.destinations import Destination
+from waypost.model.values import Long
+from waypost.wire.frames import Xid
 
 INACTIVITY_MS = 30_000
 DELAY_MS = 10_000  # before the first check

@@ -11,7 +11,7 @@ from messaging.gateways.openwire import replies
 from messaging.gateways.openwire.commands import TransactionVerb
 from waypost.envelope import Envelope
 from waypost.errors import XAError, XAInvalid
-from waypost.frames import Xid
+from waypost.wire.frames import Xid
 
 
 class Branches:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from waypost.destinations import (
+from waypost.errors import InvalidDestination
+from waypost.model.destinations import (
     Destination,
     Name,
     Queue,
@@ -11,7 +12,6 @@ from waypost.destinations import (
     TemporaryTopic,
     Topic,
 )
-from waypost.errors import InvalidDestination
 
 _PREFIXES: dict[type[Destination], str] = {
     Queue: "/queue/",

@@ -19,7 +19,6 @@ from messaging.gateways.stomp.frames import Frame
 from messaging.gateways.stomp.messages import read_message
 from messaging.gateways.stomp.subscriptions import BROWSED, DURABLE_NAME, Subscription
 from messaging.gateways.transactions import Transactions
-from waypost.destinations import Temporary
 from waypost.errors import (
     IllegalState,
     JMSSecurity,
@@ -27,6 +26,7 @@ from waypost.errors import (
     ResourceAllocation,
     WaypostError,
 )
+from waypost.model.destinations import Temporary
 
 _SHORTEST_BEAT_MS = 100
 _BEATS_OF_GRACE = 3

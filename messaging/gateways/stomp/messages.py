@@ -9,10 +9,10 @@ from messaging.engine.intake import apply_schedule
 from messaging.gateways.fields import check_count, decode_fields
 from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import Frame
-from waypost.bodies import encode_body, encode_object
-from waypost.conversions import convert, to_string
 from waypost.envelope import GROUP_SEQUENCE, JSON, BodyType, Envelope, dead_origin
 from waypost.errors import MessageFormat, UnsupportedOperation
+from waypost.model.bodies import encode_body, encode_object
+from waypost.model.conversions import convert, to_string
 
 _TYPE = "amq-msg-type"
 _STRUCTURED = {BodyType.MAP: "map", BodyType.STREAM: "stream"}

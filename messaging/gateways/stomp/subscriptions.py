@@ -15,9 +15,9 @@ from messaging.gateways.browser import Browser
 from messaging.gateways.stomp.addresses import Addresses
 from messaging.gateways.stomp.frames import Frame
 from messaging.gateways.stomp.messages import refuse_transformation, write_message
-from waypost.destinations import Queue, TemporaryQueue
 from waypost.errors import MessageFormat, ProtocolError, UnsupportedOperation, WaypostError
-from waypost.frames import ConsumerSpec
+from waypost.model.destinations import Queue, TemporaryQueue
+from waypost.wire.frames import ConsumerSpec
 
 DURABLE_NAME = "activemq.subscriptionName"
 BROWSED = "0"  # the ack id of what a browser sends

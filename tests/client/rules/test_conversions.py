@@ -7,7 +7,7 @@ import pytest
 import waypost
 from tests.support.clients import take
 from waypost import Byte, Char, Float, Long, MapMessage, Message, Short, StreamMessage
-from waypost.values import type_name
+from waypost.model.values import type_name
 
 SAMPLES = {
     "boolean": True, "byte": Byte(1), "short": Short(1), "int": 1, "long": Long(1),

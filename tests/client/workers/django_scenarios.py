@@ -18,7 +18,7 @@ from tests.support.clients import bodies, in_thread, take
 from tests.support.naming import unique
 from tests.support.proxy import Proxy
 from waypost.django import once, send
-from waypost.rest import Access, Request, Rest
+from waypost.naming.rest import Access, Request, Rest
 from waypost.workers.calling import blocking_listener
 from waypost.workers.handlers import Handler
 

@@ -1,6 +1,5 @@
 """The public names that `waypost` and `waypost.aio` have in common."""
 
-from waypost.destinations import Destination, Name, Queue, TemporaryQueue, TemporaryTopic, Topic
 from waypost.envelope import BodyType
 from waypost.errors import (
     ConnectionLost,
@@ -43,18 +42,26 @@ from waypost.errors import (
     XAUnknownBranch,
     XAWrongState,
 )
-from waypost.frames import Xid
-from waypost.message import Message
-from waypost.naming import LinkRef
-from waypost.tracing import trace_context
-from waypost.typed_messages import (
+from waypost.model.destinations import (
+    Destination,
+    Name,
+    Queue,
+    TemporaryQueue,
+    TemporaryTopic,
+    Topic,
+)
+from waypost.model.message import Message
+from waypost.model.tracing import trace_context
+from waypost.model.typed_messages import (
     BytesMessage,
     MapMessage,
     ObjectMessage,
     StreamMessage,
     TextMessage,
 )
-from waypost.values import Byte, Char, Float, Long, Short
+from waypost.model.values import Byte, Char, Float, Long, Short
+from waypost.naming.names import LinkRef
+from waypost.wire.frames import Xid
 from waypost.workers.celery import forward_to_celery
 from waypost.workers.handlers import message_driven
 

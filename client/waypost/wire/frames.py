@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from waypost.destinations import Destination, Temporary
 from waypost.envelope import Envelope
+from waypost.model.destinations import Destination, Temporary
 
 PREAMBLE = b"WAYPOST\x01"
 WEBSOCKET_PATH = "/ws/v1/native"

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from waypost.destinations import LOOKED_UP, Queue, Topic
 from waypost.errors import IllegalArgument, InvalidName
-from waypost.rest import Access, Request, path_of
-from waypost.settings import Settings
+from waypost.model.destinations import LOOKED_UP, Queue, Topic
+from waypost.model.settings import Settings
+from waypost.naming.rest import Access, Request, path_of
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ import msgspec
 
 from waypost.envelope import encode
 from waypost.errors import MessageFormat, MessageTooLarge, ProtocolError
-from waypost.frames import ClientFrame, ServerFrame
-from waypost.values import unpack_extension
+from waypost.model.values import unpack_extension
+from waypost.wire.frames import ClientFrame, ServerFrame
 
 F = TypeVar("F")
 

@@ -5,8 +5,8 @@ import ssl
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 from urllib.parse import quote, unquote, urlsplit
 
-from waypost.durations import Duration, seconds
 from waypost.errors import ConnectionLost, IllegalArgument, IllegalState, WaypostError, from_code
+from waypost.model.durations import Duration, seconds
 
 if TYPE_CHECKING:
     import httpx

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from waypost.errors import IllegalArgument, MessageFormat, NullPointer, NumberFormat
-from waypost.values import Byte, Char, Float, Long, Short, Value, type_name
+from waypost.model.values import Byte, Char, Float, Long, Short, Value, type_name
 
 TypeName = Literal[
     "boolean", "byte", "short", "int", "long", "float", "double", "char", "string", "bytes"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 from urllib.parse import urlsplit
 
-from waypost.durations import Duration, seconds
 from waypost.errors import IllegalArgument, IllegalState
+from waypost.model.durations import Duration, seconds
 
 if TYPE_CHECKING:
     import ssl

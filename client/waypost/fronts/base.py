@@ -5,9 +5,9 @@ from typing import Any, Generic, TypeVar
 
 from waypost.core import connection, consumer, producer, session, xa
 from waypost.core.receipts import AckMode
-from waypost.destinations import Destination
 from waypost.errors import IllegalState
-from waypost.message import Message
+from waypost.model.destinations import Destination
+from waypost.model.message import Message
 from waypost.transport.driver import Driver
 
 C_co = TypeVar("C_co", covariant=True)

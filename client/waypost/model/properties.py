@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
-from waypost.conversions import TypeName, convert
 from waypost.envelope import GROUP_ID, GROUP_SEQUENCE
 from waypost.errors import IllegalArgument, MessageFormat, MessageNotWriteable
-from waypost.values import type_name
+from waypost.model.conversions import TypeName, convert
+from waypost.model.values import type_name
 
 _KEYWORDS = frozenset(
     {"NULL", "TRUE", "FALSE", "NOT", "AND", "OR", "BETWEEN", "LIKE", "IN", "IS", "ESCAPE"}

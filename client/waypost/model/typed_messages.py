@@ -4,8 +4,6 @@ import re
 import struct
 from typing import TYPE_CHECKING, Any
 
-from waypost.bodies import check_field, check_field_name, encode_body, encode_object
-from waypost.conversions import TypeName, convert
 from waypost.envelope import JSON, BodyType, Envelope
 from waypost.errors import (
     IllegalArgument,
@@ -14,8 +12,10 @@ from waypost.errors import (
     MessageNotReadable,
     NullPointer,
 )
-from waypost.message import LOCKED_BODY, LOCKED_PROPERTIES, Message
-from waypost.values import Char, Value
+from waypost.model.bodies import check_field, check_field_name, encode_body, encode_object
+from waypost.model.conversions import TypeName, convert
+from waypost.model.message import LOCKED_BODY, LOCKED_PROPERTIES, Message
+from waypost.model.values import Char, Value
 
 if TYPE_CHECKING:
     from waypost.core.receipts import Receipts

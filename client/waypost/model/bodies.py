@@ -7,7 +7,7 @@ import msgspec
 
 from waypost.envelope import JSON, BodyType, encode
 from waypost.errors import IllegalArgument, MessageFormat
-from waypost.values import Byte, Char, Float, Long, Short, Value, type_name, unpack_extension
+from waypost.model.values import Byte, Char, Float, Long, Short, Value, type_name, unpack_extension
 
 _PLAIN: dict[type, type] = {Byte: int, Short: int, Long: int, Float: float, Char: str}
 _FLAT = frozenset({type(None), bool, int, float, str, bytes, bytearray, *_PLAIN})

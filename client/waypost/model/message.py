@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import msgspec
 
-from waypost.bodies import decode_body, encode_body
-from waypost.destinations import Destination, Queue, as_destination
-from waypost.durations import Duration
 from waypost.envelope import JSON, BodyType, Envelope
 from waypost.errors import IllegalArgument, IllegalState, MessageFormat, MessageNotWriteable
-from waypost.properties import Properties, checked_properties
+from waypost.model.bodies import decode_body, encode_body
+from waypost.model.destinations import Destination, Queue, as_destination
+from waypost.model.durations import Duration
+from waypost.model.properties import Properties, checked_properties
 
 if TYPE_CHECKING:
     from waypost.core.receipts import Receipts

@@ -1,0 +1,1 @@
+"""The values that applications and the broker both use: destinations, messages and settings."""

@@ -1,0 +1,1 @@
+"""The name registry, reached through the REST API."""

@@ -1,0 +1,1 @@
+"""The native protocol: its frames, and how they become bytes."""
