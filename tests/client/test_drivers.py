@@ -38,7 +38,7 @@ def test_threads_share_a_connection(server, sync_client):
 
 def test_closing_leaves_no_thread_or_descriptor(sync_client, queue):
     def census():
-        names = ("waypost-keeper", "waypost-jobs")
+        names = ("waypost-reconnector", "waypost-callbacks")
         threads = [thread for thread in threading.enumerate() if thread.name in names]
         return len(threads), psutil.Process().num_fds()
 

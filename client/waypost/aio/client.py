@@ -7,8 +7,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 from waypost.aio.driver import LoopDriver
 from waypost.core import connection, consumer, producer, session, xa
 from waypost.core.composing import SendOptions
-from waypost.core.plans import Plan
 from waypost.core.receipts import AckMode
+from waypost.core.routines import Routine
 from waypost.core.session import ConsumerOptions
 from waypost.fronts import base as fronts
 from waypost.model.destinations import Destination
@@ -22,11 +22,11 @@ T = TypeVar("T")
 
 
 def _awaited(
-    plan: Callable[Concatenate[C, P], Plan[T]],
+    routine: Callable[Concatenate[C, P], Routine[T]],
 ) -> Callable[Concatenate[fronts.Front[C], P], Coroutine[Any, Any, T]]:
-    @functools.wraps(plan)
+    @functools.wraps(routine)
     async def method(self: fronts.Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return await self._driver.run(plan(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
+        return await self._driver.run(routine(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
 
     return method
 
@@ -158,7 +158,7 @@ class Session(fronts.SessionFront, Closing):
             lambda cursor: self._driver.run(self._core.browse_page(queue, selector, cursor))
         )
 
-    async def _open(self, front: Callable[..., Closable], opening: Plan[Any]) -> Closable:
+    async def _open(self, front: Callable[..., Closable], opening: Routine[Any]) -> Closable:
         return front(self._driver, await self._driver.run(opening))
 
 

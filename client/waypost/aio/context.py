@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 from waypost.aio.client import Closing, ConnectionFactory
 from waypost.errors import ConnectionLost, NameNotFound
 from waypost.model.durations import Duration, seconds
-from waypost.naming.names import ContextFront, Exchange, Names
+from waypost.naming.names import ContextFront, Names, RegistryCall
 from waypost.naming.rest import Access, AsyncRest, Login
 
 P = ParamSpec("P")
@@ -16,11 +16,11 @@ T = TypeVar("T")
 
 
 def _remote(
-    exchange: Callable[Concatenate[Names, P], Exchange[T]],
+    call: Callable[Concatenate[Names, P], RegistryCall[T]],
 ) -> Callable[Concatenate["Context", P], Coroutine[Any, Any, T]]:
-    @functools.wraps(exchange)
+    @functools.wraps(call)
     async def method(self: "Context", /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        request, read = exchange(self._names, *arguments, **keywords)
+        request, read = call(self._names, *arguments, **keywords)
         return read(await self._rest.call(request))
 
     return method

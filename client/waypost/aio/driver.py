@@ -1,4 +1,4 @@
-"""Carries out plans on an asyncio event loop, which must support `add_reader`."""
+"""Carries out routines on an asyncio event loop, which must support `add_reader`."""
 
 import asyncio
 import functools
@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from waypost.core.channel import NOW
 from waypost.core.connection import OnError
-from waypost.core.plans import Jobs, Plan
+from waypost.core.routines import CallbackSource, Routine
 from waypost.model.settings import Settings
+from waypost.transport.client_socket import ClientSocket, dial
 from waypost.transport.driver import Driver
-from waypost.transport.link import Link, dial
 
 T = TypeVar("T")
 
@@ -29,14 +29,14 @@ class LoopDriver(Driver):
         super().__init__(settings, started, on_error)
         self._loop = asyncio.get_running_loop()
         self._write_due = False
-        self._start(self._keep())
+        self._start(self._run_reconnector())
 
-    async def run(self, plan: Plan[T]) -> T:
-        """A plan's last step and the return are one, so cancelling never loses its result."""
+    async def run(self, routine: Routine[T]) -> T:
+        """A routine's last step and the return are one, so cancelling never loses its result."""
         self._refuse_inherited()
         try:
             while True:
-                signal, deadline = next(plan)
+                signal, deadline = next(routine)
                 future = self._loop.create_future()
                 wake = functools.partial(_wake, future)
                 signal.waiters.append(wake)
@@ -53,14 +53,14 @@ class LoopDriver(Driver):
         except StopIteration as stop:
             return stop.value  # type: ignore[no-any-return]
         finally:
-            plan.close()
+            routine.close()
             self._flush()
 
     def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
         return function(*arguments)
 
-    def spawn(self, jobs: Jobs) -> None:
-        self._start(self._serve(jobs))
+    def spawn(self, callbacks: CallbackSource) -> None:
+        self._start(self._serve(callbacks))
 
     def caller(self) -> object:
         return asyncio.current_task()
@@ -75,57 +75,57 @@ class LoopDriver(Driver):
 
     def _flush(self) -> None:
         """What the tasks of one pass of the loop send leaves in one write."""
-        haste = self._channel.haste
-        if haste == NOW:
+        urgency = self._channel.urgency
+        if urgency == NOW:
             self._write()
-        elif haste and not self._write_due:
+        elif urgency and not self._write_due:
             self._write_due = True
             self._loop.call_soon(self._write_gathered)
 
     def _write_gathered(self) -> None:
         self._write_due = False
-        if self._channel.haste:
+        if self._channel.urgency:
             self._write()
 
     def _on_readable(self) -> None:
         self._read()
         self._flush()
 
-    def _watch(self, link: Link, *, read: bool, write: bool) -> None:
+    def _watch(self, sock: ClientSocket, *, read: bool, write: bool) -> None:
         if read:
-            self._loop.add_reader(link.descriptor, self._on_readable)
+            self._loop.add_reader(sock.descriptor, self._on_readable)
         else:
-            self._loop.remove_reader(link.descriptor)
+            self._loop.remove_reader(sock.descriptor)
         if write:
-            self._loop.add_writer(link.descriptor, self._write)
+            self._loop.add_writer(sock.descriptor, self._write)
         else:
-            self._loop.remove_writer(link.descriptor)
+            self._loop.remove_writer(sock.descriptor)
 
-    async def _keep(self) -> None:
+    async def _run_reconnector(self) -> None:
         recovery = self.connection.recovery
         try:
             while endpoint := await self.run(recovery.next_endpoint()):
                 try:
-                    link = await asyncio.to_thread(dial, endpoint, self.connection.settings)
+                    sock = await asyncio.to_thread(dial, endpoint, self.connection.settings)
                 except (OSError, ValueError) as error:
                     self._lose(error)
                     continue
-                await self.run(self._establish(link))
+                await self.run(self._establish(sock))
                 while await self.run(recovery.tick()):
                     pass
         except Exception as error:
-            self._keeper_failed(error)
+            self._reconnector_failed(error)
         finally:
             if self._channel.failure is None:  # the loop is ending with the connection open
                 self.connection.shut()
 
-    async def _serve(self, jobs: Jobs) -> None:
+    async def _serve(self, callbacks: CallbackSource) -> None:
         error: BaseException | None = None
         task = asyncio.current_task()
         try:
-            while job := await self.run(jobs.next(error)):
+            while callback := await self.run(callbacks.next(error)):
                 try:
-                    result, error = job(), None
+                    result, error = callback(), None
                     if result is not None and inspect.isawaitable(result):
                         await result
                 except (Exception, asyncio.CancelledError) as raised:
@@ -133,5 +133,5 @@ class LoopDriver(Driver):
                         raise
                     error = raised
         except BaseException:
-            jobs.stopped()
+            callbacks.stopped()
             raise

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from waypost.core.plans import Host, Job, Plan, Signal, until
+from waypost.core.routines import Callback, Host, Routine, Signal, until
 from waypost.errors import WaypostError
 from waypost.model.message import Message
 
@@ -39,7 +39,7 @@ def complete_send(
     on_completion: OnCompletion | None,
     on_exception: OnException | None,
 ) -> Any:
-    """The job that ends an asynchronous send (LIFE-8)."""
+    """The callback that ends an asynchronous send (LIFE-8)."""
     if error is None:
         if not future.cancelled():
             future.set_result(message)
@@ -65,7 +65,7 @@ class _Runner:
         self._spawned = False
 
     def is_calling(self) -> bool:
-        """Whether the present call comes from inside one of this runner's jobs."""
+        """Whether the present call comes from inside one of this runner's callbacks."""
         return self.busy and self._identity == self._host.caller()
 
     def wake(self) -> None:
@@ -75,16 +75,16 @@ class _Runner:
             self._spawned = True
             self._host.spawn(self)
 
-    def next(self, error: BaseException | None) -> Plan[Job | None]:
+    def next(self, error: BaseException | None) -> Routine[Callback | None]:
         if self.busy:
             self.busy = False
             self._finished(error)
             self.idle.fire()
         else:
             self._identity = self._host.caller()
-        job = yield from self._wait_for_job()
-        self._spawned = self.busy = job is not None
-        return job
+        callback = yield from self._wait_for_callback()
+        self._spawned = self.busy = callback is not None
+        return callback
 
     def stopped(self) -> None:
         self._spawned = self.busy = False
@@ -93,7 +93,7 @@ class _Runner:
     def _finished(self, error: BaseException | None) -> None:
         raise NotImplementedError
 
-    def _wait_for_job(self) -> Plan[Job | None]:
+    def _wait_for_callback(self) -> Routine[Callback | None]:
         raise NotImplementedError
 
 
@@ -103,7 +103,7 @@ class Callbacks(_Runner):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._expected = 0
-        self._jobs: deque[Job] = deque()
+        self._callbacks: deque[Callback] = deque()
         self._closed = False
 
     def expect(self) -> None:
@@ -112,11 +112,11 @@ class Callbacks(_Runner):
         if not self._spawned:
             self.wake()
 
-    def put(self, job: Job) -> None:
-        self._jobs.append(job)
+    def put(self, callback: Callback) -> None:
+        self._callbacks.append(callback)
         self.work.fire()
 
-    def until_done(self) -> Plan[None]:
+    def until_done(self) -> Routine[None]:
         while self._expected and self._spawned:
             yield self.idle, None
 
@@ -129,13 +129,13 @@ class Callbacks(_Runner):
         if error is not None:
             logger.error("A callback raised an exception.", exc_info=error)
 
-    def _wait_for_job(self) -> Plan[Job | None]:
+    def _wait_for_callback(self) -> Routine[Callback | None]:
         if not self._expected:
             leave_at = time.monotonic() + _LINGER_SECONDS
-            yield from until(self.work, lambda: self._jobs or self._closed, leave_at)
-        while self._expected and not self._jobs:
+            yield from until(self.work, lambda: self._callbacks or self._closed, leave_at)
+        while self._expected and not self._callbacks:
             yield self.work, None
-        return self._jobs.popleft() if self._jobs else None
+        return self._callbacks.popleft() if self._callbacks else None
 
 
 class Listeners(_Runner):
@@ -147,7 +147,7 @@ class Listeners(_Runner):
         self._session = session
         self._current: tuple[Consumer, Message] | None = None
 
-    def until_idle(self, consumer: "Consumer | None" = None) -> Plan[None]:
+    def until_idle(self, consumer: "Consumer | None" = None) -> Routine[None]:
         """Wait for the running listener, if it is `consumer`'s or none is given."""
         while self.busy and self._current and consumer in (None, self._current[0]):
             yield self.idle, None
@@ -162,7 +162,7 @@ class Listeners(_Runner):
                 reason = describe(error)
             self._session.receipts.handled(message, reason)
 
-    def _wait_for_job(self) -> Plan[Job | None]:
+    def _wait_for_callback(self) -> Routine[Callback | None]:
         session, consumers = self._session, self.consumers
         while consumers and not session.closing and session.channel.failure is None:
             for _ in range(len(consumers)):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from waypost.core.clock import BrokerClock
-from waypost.core.plans import Host, Plan, Signal
+from waypost.core.routines import Host, Routine, Signal
 from waypost.errors import ConnectionLost, IllegalArgument, WaypostError, from_code
 from waypost.wire import frames
 from waypost.wire.framing import SERVER_FRAMES, FrameReader, pack
@@ -15,7 +15,7 @@ from waypost.wire.framing import SERVER_FRAMES, FrameReader, pack
 LAZY, SOON, NOW = 0, 1, 2
 
 _COALESCE_BYTES = 64 * 1024
-_GREETING_BYTES = 64 * 1024
+_LOGIN_BYTES = 64 * 1024
 _LARGEST_FRAME = 1 << 30
 
 
@@ -45,11 +45,11 @@ class Call(Signal):
             self.then(self)
         self.fire()
 
-    def wait(self) -> Plan[None]:
+    def wait(self) -> Routine[None]:
         while not self.done:
             yield self, None
 
-    def result(self) -> Plan[Any]:
+    def result(self) -> Routine[Any]:
         """The answering frame. Raises the server's error, or ConnectionLost."""
         yield from self.wait()
         if self.error is not None:
@@ -66,14 +66,14 @@ class Channel:
         self.host = host
         self.clock = BrokerClock()
         self.attached = False  # there is a socket
-        self.greeted = False  # and the server has accepted the login on it
+        self.logged_in = False  # and the server has accepted the login on it
         self.ready = False  # and what the connection owned has been restored
         self.congested = False  # the socket has not taken all that was written
         self.generation = 0  # counts lost sockets; tags do not outlive theirs
         self.silent_ticks = 0
         self.failure: WaypostError | None = None  # why there will be no more sockets
         self.changed = Signal()
-        self.haste = LAZY
+        self.urgency = LAZY
         self.handlers: dict[type, Callable[[Any], None]] = {
             frames.Heartbeat: lambda frame: None,
             frames.Welcome: self._on_welcome,
@@ -85,15 +85,15 @@ class Channel:
         self._on_lost = on_lost
         self._output: list[bytes] = []
         self._output_bytes = 0
-        self._reader = FrameReader(SERVER_FRAMES, _GREETING_BYTES)
+        self._reader = FrameReader(SERVER_FRAMES, _LOGIN_BYTES)
         self._calls: dict[int, Call] = {}
         self._call_numbers = itertools.count(1)
 
-    def greet(self, hello: frames.Hello) -> None:
+    def log_in(self, hello: frames.Hello) -> None:
         """Start on a new socket."""
         self.attached = True
         self.silent_ticks = 0
-        self._reader = FrameReader(SERVER_FRAMES, _GREETING_BYTES)
+        self._reader = FrameReader(SERVER_FRAMES, _LOGIN_BYTES)
         self.write(frames.PREAMBLE + pack(hello), NOW)
 
     def feed(self, data: bytes) -> None:
@@ -102,7 +102,7 @@ class Channel:
         try:
             received = self._reader.feed(data)
         except WaypostError as error:
-            if self.greeted:
+            if self.logged_in:
                 self.lose(error, retry=False)
             else:
                 self.lose(ConnectionLost("it does not speak Waypost's protocol"))
@@ -110,35 +110,35 @@ class Channel:
         for frame in received:
             if self.attached:
                 self.handlers[type(frame)](frame)
-        if self._output and not self.haste:
-            self.haste = SOON
+        if self._output and not self.urgency:
+            self.urgency = SOON
 
     def take_output(self) -> bytes:
         data = b"".join(self._output)
         self._output.clear()
         self._output_bytes = 0
-        self.haste = LAZY
+        self.urgency = LAZY
         return data
 
-    def write(self, data: bytes, haste: int = SOON) -> None:
+    def write(self, data: bytes, urgency: int = SOON) -> None:
         self._output.append(data)
         self._output_bytes += len(data)
         if self._output_bytes >= _COALESCE_BYTES:
-            self.haste = NOW
-        elif haste > self.haste:
-            self.haste = haste
+            self.urgency = NOW
+        elif urgency > self.urgency:
+            self.urgency = urgency
 
-    def emit(self, frame: Any, haste: int = SOON) -> None:
+    def emit(self, frame: Any, urgency: int = SOON) -> None:
         """Send a frame that means nothing on any later socket."""
-        if self.greeted:
-            self.write(pack(frame), haste)
+        if self.logged_in:
+            self.write(pack(frame), urgency)
 
     def call(
         self, kind: Callable[..., Any], *fields: Any, then: Callable[[Call], None] | None = None
     ) -> Call:
         """Send a request on the present socket. Without one it is lost at once."""
         call = Call(then)
-        if self.greeted:
+        if self.logged_in:
             number = next(self._call_numbers)
             self.write(checked_pack(kind(number, *fields)))
             self._calls[number] = call
@@ -146,7 +146,7 @@ class Channel:
             self._abandon(call)
         return call
 
-    def ask(self, kind: Callable[..., Any], *fields: Any) -> Plan[Any]:
+    def ask(self, kind: Callable[..., Any], *fields: Any) -> Routine[Any]:
         """Make a request that is safe to repeat, on as many sockets as it takes."""
         while True:
             yield from self.until_ready()
@@ -155,7 +155,7 @@ class Channel:
             if not call.lost:
                 return (yield from call.result())
 
-    def until_ready(self) -> Plan[None]:
+    def until_ready(self) -> Routine[None]:
         while not self.ready:
             self.require_alive()
             yield self.changed, None
@@ -167,7 +167,7 @@ class Channel:
     def lose(self, error: WaypostError, *, retry: bool = True) -> None:
         """Give up the socket, or the attempt to get one."""
         self.host.hang_up(False)
-        self.attached = self.greeted = self.ready = self.congested = False
+        self.attached = self.logged_in = self.ready = self.congested = False
         self.generation += 1
         self.take_output()
         calls, self._calls = self._calls, {}
@@ -187,7 +187,7 @@ class Channel:
     def _on_welcome(self, frame: frames.Welcome) -> None:
         self.welcome = frame
         self.clock.set(frame.now_ms)
-        self.greeted = True
+        self.logged_in = True
         self._reader.limit = _LARGEST_FRAME
         self.changed.fire()
 

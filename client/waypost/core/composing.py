@@ -17,7 +17,7 @@ from waypost.model.properties import checked_properties
 from waypost.model.tracing import current_trace
 from waypost.model.typed_messages import message_of
 
-OUTBOX_MARK = "waypost-outbox:"  # starts a duplicate id that the application did not choose
+OUTBOX_PREFIX = "waypost-outbox:"  # starts a duplicate id that the application did not choose
 
 
 class SendOptions(TypedDict, total=False):
@@ -65,13 +65,13 @@ class Composer:
         envelope = Envelope(f"{self._prefix}{next(self._count)}", destination, now_ms)
         if isinstance(body, Message):
             _copy_content(body._sealed(), envelope)
-            _drop_outbox_mark(envelope)
+            _drop_outbox_id(envelope)
         else:
             envelope.body_type, envelope.body, envelope.content_type = encode_body(body)
         if properties:
             envelope.properties |= checked_properties(properties)
             if DUPLICATE_ID in properties:
-                _drop_outbox_mark(envelope)
+                _drop_outbox_id(envelope)
         if (trace := current_trace.get()) and "traceparent" not in envelope.properties:
             envelope.properties = trace | envelope.properties
         if priority != 4:
@@ -99,15 +99,15 @@ class Composer:
         except UnicodeEncodeError as error:
             raise MessageFormat(f"A header or property is not valid Unicode: {error}") from None
         if isinstance(body, Message):
-            _copy_stamps(envelope, body._envelope)
+            _copy_send_headers(envelope, body._envelope)
             return body, data
         return message_of(envelope), data
 
 
-def _drop_outbox_mark(envelope: Envelope) -> None:
+def _drop_outbox_id(envelope: Envelope) -> None:
     """Inherited from a relayed message, it would make a new message look like a repeat."""
-    mark = envelope.properties.get(DUPLICATE_ID)
-    if isinstance(mark, str) and mark.startswith(OUTBOX_MARK):
+    duplicate_id = envelope.properties.get(DUPLICATE_ID)
+    if isinstance(duplicate_id, str) and duplicate_id.startswith(OUTBOX_PREFIX):
         del envelope.properties[DUPLICATE_ID]
 
 
@@ -119,7 +119,7 @@ def _copy_content(source: Envelope, target: Envelope) -> None:
     target.type = source.type
 
 
-def _copy_stamps(source: Envelope, target: Envelope) -> None:
+def _copy_send_headers(source: Envelope, target: Envelope) -> None:
     target.id, target.destination = source.id, source.destination
     target.persistent, target.priority = source.persistent, source.priority
     target.timestamp_ms = source.timestamp_ms

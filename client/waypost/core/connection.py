@@ -9,10 +9,10 @@ from typing import Any, TypeVar, get_args
 from waypost.core.callbacks import Callbacks, logger
 from waypost.core.channel import Channel
 from waypost.core.consumer import Consumer
-from waypost.core.plans import Host, Plan, until
 from waypost.core.receipts import AckMode
 from waypost.core.recovery import Recovery
 from waypost.core.requests import Requests
+from waypost.core.routines import Host, Routine, until
 from waypost.core.session import Session
 from waypost.errors import (
     IllegalArgument,
@@ -58,7 +58,7 @@ class Connection:
         self._errors = Callbacks(host)
         self._used = self._closing = False
 
-    def open(self) -> Plan[None]:
+    def open(self) -> Routine[None]:
         try:
             yield from self.channel.until_ready()
         except BaseException:
@@ -74,7 +74,7 @@ class Connection:
         self.sessions[session.number] = session
         return session
 
-    def set_client_id(self, client_id: str) -> Plan[None]:
+    def set_client_id(self, client_id: str) -> Routine[None]:
         """Name the connection, for its durable subscriptions, before any other use (TOPIC-11)."""
         self._require_open()
         if self.client_id is not None:
@@ -86,7 +86,7 @@ class Connection:
         yield from self.channel.ask(frames.SetClientId, client_id)
         self.client_id = client_id
 
-    def start(self) -> Plan[None]:
+    def start(self) -> Routine[None]:
         """Begin or resume delivery. Connections start by themselves unless told not to."""
         self._use()
         self.started = True
@@ -95,7 +95,7 @@ class Connection:
             consumer.wake()
         yield from ()
 
-    def stop(self) -> Plan[None]:
+    def stop(self) -> Routine[None]:
         """Pause delivery, and wait for running listeners. Sending still works (LIFE-2)."""
         self._use()
         if any(session.listeners.is_calling() for session in self.sessions.values()):
@@ -104,7 +104,7 @@ class Connection:
         for session in list(self.sessions.values()):
             yield from session.listeners.until_idle()
 
-    def wait(self, timeout: Duration | None = None) -> Plan[bool]:
+    def wait(self, timeout: Duration | None = None) -> Routine[bool]:
         """Let listeners work until the connection is closed. False if `timeout` passes first.
 
         Raises the error that ended the connection, if one did.
@@ -115,7 +115,7 @@ class Connection:
             channel.require_alive()
         return ended
 
-    def close(self) -> Plan[None]:
+    def close(self) -> Routine[None]:
         """Wait for listeners and pending sends, then close every session (LIFE-4)."""
         for session in self.sessions.values():
             session.refuse_own_callback("close its connection")
@@ -129,9 +129,9 @@ class Connection:
             for session in list(self.sessions.values()):
                 yield from session.until_quiet()
             # The server would hold its answer for a send whose caller has given up on it.
-            patient = not any(session.sends.pending for session in self.sessions.values())
+            all_answered = not any(session.sends.pending for session in self.sessions.values())
             calls = [call for each in list(self.sessions.values()) for call in each.detach()]
-            if patient:
+            if all_answered:
                 calls.append(self.channel.call(frames.Close))
             for call in calls:
                 yield from call.wait()
@@ -147,7 +147,7 @@ class Connection:
                 session.detach()
             self.channel.lose(IllegalState("The connection is closed."), retry=False)
 
-    def create_temporary(self, kind: type[T]) -> Plan[T]:
+    def create_temporary(self, kind: type[T]) -> Routine[T]:
         destination = kind(os.urandom(16).hex())
         while destination not in self.temporaries:
             yield from self.channel.ask(frames.CreateTemporary, destination)
@@ -155,7 +155,7 @@ class Connection:
                 self.temporaries.add(destination)
         return destination
 
-    def delete_temporary(self, destination: Temporary) -> Plan[None]:
+    def delete_temporary(self, destination: Temporary) -> Routine[None]:
         if destination not in self.temporaries:
             raise InvalidDestination(f"{destination} is not a temporary of this connection.")
         yield from self.channel.ask(frames.DeleteTemporary, destination)
@@ -177,7 +177,7 @@ class Connection:
             session.sends.repeat()
         self.channel.changed.fire()
 
-    def do_chores(self) -> None:
+    def on_tick(self) -> None:
         for session in self.sessions.values():
             session.receipts.flush()
         for consumer in self.consumers.values():
@@ -204,7 +204,7 @@ class Connection:
             session.receipts.on_socket_lost()
         if self.channel.failure is not None:
             return
-        failure = self.recovery.verdict(error, retry)
+        failure = self.recovery.after_failure(error, retry)
         if failure is None:
             logger.info("No connection to %s: %s", self.recovery.endpoint, error)
             return

@@ -11,7 +11,7 @@ import msgspec
 
 from waypost.core.callbacks import describe
 from waypost.core.channel import NOW, Call
-from waypost.core.plans import Plan, Signal
+from waypost.core.routines import Routine, Signal
 from waypost.envelope import BodyType
 from waypost.errors import (
     IllegalState,
@@ -66,7 +66,7 @@ class Consumer:
         # The message that a `for` loop is handling, and the exception in flight when it got that.
         self._in_loop: tuple[Message, BaseException | None] | None = None
 
-    def open(self) -> Plan[None]:
+    def open(self) -> Routine[None]:
         """Subscribe, and wait until no later send can be missed (TOPIC-12)."""
         self._connection.consumers[self.number] = self.session.consumers[self.number] = self
         try:
@@ -78,7 +78,7 @@ class Consumer:
             self.detach([])
             raise
 
-    def receive(self, timeout: Duration | None = None) -> Plan[Message | None]:
+    def receive(self, timeout: Duration | None = None) -> Routine[Message | None]:
         """The next message, or None if `timeout` passes or the consumer is closed meanwhile.
 
         `timeout=None` waits as long as it takes, and `timeout=0` takes only what is ready.
@@ -88,7 +88,7 @@ class Consumer:
             return self.take()
         return None
 
-    def receive_next(self) -> Plan[Message | None]:
+    def receive_next(self) -> Routine[Message | None]:
         """A step of iteration, which a close between two steps ends quietly."""
         if self.closed:
             return None
@@ -100,7 +100,7 @@ class Consumer:
             self._in_loop = message, sys.exception()
         return message
 
-    def end_turn_of_loop(self) -> None:
+    def settle_loop_message(self) -> None:
         """Settle a `for` loop's message, as the program asks for another or closes (ACK-1).
 
         A loop is not told that its body raised. But the `with`, `finally` or `except` that closes
@@ -112,7 +112,7 @@ class Consumer:
             failed = error is not None and error is not earlier and type(error) is not GeneratorExit
             self._receipts.handled(message, describe(error) if error and failed else None)
 
-    def receive_body(self, cls: type[T], timeout: Duration | None = None) -> Plan[T | None]:
+    def receive_body(self, cls: type[T], timeout: Duration | None = None) -> Routine[T | None]:
         """The next message's body as a `cls`, or None on timeout.
 
         Raises MessageFormat for a body of another type, a stream or none. "auto" and "dups_ok"
@@ -135,20 +135,20 @@ class Consumer:
             raise IllegalState("An XA session has no listeners: receive inside a branch.")
         if listener is not None and not callable(listener):
             raise TypeError(f"A listener must be callable, not {type(listener).__name__}.")
-        self.end_turn_of_loop()
+        self.settle_loop_message()
         self._stop_listening()
         if listener is not None:
             self.listener = listener
             self.session.listeners.consumers.append(self)
             self.session.listeners.wake()
 
-    def close(self) -> Plan[None]:
+    def close(self) -> Routine[None]:
         """End blocked receives, wait for a running listener, and return what was prefetched.
 
         Messages already handed over stay with the session to settle (ACK-9).
         """
         self._closing = True
-        self.end_turn_of_loop()
+        self.settle_loop_message()
         self._stop_listening()
         self.wake()
         try:
@@ -243,7 +243,7 @@ class Consumer:
         self._reset(0)
         self.wake()
 
-    def _wait(self, timeout: Duration | None) -> Plan[bool]:
+    def _wait(self, timeout: Duration | None) -> Routine[bool]:
         deadline = deadline_after(timeout)
         polling = timeout is not None and not timeout
         asked: Call | None = None
@@ -357,7 +357,7 @@ class Consumer:
         self._channel.require_alive()
 
     def _require_receivable(self) -> None:
-        self.end_turn_of_loop()
+        self.settle_loop_message()
         self._require_usable()
         if self.session.listeners.consumers:
             raise IllegalState("A session with listeners cannot also receive: open another.")

@@ -4,7 +4,7 @@ from typing import Any
 
 from waypost.core.callbacks import describe, logger
 from waypost.core.channel import NOW
-from waypost.core.plans import Plan
+from waypost.core.routines import Routine
 from waypost.core.session import Session
 from waypost.errors import ConnectionLost, InvalidDestination, TransactionRolledBack
 from waypost.model.message import Message
@@ -21,7 +21,7 @@ class Container:
         self._request_id: str | None = None  # as delivered: sending a message on changes its id
         session.container = self
 
-    def begin(self, message: Message) -> Plan[None]:
+    def begin(self, message: Message) -> Routine[None]:
         """The handler is about to run: from here on, a crash counts against a suspect (ACK-13)."""
         if self.suspect and self._session.receipts.holds(message):
             self._session.channel.emit(frames.Seen(message._tag), NOW)
@@ -29,7 +29,7 @@ class Container:
         self._request_id = message.id
         yield from ()
 
-    def finish(self, message: Message, result: Any, error: BaseException | None) -> Plan[None]:
+    def finish(self, message: Message, result: Any, error: BaseException | None) -> Routine[None]:
         """Answer and commit, or roll back with the reason."""
         session = self._session
         self.owns_transaction = False
@@ -37,7 +37,7 @@ class Container:
             if error is not None:
                 logger.error("%s failed on %s.", self._name, message.id, exc_info=error)
                 yield from session.rollback(describe(error))
-            elif session.transaction.doomed is not None:
+            elif session.transaction.rollback_reason is not None:
                 yield from session.rollback()
             elif not self._manages and (session.receipts.held or session.receipts.lost):
                 logger.error("%s returned without committing %s.", self._name, message.id)
@@ -49,14 +49,14 @@ class Container:
         except (TransactionRolledBack, ConnectionLost) as failure:
             logger.warning("%s could not commit %s: %s", self._name, message.id, failure)
 
-    def surrender_sends(self, message: Message, result: Any) -> Plan[list[bytes] | None]:
+    def take_sends(self, message: Message, result: Any) -> Routine[list[bytes] | None]:
         """Take the transaction's sends, reply included. None if it is marked for rollback."""
-        if self._session.transaction.doomed is not None:
+        if self._session.transaction.rollback_reason is not None:
             return None
         yield from self._answer(message, result)
         return [bytes(envelope) for envelope in self._session.transaction.take_sends()]
 
-    def _answer(self, message: Message, result: Any) -> Plan[None]:
+    def _answer(self, message: Message, result: Any) -> Routine[None]:
         """Add the reply to the transaction, if one is wanted and the requester is still there."""
         if result is None or message.reply_to is None:
             return
@@ -67,7 +67,7 @@ class Container:
         else:
             yield from self._session.reply(message, result, correlation_id=self._request_id)
 
-    def _answer_and_commit(self, message: Message, result: Any) -> Plan[None]:
+    def _answer_and_commit(self, message: Message, result: Any) -> Routine[None]:
         try:
             yield from self._answer(message, result)
         except Exception as error:  # encoding the result may run the application's code

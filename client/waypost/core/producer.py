@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from waypost.core.callbacks import OnCompletion, OnException
 from waypost.core.composing import Composer, SendOptions
-from waypost.core.plans import Plan
+from waypost.core.routines import Routine
 from waypost.core.session import Session
 from waypost.errors import IllegalState, UnsupportedOperation
 from waypost.model.destinations import Destination, Queue
@@ -23,7 +23,7 @@ class Producer:
     @classmethod
     def open(
         cls, session: Session, destination: Destination | str | None, defaults: SendOptions
-    ) -> Plan["Producer"]:
+    ) -> Routine["Producer"]:
         session.require_open()
         Composer().compose(Queue(""), None, **defaults)  # refuses bad options now
         defaults["properties"] = dict(defaults.get("properties") or {})
@@ -42,7 +42,7 @@ class Producer:
         *,
         destination: Destination | str | None = None,
         **options: Unpack[SendOptions],
-    ) -> Plan[Message]:
+    ) -> Routine[Message]:
         """As `Session.send`. Give a `destination` if, and only if, the producer has none."""
         target = self._target(destination)
         return (yield from self._session.send(target, body, **self._merge(options)))
@@ -55,7 +55,7 @@ class Producer:
         on_completion: OnCompletion | None = None,
         on_exception: OnException | None = None,
         **options: Unpack[SendOptions],
-    ) -> Plan[Any]:
+    ) -> Routine[Any]:
         """As `Session.send_async`."""
         return (
             yield from self._session.send_async(
@@ -67,7 +67,7 @@ class Producer:
             )
         )
 
-    def close(self) -> Plan[None]:
+    def close(self) -> Routine[None]:
         """Wait for the session's pending sends and their callbacks (LIFE-10)."""
         self._session.refuse_own_callback("close its producer", listeners=False)
         yield from self._session.until_sent()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from waypost.core.channel import NOW, Call
-from waypost.core.plans import Plan
+from waypost.core.routines import Routine
 from waypost.errors import IllegalState
 from waypost.model.durations import Duration, milliseconds
 from waypost.model.message import Message, check_text_header
@@ -60,7 +60,7 @@ class Receipts:
             self._channel.emit(frames.Acknowledge(0, self._lazy), NOW)
             self._lazy = []
 
-    def acknowledge(self, message: Message) -> Plan[None]:
+    def acknowledge(self, message: Message) -> Routine[None]:
         self.session.require_open()
         if self._mode == "individual":
             self._require_not_taken_back(message)
@@ -82,7 +82,7 @@ class Receipts:
                 "be redelivered. The others are acknowledged."
             )
 
-    def nack(self, message: Message, reason: str | None, delay: Duration | None) -> Plan[None]:
+    def nack(self, message: Message, reason: str | None, delay: Duration | None) -> Routine[None]:
         delay_ms = None if delay is None else milliseconds("delay", delay)
         reason = _check_reason(reason)
         call = self.give_back(self._remove_one(message), reason, delay_ms)
@@ -90,13 +90,13 @@ class Receipts:
         if not call.lost:  # a lost socket returns the message just the same
             yield from call.result()
 
-    def reject(self, message: Message, reason: str | None) -> Plan[None]:
+    def reject(self, message: Message, reason: str | None) -> Routine[None]:
         reason = _check_reason(reason)
         tags = list(self._remove_one(message))
         message._tag = _RETURNED
         yield from self._channel.call(frames.Discard, tags, reason).result()
 
-    def give_back_all(self, reason: str | None) -> Plan[None]:
+    def give_back_all(self, reason: str | None) -> Routine[None]:
         """Return everything unsettled as failed (ACK-5, TX-3)."""
         reason = _check_reason(reason)
         self.lost.clear()

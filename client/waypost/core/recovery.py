@@ -1,10 +1,10 @@
-"""Getting a socket, watching it, and getting another: the plans of a driver's keeper."""
+"""Getting a socket, watching it, and getting another: the routines of a driver's reconnector."""
 
 import random
 import time
 from typing import TYPE_CHECKING
 
-from waypost.core.plans import Plan, until
+from waypost.core.routines import Routine, until
 from waypost.errors import ConnectionLost, InvalidClientID, WaypostError
 from waypost.wire import frames
 
@@ -33,7 +33,7 @@ class Recovery:
     def ever_ready(self) -> bool:
         return self._ready_at is not None
 
-    def next_endpoint(self) -> Plan[str | None]:
+    def next_endpoint(self) -> Routine[str | None]:
         """Where to dial next, after any pause that is due. None once the connection has ended."""
         channel, endpoints = self._connection.channel, self._settings.endpoints
         rounds, within_round = divmod(self._attempts, len(endpoints))
@@ -48,12 +48,14 @@ class Recovery:
         self.endpoint = endpoints[self._turn % len(endpoints)]
         return self.endpoint
 
-    def establish(self) -> Plan[None]:
+    def establish(self) -> Routine[None]:
         """Log in on the socket just dialled, and restore what the connection owned."""
         connection, channel = self._connection, self._connection.channel
         deadline = time.monotonic() + self._settings.connect_timeout
-        channel.greet(connection.hello())
-        yield from until(channel.changed, lambda: channel.greeted or not channel.attached, deadline)
+        channel.log_in(connection.hello())
+        yield from until(
+            channel.changed, lambda: channel.logged_in or not channel.attached, deadline
+        )
         calls = [
             channel.call(frames.CreateTemporary, temporary, then=lambda _: channel.changed.fire())
             for temporary in connection.temporaries
@@ -61,7 +63,7 @@ class Recovery:
         answered = yield from until(channel.changed, lambda: all(c.done for c in calls), deadline)
         if not channel.attached:
             return
-        if not (channel.greeted and answered):
+        if not (channel.logged_in and answered):
             channel.lose(ConnectionLost(f"no answer in {self._settings.connect_timeout:g} s"))
         elif error := next((call.error for call in calls if call.error), None):
             channel.lose(error)
@@ -70,7 +72,7 @@ class Recovery:
             self._causes.clear()
             connection.resume()
 
-    def tick(self) -> Plan[bool]:
+    def tick(self) -> Routine[bool]:
         """Wait half a heart-beat and do the chores. False once the socket is gone.
 
         Silence is counted in ticks, not seconds, so a client that was itself held up does not
@@ -85,10 +87,10 @@ class Recovery:
         if (yield from until(channel.changed, lambda: not channel.attached, due)):
             return False
         channel.silent_ticks += 1
-        self._connection.do_chores()
+        self._connection.on_tick()
         return True
 
-    def verdict(self, error: WaypostError, retry: bool) -> WaypostError | None:
+    def after_failure(self, error: WaypostError, retry: bool) -> WaypostError | None:
         """Note a lost socket or a failed attempt. Gives the error that ends the connection."""
         # On a reconnect the holder of the client id is likely our own earlier self.
         if not retry and not (self.ever_ready and isinstance(error, InvalidClientID)):
@@ -99,13 +101,13 @@ class Recovery:
             if self._attempts < len(self._settings.endpoints):
                 return None
             return ConnectionLost(f"Cannot connect to {causes}.")
-        now, patience = time.monotonic(), self._settings.reconnect_timeout
+        now, timeout = time.monotonic(), self._settings.reconnect_timeout
         if self._give_up_at is None:
-            self._give_up_at = now + patience
+            self._give_up_at = now + timeout
             if now - self._ready_at > _LONGEST_PAUSE:  # a socket that flaps keeps its pauses
                 self._attempts = 0
         if now < self._give_up_at:
             return None
         return ConnectionLost(
-            f"The connection was lost and not restored in {patience:g} s ({causes})."
+            f"The connection was lost and not restored in {timeout:g} s ({causes})."
         )

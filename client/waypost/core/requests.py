@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING
 
 from waypost.core.consumer import Consumer
-from waypost.core.plans import Plan, Signal, until
+from waypost.core.routines import Routine, Signal, until
 from waypost.errors import IllegalArgument, RequestTimeout
 from waypost.model.destinations import Destination, TemporaryQueue
 from waypost.model.durations import Duration, deadline_after
@@ -55,7 +55,7 @@ class Requests:
         self._opening = False
         self._opened = Signal()
 
-    def reply_queue(self) -> Plan[Destination]:
+    def reply_queue(self) -> Routine[Destination]:
         connection = self._connection
         yield from until(self._opened, lambda: not self._opening)
         if self._consumer is None or self._consumer.number not in connection.consumers:
@@ -73,13 +73,13 @@ class Requests:
                 self._opened.fire()
         return self._consumer.destination
 
-    def exchange(
+    def send_and_wait(
         self,
         destination: Destination,
         correlation_ids: set[str | None],
-        sending: Plan[None],
+        sending: Routine[None],
         timeout: Duration | None,
-    ) -> Plan[Message]:
+    ) -> Routine[Message]:
         """Carry out `sending`, and wait for a reply with any of `correlation_ids`."""
         channel = self._connection.channel
         deadline, generation = deadline_after(timeout), channel.generation

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from waypost.core.channel import SOON, Channel
-from waypost.core.plans import Plan, Signal
+from waypost.core.routines import Routine, Signal
 from waypost.errors import ConnectionLost, WaypostError, from_code
 from waypost.wire import frames
 from waypost.wire.framing import pack
@@ -41,7 +41,7 @@ class SendStream:
     def is_full(self) -> bool:
         return self._pending_bytes >= self._channel.welcome.send_window
 
-    def until_room(self) -> Plan[None]:
+    def until_room(self) -> Routine[None]:
         while self.is_full():
             yield self._progress, None
 
@@ -51,7 +51,7 @@ class SendStream:
         receipts: list[int] | None = None,
         *,
         then: Callable[[WaypostError | None], None] | None = None,
-        haste: int = SOON,
+        urgency: int = SOON,
         one_id: bool = False,
     ) -> Pending:
         """Send encoded envelopes. With a list of `receipts`, even empty, this is a commit."""
@@ -64,10 +64,10 @@ class SendStream:
         self.pending.append(pending)
         self._pending_bytes += len(pending.data)
         if self._channel.ready:
-            self._channel.write(pending.data, haste)
+            self._channel.write(pending.data, urgency)
         return pending
 
-    def wait(self, pending: Pending) -> Plan[WaypostError | None]:
+    def wait(self, pending: Pending) -> Routine[WaypostError | None]:
         """Wait for the answer, and give the error if it is a refusal."""
         try:
             while not pending.done:
@@ -78,7 +78,7 @@ class SendStream:
             raise
         return pending.error
 
-    def until_answered(self) -> Plan[None]:
+    def until_answered(self) -> Routine[None]:
         """Wait for every Send whose caller still wants the answer."""
         while any(not pending.abandoned for pending in self.pending):
             yield self._progress, None

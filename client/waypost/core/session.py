@@ -11,8 +11,8 @@ from waypost.core.callbacks import Callbacks, Listeners, OnCompletion, OnExcepti
 from waypost.core.channel import LAZY, NOW, SOON, checked_pack
 from waypost.core.composing import Composer, SendOptions
 from waypost.core.consumer import Consumer
-from waypost.core.plans import Plan
 from waypost.core.receipts import AckMode, Receipts
+from waypost.core.routines import Routine
 from waypost.core.sends import FRAME_OVERHEAD, SendStream
 from waypost.core.transaction import Transaction
 from waypost.core.xa import Branches
@@ -80,7 +80,7 @@ class Session:
 
     def send(
         self, destination: Destination | str, body: Any = None, **options: Unpack[SendOptions]
-    ) -> Plan[Message]:
+    ) -> Routine[Message]:
         """Send a body or a `Message`, and return the message with its headers set.
 
         When this returns the broker has it on disk, or the transaction has it.
@@ -93,7 +93,7 @@ class Session:
 
     def send_batch(
         self, destination: Destination | str, bodies: Iterable[Any], **options: Unpack[SendOptions]
-    ) -> Plan[list[Message]]:
+    ) -> Routine[list[Message]]:
         """Send several messages in one round trip. All are stored, or none.
 
         A duplicate id names the whole batch, and only its first message carries it (EXT-10).
@@ -120,7 +120,7 @@ class Session:
         on_completion: OnCompletion | None = None,
         on_exception: OnException | None = None,
         **options: Unpack[SendOptions],
-    ) -> Plan[Any]:
+    ) -> Routine[Any]:
         """Send without waiting for the confirmation, and return a future of the message.
 
         The call waits only while too much is unconfirmed. Futures finish and callbacks run in
@@ -147,7 +147,7 @@ class Session:
         else:
             # While an answer is awaited, later sends gather and leave together when it comes.
             gather = self.sends.pending and not self.completions.busy
-            self.sends.submit([Raw(data)], then=answered, haste=LAZY if gather else SOON)
+            self.sends.submit([Raw(data)], then=answered, urgency=LAZY if gather else SOON)
         return future
 
     def request(
@@ -157,7 +157,7 @@ class Session:
         *,
         timeout: Duration | None = 30,
         **options: Unpack[SendOptions],
-    ) -> Plan[Message]:
+    ) -> Routine[Message]:
         """Send, and wait for the reply. Raises RequestTimeout if none comes (EXT-21)."""
         if self._buffered:
             raise IllegalState("A request cannot leave a transaction: use another session.")
@@ -167,18 +167,18 @@ class Session:
         message, data = self._compose(target, body, **options)
         keys = {message.id, options.get("correlation_id") or message.correlation_id}
         sending = self._deliver(target, [Raw(data)], len(data))
-        return (yield from requests.exchange(target, keys, sending, timeout))
+        return (yield from requests.send_and_wait(target, keys, sending, timeout))
 
     def reply(
         self, request: Message, body: Any = None, **options: Unpack[SendOptions]
-    ) -> Plan[Message]:
+    ) -> Routine[Message]:
         """Answer a request: send to its `reply_to`, correlated by its id (MSG-17)."""
         if request.reply_to is None:
             raise InvalidDestination("The message has no reply_to.")
         options.setdefault("correlation_id", request.id)
         return (yield from self.send(request.reply_to, body, **options))
 
-    def commit(self) -> Plan[None]:
+    def commit(self) -> Routine[None]:
         """Acknowledge the transaction's receipts and release its sends, all or nothing.
 
         Raises TransactionRolledBack if nothing took effect, and ConnectionLost if the server
@@ -186,21 +186,21 @@ class Session:
         """
         return self.transaction.commit()
 
-    def rollback(self, reason: str | None = None) -> Plan[None]:
+    def rollback(self, reason: str | None = None) -> Routine[None]:
         """Discard the transaction's sends and redeliver its receipts.
 
         `reason` is recorded on a message that this sends to its dead-letter queue.
         """
         return self.transaction.rollback(reason)
 
-    def forward(self, destination: Destination, envelopes: list[bytes]) -> Plan[None]:
+    def forward(self, destination: Destination, envelopes: list[bytes]) -> Routine[None]:
         """Send envelopes that were composed earlier, by this machine's clock, all or none."""
         self.require_open()
         if lead_ms := self.channel.clock.lead_ms():
             envelopes = [_postponed(data, lead_ms) for data in envelopes]
         yield from self._deliver(destination, list(map(Raw, envelopes)), sum(map(len, envelopes)))
 
-    def recover(self, reason: str | None = None) -> Plan[None]:
+    def recover(self, reason: str | None = None) -> Routine[None]:
         """Redeliver every unacknowledged message, oldest first (ACK-5)."""
         self.require_open()
         if self._buffered:
@@ -220,7 +220,7 @@ class Session:
         direct: bool = False,
         prefetch: int | None = None,
         prefetch_bytes: int | None = None,
-    ) -> Plan[Consumer]:
+    ) -> Routine[Consumer]:
         target, settings = self.resolve(destination), self.connection.settings
         if subscription is not None:
             self._require_domain("topic")
@@ -254,14 +254,14 @@ class Session:
 
     def browse_page(
         self, destination: Destination | str, selector: str | None, cursor: str
-    ) -> Plan[tuple[list[Message], str | None]]:
+    ) -> Routine[tuple[list[Message], str | None]]:
         target = self.resolve(destination)
         self._require_domain("queue")
         check_text_header("selector", selector)
         page: frames.Page = yield from self.channel.ask(frames.Browse, target, selector, cursor)
         return [message_of(each.envelope, each.count) for each in page.messages], page.cursor
 
-    def unsubscribe(self, subscription: str) -> Plan[None]:
+    def unsubscribe(self, subscription: str) -> Routine[None]:
         """Delete a durable subscription and its backlog (TOPIC-9)."""
         self.require_open()
         self._require_domain("topic")
@@ -275,24 +275,24 @@ class Session:
             if generation == self.channel.generation:  # else the unanswered first try did it
                 raise
 
-    def temporary_queue(self) -> Plan[TemporaryQueue]:
+    def temporary_queue(self) -> Routine[TemporaryQueue]:
         """Create a queue that lasts until it is deleted or the connection ends."""
         self.require_open()
         self._require_domain("queue")
         return (yield from self.connection.create_temporary(TemporaryQueue))
 
-    def temporary_topic(self) -> Plan[TemporaryTopic]:
+    def temporary_topic(self) -> Routine[TemporaryTopic]:
         """Create a topic that lasts until it is deleted or the connection ends."""
         self.require_open()
         self._require_domain("topic")
         return (yield from self.connection.create_temporary(TemporaryTopic))
 
-    def delete_temporary(self, destination: Temporary) -> Plan[None]:
+    def delete_temporary(self, destination: Temporary) -> Routine[None]:
         """Delete one of this connection's temporary destinations, with its messages."""
         self.require_open()
         yield from self.connection.delete_temporary(destination)
 
-    def close(self) -> Plan[None]:
+    def close(self) -> Routine[None]:
         """Wait for listeners and pending sends, then return all that is unacknowledged."""
         self.refuse_own_callback("close its session")
         self.begin_closing()
@@ -307,19 +307,19 @@ class Session:
         self.closing = True
         self.listeners.work.fire()
         for consumer in self.consumers.values():
-            consumer.end_turn_of_loop()
+            consumer.settle_loop_message()
             consumer.wake()
 
-    def until_quiet(self) -> Plan[None]:
+    def until_quiet(self) -> Routine[None]:
         yield from self.listeners.until_idle()
         yield from self.until_sent()
 
-    def until_sent(self) -> Plan[None]:
+    def until_sent(self) -> Routine[None]:
         yield from self.sends.until_answered()
         yield from self.completions.until_done()
 
     def detach(self) -> list[Any]:
-        """Close without waiting. Gives the calls that finish the job."""
+        """Close without waiting. Gives the calls that finish the close."""
         if self.closed:
             return []
         self.closed = True
@@ -337,7 +337,7 @@ class Session:
         self.channel.emit(frames.CloseSession(self.number))
         return calls
 
-    def check(self, destination: Destination) -> Plan[None]:
+    def check(self, destination: Destination) -> Routine[None]:
         """Fail now, as a send to `destination` would later."""
         yield from self.channel.ask(frames.Check, destination)
         self.require_open()
@@ -367,13 +367,13 @@ class Session:
 
     def _deliver(
         self, destination: Destination, envelopes: list[Raw], size: int, one_id: bool = False
-    ) -> Plan[None]:
+    ) -> Routine[None]:
         if not self._buffered:
             if self._must_wait_to_send(size):
                 yield from self._until_room()
             # A lone session's only send has nothing to wait for that could share its write.
             alone = len(self.connection.sessions) == 1 and not self.sends.pending
-            pending = self.sends.submit(envelopes, haste=NOW if alone else SOON, one_id=one_id)
+            pending = self.sends.submit(envelopes, urgency=NOW if alone else SOON, one_id=one_id)
             error = yield from self.sends.wait(pending)
             if error is not None:
                 raise error
@@ -389,7 +389,7 @@ class Session:
         self._require_fits(size)
         return self.sends.is_full()
 
-    def _until_room(self) -> Plan[None]:
+    def _until_room(self) -> Routine[None]:
         yield from self.sends.until_room()
         self.require_open()
 

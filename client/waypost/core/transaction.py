@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
 
-from waypost.core.plans import Plan
+from waypost.core.routines import Routine
 from waypost.core.sends import FRAME_OVERHEAD
 from waypost.errors import (
     ConnectionLost,
@@ -23,7 +23,7 @@ _BYTES_A_RECEIPT = 9
 
 class Transaction:
     def __init__(self, session: "Session") -> None:
-        self.doomed: str | None = None  # why it may only roll back
+        self.rollback_reason: str | None = None  # why it may only roll back
         self._session = session
         self._channel = session.channel
         self._receipts = session.receipts
@@ -41,9 +41,9 @@ class Transaction:
         envelopes, self._envelopes, self._size = self._envelopes, [], 0
         return envelopes
 
-    def commit(self) -> Plan[None]:
+    def commit(self) -> Routine[None]:
         yield from self._before_ending("commit")
-        if (reason := self.doomed) is not None:
+        if (reason := self.rollback_reason) is not None:
             yield from self.rollback()
             raise TransactionRolledBack(f"The transaction was marked for rollback: {reason}")
         if self._receipts.lost:
@@ -69,19 +69,19 @@ class Transaction:
         if error is not None:
             raise TransactionRolledBack(f"The transaction was rolled back: {error}") from error
 
-    def rollback(self, reason: str | None = None) -> Plan[None]:
+    def rollback(self, reason: str | None = None) -> Routine[None]:
         yield from self._before_ending("roll back")
         self.take_sends()
-        reason, self.doomed = reason or self.doomed, None
+        reason, self.rollback_reason = reason or self.rollback_reason, None
         yield from self._receipts.give_back_all(reason)
 
     def set_rollback_only(self, reason: str) -> None:
         self._session.require_open()
         if self._session.ack != "transacted":
             raise IllegalState('Only a session with ack="transacted" can be marked for rollback.')
-        self.doomed = str(reason)
+        self.rollback_reason = str(reason)
 
-    def _before_ending(self, action: str) -> Plan[None]:
+    def _before_ending(self, action: str) -> Routine[None]:
         self._session.require_open()
         if self._session.branches is not None:
             raise TransactionInProgress(f"An XA session cannot {action} by itself: use session.xa.")

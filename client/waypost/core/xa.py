@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from waypost.core.plans import Plan
+from waypost.core.routines import Routine
 from waypost.errors import (
     IllegalState,
     XAInvalid,
@@ -34,7 +34,7 @@ class Branches:
         if self.active is None:
             raise IllegalState("An XA session sends and receives only after session.xa.start().")
 
-    def start(self, xid: Xid, *, join: bool = False, resume: bool = False) -> Plan[None]:
+    def start(self, xid: Xid, *, join: bool = False, resume: bool = False) -> Routine[None]:
         """Begin a branch, or enter an existing one with `join` or `resume` (XA-2)."""
         if join and resume:
             raise XAInvalid("A branch is either joined or resumed, not both.")
@@ -43,7 +43,7 @@ class Branches:
         yield from self._call("join" if join else "resume" if resume else "start", xid)
         self.active, self._generation = xid, self._channel.generation
 
-    def end(self, xid: Xid, *, suspend: bool = False, fail: bool = False) -> Plan[None]:
+    def end(self, xid: Xid, *, suspend: bool = False, fail: bool = False) -> Routine[None]:
         """Leave the branch. With `fail` it can only be rolled back (XA-3)."""
         if suspend and fail:
             raise XAInvalid("A branch is either suspended or failed, not both.")
@@ -64,29 +64,29 @@ class Branches:
                 session.receipts.give_back(held, str(error))
             raise
 
-    def prepare(self, xid: Xid) -> Plan[bool]:
+    def prepare(self, xid: Xid) -> Routine[bool]:
         """Make the branch survive any crash. False if it did no work, and so has ended (XA-4)."""
         return bool((yield from self._call("prepare", xid)) != _READ_ONLY)
 
-    def commit(self, xid: Xid, *, one_phase: bool = False) -> Plan[None]:
+    def commit(self, xid: Xid, *, one_phase: bool = False) -> Routine[None]:
         """Commit a prepared branch or, with `one_phase`, one that has only been ended."""
         yield from self._call("commit_one_phase" if one_phase else "commit", xid)
 
-    def rollback(self, xid: Xid) -> Plan[None]:
+    def rollback(self, xid: Xid) -> Routine[None]:
         """Discard the branch's sends and redeliver its receipts."""
         yield from self._call("rollback", xid)
 
-    def forget(self, xid: Xid) -> Plan[None]:
+    def forget(self, xid: Xid) -> Routine[None]:
         """Drop the record of a branch that an operator settled (XA-8)."""
         yield from self._call("forget", xid)
 
-    def recover(self) -> Plan[list[Xid]]:
+    def recover(self) -> Routine[list[Xid]]:
         """The branches that are prepared, or that an operator settled."""
         self._session.require_open()
         done = yield from self._channel.ask(frames.Xa, "recover")
         return msgspec.convert(done.result, list[Xid])
 
-    def _call(self, verb: XaVerb, xid: Xid, *work: Any) -> Plan[Any]:
+    def _call(self, verb: XaVerb, xid: Xid, *work: Any) -> Routine[Any]:
         self._session.require_open()
         _check_xid(xid)
         yield from self._channel.until_ready()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from django.apps import AppConfig
 from django.db import close_old_connections
 
-from waypost.workers.handlers import surroundings
+from waypost.workers.handlers import handler_scopes
 
 
 @contextlib.contextmanager
@@ -24,5 +24,5 @@ class WaypostConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        if _fresh_connections not in surroundings:
-            surroundings.append(_fresh_connections)
+        if _fresh_connections not in handler_scopes:
+            handler_scopes.append(_fresh_connections)

@@ -46,7 +46,7 @@ def once(
                 return result
             if transaction.get_rollback(using):
                 message.session.set_rollback_only("The database transaction was rolled back.")
-            sends = message.session._driver.run(container.surrender_sends(message, result))
+            sends = message.session._driver.run(container.take_sends(message, result))
             if sends is None:
                 transaction.set_rollback(True, using)
             for data in sends or ():

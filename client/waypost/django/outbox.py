@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from django.db import DEFAULT_DB_ALIAS, transaction
 
-from waypost.core.composing import OUTBOX_MARK, Composer, SendOptions
+from waypost.core.composing import OUTBOX_PREFIX, Composer, SendOptions
 from waypost.envelope import DUPLICATE_ID, decode, encode
 from waypost.errors import InvalidDestination
 from waypost.model.destinations import Destination, as_destination
@@ -40,7 +40,7 @@ def store(data: bytes, using: str) -> None:
     if not envelope.destination.name or "\0" in envelope.destination.name:
         raise InvalidDestination(f"{envelope.destination.name!r} cannot name a destination.")
     if envelope.properties.get(DUPLICATE_ID) is None:
-        envelope.properties[DUPLICATE_ID] = OUTBOX_MARK + envelope.id
+        envelope.properties[DUPLICATE_ID] = OUTBOX_PREFIX + envelope.id
     OutboxMessage.objects.using(using).create(
         destination=str(envelope.destination), envelope=encode(envelope)
     )

@@ -14,7 +14,7 @@ C_co = TypeVar("C_co", covariant=True)
 
 
 class Front(Generic[C_co]):
-    """An object of the core, with the driver that carries out its plans."""
+    """An object of the core, with the driver that carries out its routines."""
 
     def __init__(self, driver: Driver, core: C_co) -> None:
         self._driver = driver

@@ -13,7 +13,7 @@ from waypost.naming.rest import Access, Request, path_of
 
 T = TypeVar("T")
 
-Exchange = tuple[Request, Callable[[Any], T]]
+RegistryCall = tuple[Request, Callable[[Any], T]]
 
 _FACTORY_FIELDS = frozenset(field.name for field in dataclasses.fields(Settings))
 
@@ -48,7 +48,7 @@ class Names:
     factory_class: type[Settings]
     make_context: Callable[["Names"], Any]
 
-    def lookup(self, name: str) -> Exchange[Any]:
+    def lookup(self, name: str) -> RegistryCall[Any]:
         """The queue, topic, connection factory or context that a name leads to."""
         path = self._full(name)
 
@@ -59,43 +59,43 @@ class Names:
 
         return Request("GET", f"lookup/{path_of(path)}"), build
 
-    def lookup_link(self, name: str) -> Exchange[Any]:
+    def lookup_link(self, name: str) -> RegistryCall[Any]:
         """As `lookup`, but a link at the end of the name is given itself, as a `LinkRef`."""
         return self.lookup(name)[0]._replace(params={"follow": "false"}), self._build
 
-    def list(self, name: str = "") -> Exchange[builtins.list[Listing]]:
+    def list(self, name: str = "") -> RegistryCall[builtins.list[Listing]]:
         """The name and type of each direct child of a context, sorted."""
         request = Request("GET", f"names/{path_of(self._full(name))}")
         return request, lambda children: [Listing(each["name"], each["type"]) for each in children]
 
-    def list_bindings(self, name: str = "") -> Exchange[builtins.list[Binding]]:
+    def list_bindings(self, name: str = "") -> RegistryCall[builtins.list[Binding]]:
         """The name and object of each direct child of a context, sorted."""
         return self.list(name)[0], lambda children: [
             Binding(each["name"], self._build(each["object"])) for each in children
         ]
 
-    def bind(self, name: str, target: Queue | Topic | Settings | LinkRef) -> Exchange[None]:
+    def bind(self, name: str, target: Queue | Topic | Settings | LinkRef) -> RegistryCall[None]:
         """Bind a free name to an existing queue, topic or connection factory, or to a link."""
         return Request("POST", self._writable(name), _describe(target)), _nothing
 
-    def rebind(self, name: str, target: Queue | Topic | Settings | LinkRef) -> Exchange[None]:
+    def rebind(self, name: str, target: Queue | Topic | Settings | LinkRef) -> RegistryCall[None]:
         """Bind a name, in place of whatever it holds."""
         return Request("PUT", self._writable(name), _describe(target)), _nothing
 
-    def unbind(self, name: str) -> Exchange[None]:
+    def unbind(self, name: str) -> RegistryCall[None]:
         """Remove a name, if it is there. A destination and its messages are left alone."""
         return Request("DELETE", self._writable(name)), _nothing
 
-    def rename(self, old: str, new: str) -> Exchange[None]:
+    def rename(self, old: str, new: str) -> RegistryCall[None]:
         """Move a name, with all that is below it, atomically."""
         body = {"name": self._full(old, writing=True), "to": self._full(new, writing=True)}
         return Request("POST", "rename", body), _nothing
 
-    def create_subcontext(self, name: str) -> Exchange[Any]:
+    def create_subcontext(self, name: str) -> RegistryCall[Any]:
         """Create a context under a free name, and return it."""
         return Request("POST", self._writable(name), {"type": "context"}), self._build
 
-    def destroy_subcontext(self, name: str) -> Exchange[None]:
+    def destroy_subcontext(self, name: str) -> RegistryCall[None]:
         """Remove an empty context, if it is there."""
         return Request("DELETE", self._writable(name), params={"context": "true"}), _nothing
 

@@ -1,4 +1,4 @@
-"""The blocking client's objects. Each method that may wait is a plan of the core, run here."""
+"""The blocking client's objects. Each method that may wait is a routine of the core, run here."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -6,8 +6,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
 from waypost.core import connection, consumer, producer, session, xa
 from waypost.core.composing import SendOptions
-from waypost.core.plans import Plan
 from waypost.core.receipts import AckMode
+from waypost.core.routines import Routine
 from waypost.core.session import ConsumerOptions
 from waypost.fronts import base as fronts
 from waypost.model.destinations import Destination
@@ -22,19 +22,19 @@ T = TypeVar("T")
 
 
 def _blocking(
-    plan: Callable[Concatenate[C, P], Plan[T]],
+    routine: Callable[Concatenate[C, P], Routine[T]],
 ) -> Callable[Concatenate[fronts.Front[C], P], T]:
-    @functools.wraps(plan)
+    @functools.wraps(routine)
     def method(self: fronts.Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return self._driver.run(plan(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
+        return self._driver.run(routine(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
 
     return method
 
 
-def _closing(plan: Callable[[C], Plan[None]]) -> Callable[[fronts.Front[C]], None]:
-    @functools.wraps(plan)
+def _closing(routine: Callable[[C], Routine[None]]) -> Callable[[fronts.Front[C]], None]:
+    @functools.wraps(routine)
     def close(self: fronts.Front[C]) -> None:
-        cast(ThreadDriver, self._driver).run_close(plan(self._core))
+        cast(ThreadDriver, self._driver).run_close(routine(self._core))
 
     return close
 

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from waypost.errors import ConnectionLost, NameNotFound
 from waypost.model.durations import Duration, seconds
-from waypost.naming.names import ContextFront, Exchange, Names
+from waypost.naming.names import ContextFront, Names, RegistryCall
 from waypost.naming.rest import Access, Login, Rest
 from waypost.sync.client import Closing, ConnectionFactory
 
@@ -16,11 +16,11 @@ T = TypeVar("T")
 
 
 def _remote(
-    exchange: Callable[Concatenate[Names, P], Exchange[T]],
+    call: Callable[Concatenate[Names, P], RegistryCall[T]],
 ) -> Callable[Concatenate["Context", P], T]:
-    @functools.wraps(exchange)
+    @functools.wraps(call)
     def method(self: "Context", /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        request, read = exchange(self._names, *arguments, **keywords)
+        request, read = call(self._names, *arguments, **keywords)
         return read(self._rest.call(request))
 
     return method

@@ -1,8 +1,8 @@
-"""Carries out plans by blocking the calling thread.
+"""Carries out routines by blocking the calling thread.
 
 One lock guards the core. A thread that has to wait reads the socket itself, on behalf of all,
 unless another already does; then it parks, and the reader wakes it or hands the socket over. So a
-lone caller never pays for a switch of threads. The keeper thread only reconnects, and reads
+lone caller never pays for a switch of threads. The reconnector thread only reconnects, and reads
 twice a heart-beat if nobody else has.
 """
 
@@ -15,11 +15,11 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from waypost.core.connection import OnError
-from waypost.core.plans import Jobs, Plan, Signal
+from waypost.core.routines import CallbackSource, Routine, Signal
 from waypost.errors import IllegalState
 from waypost.model.settings import Settings
+from waypost.transport.client_socket import ClientSocket, dial
 from waypost.transport.driver import Driver
-from waypost.transport.link import Link, dial
 
 T = TypeVar("T")
 
@@ -56,44 +56,48 @@ class ThreadDriver(Driver):
         self._reader: _Waiter | None = None
         self._selecting = self._finished = False
         self._parked: list[_Waiter] = []
-        self._bell, self._bell_pull = socket.socketpair()
-        self._bell_pull.setblocking(False)
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
+        self._wakeup_writer.setblocking(False)
         self._selector = selectors.DefaultSelector()
-        self._selector.register(self._bell, selectors.EVENT_READ)
-        threading.Thread(target=self._keep, name="waypost-keeper", daemon=True).start()
+        self._selector.register(self._wakeup_reader, selectors.EVENT_READ)
+        threading.Thread(
+            target=self._run_reconnector, name="waypost-reconnector", daemon=True
+        ).start()
 
-    def run(self, plan: Plan[T], *, may_read: bool = True) -> T:
+    def run(self, routine: Routine[T], *, may_read: bool = True) -> T:
         self._refuse_inherited()
         if self._is_locked_here():
             raise IllegalState("This interrupts another call on the connection: only close may.")
         with self._lock:
             try:
                 while True:
-                    signal, deadline = next(plan)
+                    signal, deadline = next(routine)
                     self._wait(signal, deadline, may_read)
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             finally:
-                plan.close()
-                if self._channel.haste:
+                routine.close()
+                if self._channel.urgency:
                     self._write()
 
-    def run_close(self, plan: Plan[None]) -> None:
+    def run_close(self, routine: Routine[None]) -> None:
         """A signal handler that has interrupted the core can only have it closed afterwards."""
         if self._inherited:
             return
         if self._is_locked_here():
-            threading.Thread(target=self.run, args=(plan,), name="waypost-close").start()
+            threading.Thread(target=self.run, args=(routine,), name="waypost-close").start()
         else:
-            self.run(plan)
+            self.run(routine)
 
     def call(self, function: Callable[..., T], /, *arguments: Any) -> T:
         self._refuse_inherited()
         with self._lock:
             return function(*arguments)
 
-    def spawn(self, jobs: Jobs) -> None:
-        threading.Thread(target=self._serve, args=(jobs,), name="waypost-jobs", daemon=True).start()
+    def spawn(self, callbacks: CallbackSource) -> None:
+        threading.Thread(
+            target=self._serve, args=(callbacks,), name="waypost-callbacks", daemon=True
+        ).start()
 
     def caller(self) -> object:
         return threading.get_ident()
@@ -113,7 +117,7 @@ class ThreadDriver(Driver):
         signal.waiters.append(wake)
         try:
             while True:
-                if self._channel.haste:
+                if self._channel.urgency:
                     self._write()
                 timeout = _LONGEST_WAIT
                 if deadline is not None:
@@ -122,7 +126,7 @@ class ThreadDriver(Driver):
                     return
                 reader = self._reader
                 # A reader in this very thread was interrupted by a signal handler: ours.
-                if may_read and self._link and (reader is None or reader.thread == waiter.thread):
+                if may_read and self._socket and (reader is None or reader.thread == waiter.thread):
                     self._select(waiter, timeout)
                 else:
                     self._park(waiter, timeout, may_read)
@@ -144,9 +148,9 @@ class ThreadDriver(Driver):
                 self._release_descriptors()
                 events = []
         for key, mask in events:
-            if key.fileobj is self._bell:
+            if key.fileobj is self._wakeup_reader:
                 if outer is None:
-                    self._bell.recv(4096)
+                    self._wakeup_reader.recv(4096)
                 continue
             if mask & selectors.EVENT_READ:
                 self._read()
@@ -167,51 +171,51 @@ class ThreadDriver(Driver):
             if may_read:
                 self._parked.remove(waiter)
 
-    def _watch(self, link: Link, *, read: bool, write: bool) -> None:
-        if link.descriptor in self._selector.get_map():
-            self._selector.unregister(link.descriptor)
+    def _watch(self, sock: ClientSocket, *, read: bool, write: bool) -> None:
+        if sock.descriptor in self._selector.get_map():
+            self._selector.unregister(sock.descriptor)
         if read:
             events = selectors.EVENT_READ | (selectors.EVENT_WRITE if write else 0)
-            self._selector.register(link.descriptor, events)
+            self._selector.register(sock.descriptor, events)
         if self._selecting:
             self._interrupt()
 
     def _interrupt(self) -> None:
         try:
-            self._bell_pull.send(b"!")
+            self._wakeup_writer.send(b"!")
         except BlockingIOError:
-            return  # it is ringing already
+            return  # a wake-up is pending already
 
     def _release_descriptors(self) -> None:
         self._selector.close()
-        self._bell.close()
-        self._bell_pull.close()
+        self._wakeup_reader.close()
+        self._wakeup_writer.close()
 
-    def _keep(self) -> None:
+    def _run_reconnector(self) -> None:
         try:
             self._reconnect_until_ended()
         except Exception as error:
-            self.call(self._keeper_failed, error)
+            self.call(self._reconnector_failed, error)
 
     def _reconnect_until_ended(self) -> None:
         recovery = self.connection.recovery
         while endpoint := self.run(recovery.next_endpoint()):
             try:
-                link = dial(endpoint, self.connection.settings)
+                sock = dial(endpoint, self.connection.settings)
             except (OSError, ValueError) as error:
                 self.call(self._lose, error)
                 continue
-            self.run(self._establish(link))
+            self.run(self._establish(sock))
             while self.run(recovery.tick(), may_read=False):
                 with self._lock:
                     while self._reader is None and self._read():
                         pass
 
-    def _serve(self, jobs: Jobs) -> None:
+    def _serve(self, callbacks: CallbackSource) -> None:
         error: BaseException | None = None
-        while job := self.run(jobs.next(error)):
+        while callback := self.run(callbacks.next(error)):
             try:
-                result, error = job(), None
+                result, error = callback(), None
                 if hasattr(result, "cr_frame"):
                     result.close()
                     raise TypeError("A coroutine function needs a connection from waypost.aio.")

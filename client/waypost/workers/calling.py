@@ -10,7 +10,7 @@ from waypost.core.container import Container
 from waypost.fronts.base import SessionFront
 from waypost.model.message import Message
 from waypost.model.tracing import trace_context
-from waypost.workers.handlers import Handler, surroundings
+from waypost.workers.handlers import Handler, handler_scopes
 
 # Suspects run one at a time in the process, so that a crash is charged to the one that caused it.
 _suspect_running = threading.Lock()
@@ -31,8 +31,8 @@ def blocking_listener(handler: Handler, session: SessionFront) -> Callable[[Mess
             stack.enter_context(trace_context(message.properties))
             run(container.begin(message))
             try:
-                for surrounding in surroundings:
-                    stack.enter_context(surrounding())
+                for scope in handler_scopes:
+                    stack.enter_context(scope())
                 result = handler.function(message)
                 if asyncio.iscoroutine(result):
                     result.close()

@@ -51,7 +51,7 @@ class Handler:
 declared: list[Handler] = []
 
 # Each is entered around every call of a handler that is not a coroutine function.
-surroundings: list[Callable[[], AbstractContextManager[object]]] = []
+handler_scopes: list[Callable[[], AbstractContextManager[object]]] = []
 
 
 def name_of(function: Callable[..., Any]) -> str:

@@ -32,7 +32,7 @@ logger = logging.getLogger("waypost.worker")
 
 _RETRY_SECONDS = 1.0
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_PASSING = (ConnectionLost, InvalidClientID, ResourceAllocation)
+_TRANSIENT = (ConnectionLost, InvalidClientID, ResourceAllocation)
 
 
 def load_handlers(modules: Sequence[str]) -> list[Handler]:
@@ -71,7 +71,7 @@ class Worker:
         self._subscribed: set[int] = set()
         self._client_ids: dict[str, Handler] = {}
         self._all_subscribed = asyncio.Event()
-        self._alarms: list[Callable[[], object]] = []
+        self._interrupters: list[Callable[[], object]] = []
         # A pool of our own, so that waiting for handlers never starves the loop's executor.
         self._threads = ThreadPoolExecutor(len(handlers), "waypost-worker")
 
@@ -94,9 +94,9 @@ class Worker:
     def stop(self) -> None:
         """Let running handlers finish, and return every other message. Any thread may call."""
         self._stopping = True
-        for ring in self._alarms:
+        for interrupt in self._interrupters:
             with contextlib.suppress(RuntimeError):  # the loop has already ended
-                ring()
+                interrupt()
 
     async def serve(self) -> None:
         """Run until `stop`. Raises an error that trying again cannot mend, such as a bad name."""
@@ -108,26 +108,26 @@ class Worker:
                 raise outcome
 
     async def _serve(self, handler: Handler) -> None:
-        alarm, complaint = asyncio.Event(), ""
+        interrupted, last_error = asyncio.Event(), ""
         loop = asyncio.get_running_loop()
-        self._alarms.append(lambda: loop.call_soon_threadsafe(alarm.set))
+        self._interrupters.append(lambda: loop.call_soon_threadsafe(interrupted.set))
         while not self._stopping:
             try:
-                await self._consume(handler, alarm)
-                complaint = ""
-            except _PASSING as error:
-                if str(error) != complaint:
+                await self._consume(handler, interrupted)
+                last_error = ""
+            except _TRANSIENT as error:
+                if str(error) != last_error:
                     logger.warning("%s waits for the broker: %s", handler.name, error)
-                complaint = str(error)
+                last_error = str(error)
             except BaseException:
                 self.stop()
                 raise
             if not self._stopping:
-                alarm.clear()
+                interrupted.clear()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(alarm.wait(), _RETRY_SECONDS)
+                    await asyncio.wait_for(interrupted.wait(), _RETRY_SECONDS)
 
-    async def _consume(self, handler: Handler, alarm: asyncio.Event) -> None:
+    async def _consume(self, handler: Handler, interrupted: asyncio.Event) -> None:
         """One connection's life: until the worker stops, or something on it fails for good."""
         loop = asyncio.get_running_loop()
         is_async = inspect.iscoroutinefunction(handler.function)
@@ -139,7 +139,7 @@ class Worker:
         def on_error(error: WaypostError) -> None:
             logger.warning("%s: %s", handler.name, error)
             if not isinstance(error, MessagesMissed):
-                loop.call_soon_threadsafe(alarm.set)
+                loop.call_soon_threadsafe(interrupted.set)
 
         names = (aio if is_async else waypost).InitialContext(**self._login)
         try:
@@ -161,11 +161,11 @@ class Worker:
                 session = connection.session("transacted")
                 consumer = await call(session.consumer, handler.destination, **options)
                 consumer.listen(listener(handler, session))
-            await self._wait_for_the_others(handler, alarm)
-            if not alarm.is_set():
+            await self._wait_for_the_others(handler, interrupted)
+            if not interrupted.is_set():
                 await call(connection.start)
                 logger.info("%s is listening on %s.", handler.name, handler.destination)
-                await alarm.wait()
+                await interrupted.wait()
         finally:
             await call(connection.close)
 
@@ -178,12 +178,12 @@ class Worker:
                 "each has its own connection. Use a factory without one, or a factory for each."
             )
 
-    async def _wait_for_the_others(self, handler: Handler, alarm: asyncio.Event) -> None:
+    async def _wait_for_the_others(self, handler: Handler, interrupted: asyncio.Event) -> None:
         """No handler starts before all have subscribed, or one could miss what another sends."""
         self._subscribed.add(id(handler))
         if self._subscribed == set(map(id, self._handlers)):
             self._all_subscribed.set()
-        waits = [asyncio.create_task(event.wait()) for event in (self._all_subscribed, alarm)]
+        waits = [asyncio.create_task(event.wait()) for event in (self._all_subscribed, interrupted)]
         try:
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -10,30 +10,30 @@ import threading
 import time
 import weakref
 
-from waypost.transport.link import Link
+from waypost.transport.client_socket import ClientSocket
 
 
-class _Pacemaker:
+class _Heartbeats:
     def __init__(self) -> None:
         self._order = itertools.count()
         self.reset()
 
     def reset(self) -> None:
         self._changed = threading.Condition()
-        self._due: list[tuple[float, int, float, weakref.ref[Link]]] = []
+        self._due: list[tuple[float, int, float, weakref.ref[ClientSocket]]] = []
         self._running = False
 
-    def keep_alive(self, link: Link, heartbeat: float) -> None:
-        """Let at most `heartbeat` seconds pass between writes, until the link is closed."""
+    def keep_alive(self, sock: ClientSocket, heartbeat: float) -> None:
+        """Let at most `heartbeat` seconds pass between writes, until the sock is closed."""
         with self._changed:
-            self._schedule(weakref.ref(link), heartbeat / 2)
+            self._schedule(weakref.ref(sock), heartbeat / 2)
             self._changed.notify()
             if not self._running:
                 self._running = True
-                threading.Thread(target=self._run, name="waypost-pacemaker", daemon=True).start()
+                threading.Thread(target=self._run, name="waypost-heartbeats", daemon=True).start()
 
-    def _schedule(self, link: weakref.ref[Link], period: float) -> None:
-        heapq.heappush(self._due, (time.monotonic() + period, next(self._order), period, link))
+    def _schedule(self, sock: weakref.ref[ClientSocket], period: float) -> None:
+        heapq.heappush(self._due, (time.monotonic() + period, next(self._order), period, sock))
 
     def _run(self) -> None:
         with self._changed:
@@ -43,13 +43,13 @@ class _Pacemaker:
                     self._changed.wait(remaining)
                     continue
                 _, _, period, reference = heapq.heappop(self._due)
-                link = reference()
-                if link is not None and not link.closed:
-                    link.pulse()
+                sock = reference()
+                if sock is not None and not sock.closed:
+                    sock.beat_if_idle()
                     self._schedule(reference, period)
             self._running = False
 
 
-_pacemaker = _Pacemaker()
-keep_alive = _pacemaker.keep_alive
-reset = _pacemaker.reset
+_heartbeats = _Heartbeats()
+keep_alive = _heartbeats.keep_alive
+reset = _heartbeats.reset

@@ -18,14 +18,14 @@ _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _HEARTBEAT = pack(Heartbeat())
 
 
-class Link:
+class ClientSocket:
     """Reads and writes never wait, and raise OSError once the socket is dead.
 
-    The lock lets the pacemaker's thread write between a driver's calls.
+    The lock lets the heart-beat thread write between a driver's calls.
     """
 
     def __init__(self, sock: socket.socket, websocket: "WebSocketLayer | None") -> None:
-        self.socket = sock
+        self.raw = sock
         self.descriptor = sock.fileno()
         self.closed = False
         self._websocket = websocket
@@ -38,14 +38,14 @@ class Link:
         """What has arrived, or None if nothing has."""
         with self._lock:
             try:
-                data = self.socket.recv(_READ_BYTES)
+                data = self.raw.recv(_READ_BYTES)
             except _WOULD_BLOCK:
                 return None
             if not data:
                 raise ConnectionError("the server closed the connection")
             if self._secure:  # TLS gives one record at a time; any error shows at the next read
                 with contextlib.suppress(OSError):
-                    while len(data) < _READ_BYTES and (more := self.socket.recv(_READ_BYTES)):
+                    while len(data) < _READ_BYTES and (more := self.raw.recv(_READ_BYTES)):
                         data += more
             if self._websocket is not None:
                 data = self._websocket.unwrap(data)
@@ -63,13 +63,13 @@ class Link:
             unsent += data if self._websocket is None else self._websocket.wrap(data)
             try:
                 while unsent:
-                    del unsent[: self.socket.send(unsent)]
+                    del unsent[: self.raw.send(unsent)]
             except _WOULD_BLOCK:
                 return True
             return False
 
-    def pulse(self) -> None:
-        """Send a heart-beat if nothing has been written since the last pulse."""
+    def beat_if_idle(self) -> None:
+        """Send a heart-beat if nothing has been written since the last call."""
         with self._lock, contextlib.suppress(OSError):  # the driver meets the same error
             if self._quiet or self._unsent:
                 self.write(b"" if self._unsent else _HEARTBEAT)
@@ -78,10 +78,10 @@ class Link:
     def close(self) -> None:
         with self._lock:
             self.closed = True
-            self.socket.close()
+            self.raw.close()
 
 
-def dial(url: str, settings: Settings) -> Link:
+def dial(url: str, settings: Settings) -> ClientSocket:
     """Connect, and finish the TLS and WebSocket handshakes. This blocks, and raises OSError."""
     endpoint = parse_endpoint(url)
     sock = socket.create_connection((endpoint.host, endpoint.port), settings.connect_timeout)
@@ -95,7 +95,7 @@ def dial(url: str, settings: Settings) -> Link:
     except BaseException:
         sock.close()
         raise
-    return Link(sock, websocket)
+    return ClientSocket(sock, websocket)
 
 
 def _upgrade(sock: socket.socket, url: str) -> "WebSocketLayer":

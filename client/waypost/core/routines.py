@@ -1,8 +1,8 @@
 """How the core waits without doing I/O.
 
-An operation that may have to wait is a *plan*: a generator that yields a signal and a monotonic
+An operation that may have to wait is a *routine*: a generator that yields a signal and a monotonic
 deadline. A driver resumes it once the signal fires or the deadline passes, and closes it if the
-caller is interrupted. Between two yields a plan has the whole connection to itself.
+caller is interrupted. Between two yields a routine has the whole connection to itself.
 """
 
 import time
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Signal:
-    """Something to wait for. Waking proves nothing: a plan checks its condition again."""
+    """Something to wait for. Waking proves nothing: a routine checks its condition again."""
 
     __slots__ = ("waiters",)
 
@@ -31,11 +31,13 @@ class Signal:
             self.waiters.remove(wake)
 
 
-Plan = Generator[tuple[Signal, float | None], None, T]
-Job = Callable[[], Any]
+Routine = Generator[tuple[Signal, float | None], None, T]
+Callback = Callable[[], Any]
 
 
-def until(signal: Signal, holds: Callable[[], object], deadline: float | None = None) -> Plan[bool]:
+def until(
+    signal: Signal, holds: Callable[[], object], deadline: float | None = None
+) -> Routine[bool]:
     """Wait for a condition. False if the deadline came first."""
     while not holds():
         if deadline is not None and time.monotonic() >= deadline:
@@ -44,11 +46,11 @@ def until(signal: Signal, holds: Callable[[], object], deadline: float | None = 
     return True
 
 
-class Jobs(Protocol):
+class CallbackSource(Protocol):
     """Application code to run, one call at a time, in a thread or task of its own."""
 
-    def next(self, error: BaseException | None) -> Plan[Job | None]:
-        """Record how the last job ended and wait for another. None ends the runner."""
+    def next(self, error: BaseException | None) -> Routine[Callback | None]:
+        """Record how the last callback ended and wait for another. None ends the runner."""
 
     def stopped(self) -> None:
         """The runner was cancelled."""
@@ -57,10 +59,10 @@ class Jobs(Protocol):
 class Host(Protocol):
     """What the core needs from its driver."""
 
-    def run(self, plan: Plan[Any]) -> Any:
-        """Carry out a plan for the application: its result, or an awaitable of it."""
+    def run(self, routine: Routine[Any]) -> Any:
+        """Carry out a routine for the application: its result, or an awaitable of it."""
 
-    def spawn(self, jobs: Jobs) -> None:
+    def spawn(self, callbacks: CallbackSource) -> None:
         """Start a runner."""
 
     def caller(self) -> object:
