@@ -18,7 +18,8 @@ from waypost.errors import (
     MessageTooLarge,
     ResourceAllocation,
 )
-from waypost.values import type_name
+from waypost.model.conversions import convert
+from waypost.model.values import type_name
 
 _PLAIN_TYPES = frozenset({str, bool, float, type(None)})
 

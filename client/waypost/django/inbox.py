@@ -12,7 +12,7 @@ from waypost.core.container import Container
 from waypost.core.receipts import Receipts
 from waypost.django import outbox
 from waypost.errors import IllegalArgument, IllegalState
-from waypost.message import Message
+from waypost.model.message import Message
 from waypost.workers.handlers import name_of
 
 Function = Callable[[Message], Any]
@@ -46,7 +46,7 @@ def once(
                 return result
             if transaction.get_rollback(using):
                 message.session.set_rollback_only("The database transaction was rolled back.")
-            sends = message.session._driver.run(container.surrender_sends(message, result))
+            sends = message.session._driver.run(container.take_sends(message, result))
             if sends is None:
                 transaction.set_rollback(True, using)
             for data in sends or ():

@@ -5,11 +5,11 @@ from typing import Any, Unpack
 
 from django.db import DEFAULT_DB_ALIAS, transaction
 
-from waypost.core.composing import OUTBOX_MARK, Composer, SendOptions
-from waypost.destinations import Destination, as_destination
+from waypost.core.composing import OUTBOX_PREFIX, Composer, SendOptions
 from waypost.envelope import DUPLICATE_ID, decode, encode
 from waypost.errors import InvalidDestination
-from waypost.message import Message
+from waypost.model.destinations import Destination, as_destination
+from waypost.model.message import Message
 
 committed = threading.Event()  # spares a relay in this process its wait
 
@@ -40,7 +40,7 @@ def store(data: bytes, using: str) -> None:
     if not envelope.destination.name or "\0" in envelope.destination.name:
         raise InvalidDestination(f"{envelope.destination.name!r} cannot name a destination.")
     if envelope.properties.get(DUPLICATE_ID) is None:
-        envelope.properties[DUPLICATE_ID] = OUTBOX_MARK + envelope.id
+        envelope.properties[DUPLICATE_ID] = OUTBOX_PREFIX + envelope.id
     OutboxMessage.objects.using(using).create(
         destination=str(envelope.destination), envelope=encode(envelope)
     )

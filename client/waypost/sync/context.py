@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
-from waypost.durations import Duration, seconds
 from waypost.errors import ConnectionLost, NameNotFound
-from waypost.naming import ContextFront, Exchange, Names
-from waypost.rest import Access, Login, Rest
+from waypost.model.durations import Duration, seconds
+from waypost.naming.names import ContextFront, Names, RegistryCall
+from waypost.naming.rest import Access, Login, Rest
 from waypost.sync.client import Closing, ConnectionFactory
 
 P = ParamSpec("P")
@@ -16,11 +16,11 @@ T = TypeVar("T")
 
 
 def _remote(
-    exchange: Callable[Concatenate[Names, P], Exchange[T]],
+    call: Callable[Concatenate[Names, P], RegistryCall[T]],
 ) -> Callable[Concatenate["Context", P], T]:
-    @functools.wraps(exchange)
+    @functools.wraps(call)
     def method(self: "Context", /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        request, read = exchange(self._names, *arguments, **keywords)
+        request, read = call(self._names, *arguments, **keywords)
         return read(self._rest.call(request))
 
     return method

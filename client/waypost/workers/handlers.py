@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
-from waypost.destinations import Destination, as_destination
 from waypost.errors import IllegalArgument
-from waypost.message import Message
-from waypost.settings import check_count
+from waypost.model.destinations import Destination, as_destination
+from waypost.model.message import Message
+from waypost.model.settings import check_count
 
 F = TypeVar("F", bound=Callable[[Message], Any])
 
@@ -51,7 +51,7 @@ class Handler:
 declared: list[Handler] = []
 
 # Each is entered around every call of a handler that is not a coroutine function.
-surroundings: list[Callable[[], AbstractContextManager[object]]] = []
+handler_scopes: list[Callable[[], AbstractContextManager[object]]] = []
 
 
 def name_of(function: Callable[..., Any]) -> str:

@@ -5,16 +5,16 @@ from typing import Any, Generic, TypeVar
 
 from waypost.core import connection, consumer, producer, session, xa
 from waypost.core.receipts import AckMode
-from waypost.destinations import Destination
 from waypost.errors import IllegalState
-from waypost.message import Message
+from waypost.model.destinations import Destination
+from waypost.model.message import Message
 from waypost.transport.driver import Driver
 
 C_co = TypeVar("C_co", covariant=True)
 
 
 class Front(Generic[C_co]):
-    """An object of the core, with the driver that carries out its plans."""
+    """An object of the core, with the driver that carries out its routines."""
 
     def __init__(self, driver: Driver, core: C_co) -> None:
         self._driver = driver
