@@ -2,7 +2,7 @@
 
 from messaging import limits
 from messaging.engine.clock import now_ms
-from waypost.conversions import convert
+from waypost.model.conversions import convert
 from waypost.envelope import Envelope
 from waypost.errors import JMSError, MessageFormat, UnsupportedOperation
 
