@@ -7,7 +7,8 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.workloads import Workload
-from messaging.store import bundles, keys, ops, tickets
+from messaging.model import lanes, tickets
+from messaging.store import bundles, ops
 from messaging.store.store import Store, StoreConfig
 from messaging.store.writer import ignore
 from tests.support.naming import unique
@@ -18,7 +19,7 @@ async def _rate(url: str, workload: Workload) -> float:
     config = StoreConfig(url, "benchmark", may_be_new=True)
     store = Store(config, "alone", on_reply=ignore, on_notice=ignore, on_end=ignore)
     await store.open()
-    lane, batch, run = keys.queue_lane("benchmark"), workload.batch, store.writer.run
+    lane, batch, run = lanes.of_queue("benchmark"), workload.batch, store.writer.run
     suffix = tickets.suffix(workload.size, 0, "", False, "")
     size, ranks = batch * workload.size, [tickets.RANKS[4]] * batch
     bundled = bundles.split([bytes(workload.size)] * batch, size)

@@ -13,7 +13,7 @@ _http = get_asgi_application()  # sets Django up, so it comes before any import 
 get_resolver().check()  # imports every view now, so that the first request does not wait
 
 from console import live  # noqa: E402
-from messaging.gateways.routing import websocket_urlpatterns  # noqa: E402
+from messaging.hosting.websocket_urls import websocket_urlpatterns  # noqa: E402
 
 _websockets = [
     *websocket_urlpatterns,

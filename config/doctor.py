@@ -23,12 +23,12 @@ from kombu.exceptions import KombuError
 from config import children, embedded_redis, listening, redis_rights
 from config.celery import app as celery_app
 from config.environment import Environment, StartError
-from messaging import limits
-from messaging.engine.capacity import disk_room
+from messaging.engine.sending.capacity import disk_room
+from messaging.model import limits
 from messaging.store import health
 from messaging.store.link import Link
 from messaging.store.locator import Locator
-from registry import catalog
+from registry.loading import load_catalog
 from registry.models import Registry
 from waypost.errors import WaypostError
 
@@ -83,7 +83,7 @@ def _database(env: Environment) -> Verdict:
         with connection.cursor() as cursor:
             if (found := cursor.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
                 return "fail", f"{env.sqlite_file} is damaged: {found}"
-    known = catalog.load()
+    known = load_catalog()
     if not known.has_operator:
         return "warn", "There is no operator. Run: waypost manage createsuperuser"
     return "ok", f"{name}, {len(known.queues):,} queues, {len(known.topics):,} topics"

@@ -6,7 +6,7 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 
-from messaging import runtime
+from messaging.hosting import runtime
 from registry.models import Registry
 
 

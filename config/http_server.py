@@ -17,6 +17,7 @@ from twisted.internet.ssl import ContextFactory
 
 from config import listening
 from config.environment import Environment, StartError
+from messaging.gateways import daphne_internals
 
 _reactor: Any = reactor
 _BACKLOG = 4096
@@ -38,8 +39,7 @@ class HttpServer(Server):  # type: ignore[misc]
         self.endpoints: list[str] = []
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
-        if scope["type"] == "websocket":
-            scope["waypost.protocol"] = protocol  # for messaging/gateways/websocket.py
+        daphne_internals.offer_socket(scope, protocol)
         return super().create_application(protocol, scope)
 
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
@@ -102,7 +102,7 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
         if self.channel and not self.finished:
             self.registerProducer(valve := _Valve(), True)
             # The channel tells a producer only of changes, and the write just made may be one.
-            if self.channel._waitingForTransport:
+            if daphne_internals.client_is_not_reading(self):
                 valve.pauseProducing()
             try:
                 await valve.open.wait()
@@ -115,7 +115,7 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
 
         Daphne would try to begin another, and the error from that ends its reaping of requests.
         """
-        if not self._response_started:
+        if not daphne_internals.response_has_begun(self):
             super().handle_exception(exception)
         elif self.channel and not self.finished:
             self.channel.transport.abortConnection()
@@ -132,6 +132,7 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
 
     def requestReceived(self, *line: bytes) -> None:
         self._complete = True
+        daphne_internals.leave_body_unparsed(self)
         if not self._refused:
             super().requestReceived(*line)
 

@@ -69,7 +69,7 @@ def _put_daphne_on_uvloop() -> None:
 
 
 async def _live(env: Environment, server: "HttpServer") -> None:
-    from messaging import runtime
+    from messaging.hosting import runtime
 
     try:
         await runtime.start(listening.tls_context(env))

@@ -12,11 +12,12 @@ from django.utils.safestring import SafeString
 
 from console import charts
 from console.addresses import url
-from messaging.engine.clock import now_ms
-from messaging.engine.inspector import Stored
-from messaging.operations import documents, search, wording
-from messaging.operations.figures import Figures
-from messaging.store.tickets import LARGE_BYTES
+from messaging.model.clock import now_ms
+from messaging.model.stored import Stored
+from messaging.model.tickets import LARGE_BYTES
+from messaging.operations import documents, wording
+from messaging.operations.observe import search
+from messaging.operations.observe.figures import Figures
 from waypost.envelope import BROKER_PREFIX, DEAD_REASON, JSON, BodyType, Envelope
 
 _PREVIEW = 160

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 from django import forms
 
-from messaging.engine.inspector import Stored
-from messaging.operations import backlogs, documents, exchange, sending
+from messaging.model.stored import Stored
+from messaging.operations import backlogs, documents
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
+from messaging.operations.exchange import files, sending
 from registry.definitions import Principal
 from registry.forms import ServiceForm
 from waypost.envelope import BROKER_PREFIX, JSON, BodyType, Envelope
@@ -186,4 +187,4 @@ class ImportForm(ServiceForm, forms.Form):
         self.caller, self.backlog = caller, backlog
 
     def perform(self, by: Principal, /, **data: Any) -> Any:
-        return exchange.start_import(self.caller, self.backlog, io.BytesIO(data["file"].read()))
+        return files.start_import(self.caller, self.backlog, io.BytesIO(data["file"].read()))

@@ -21,7 +21,7 @@ from django.urls import path
 from console import panels
 from messaging.operations import backlogs
 from messaging.operations.callers import Caller
-from messaging.operations.tail import Tail
+from messaging.operations.observe.tail import Tail
 from registry import auth
 from registry.definitions import Principal
 from waypost.errors import WaypostError

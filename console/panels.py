@@ -10,9 +10,11 @@ from django.template.loader import render_to_string
 
 from console import charts, paging
 from messaging.models import Job
-from messaging.operations import backlogs, broker, diagnosis, figures, jobs, series, wording
+from messaging.operations import backlogs, wording
 from messaging.operations.callers import Caller
-from messaging.operations.figures import BROKER, Order
+from messaging.operations.observe import broker, diagnosis, figures, series
+from messaging.operations.observe.figures import BROKER, Order
+from messaging.operations.repair import jobs
 from registry.definitions import Right
 from waypost.errors import JMSSecurity
 

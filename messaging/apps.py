@@ -1,10 +1,14 @@
 from django.apps import AppConfig
+from django.conf import settings
+
+from messaging.model import limits
 
 
 class MessagingConfig(AppConfig):
     name = "messaging"
 
     def ready(self) -> None:
-        from messaging import registry_hooks
+        from messaging.hosting import registry_hooks
 
+        limits.configure(settings.WAYPOST_MAX_MESSAGE_BYTES, settings.WAYPOST_MAX_CONNECTIONS)
         registry_hooks.register()

@@ -2,7 +2,8 @@
 
 from celery import shared_task
 
-from messaging.operations import running, series
+from messaging.operations.observe import series
+from messaging.operations.repair import running
 
 
 @shared_task(name=running.TASK)  # type: ignore[untyped-decorator]

@@ -10,8 +10,9 @@ from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from registry import catalog, changes, patterns, rights
+from registry import changes, patterns, rights
 from registry.definitions import Principal
+from registry.loading import current_catalog
 from registry.models import Grant, Token
 from waypost.errors import IllegalState, JMSSecurity, NameNotFound
 
@@ -32,29 +33,29 @@ def administering(by: Principal) -> Iterator[None]:
             yield
         finally:
             _administering.reset(token)
-        if not catalog.current().has_operator:
+        if not current_catalog().has_operator:
             raise IllegalState("That would leave no operator. Make another user one first.")
 
 
 def users(by: Principal) -> QuerySet[User]:
-    catalog.current().require_operator(by)
+    current_catalog().require_operator(by)
     return User.objects.order_by("username").prefetch_related("groups")
 
 
 def groups(by: Principal) -> QuerySet[Group]:
-    catalog.current().require_operator(by)
+    current_catalog().require_operator(by)
     return Group.objects.order_by("name").prefetch_related("user_set")
 
 
 def grants(by: Principal) -> QuerySet[Grant]:
-    catalog.current().require_operator(by)
+    current_catalog().require_operator(by)
     return Grant.objects.select_related("user", "group")
 
 
 def tokens(by: Principal) -> QuerySet[Token]:
     """Everyone's for an operator; otherwise the caller's own."""
     everyones = Token.objects.select_related("user")
-    return everyones if catalog.current().is_operator(by) else everyones.filter(user=by.user_id)
+    return everyones if current_catalog().is_operator(by) else everyones.filter(user=by.user_id)
 
 
 def save_user(
@@ -62,7 +63,7 @@ def save_user(
 ) -> None:
     """Create or change a user. One without a password can log in only with a token."""
     if password:  # before the lock is taken, since hashing is slow
-        catalog.current().require_operator(by)
+        current_catalog().require_operator(by)
         _set_password(user, password)
     elif not user.password:
         user.set_unusable_password()

@@ -13,9 +13,10 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
-from registry import catalog, rights
+from registry import rights
 from registry.catalog import Catalog
 from registry.definitions import Principal
+from registry.loading import current_catalog
 from registry.models import Token
 from registry.throttle import Throttle, TooManyFailures
 from waypost.errors import JMSSecurity
@@ -38,7 +39,7 @@ def authenticate(
 
     A token may stand in the password's place, for protocols that have no other field for it.
     """
-    known = catalog.current()
+    known = current_catalog()
     account = known.accounts.get(rights.token_credential(Token.digest_of(token or password or "")))
     if account:
         return account.principal
@@ -124,7 +125,7 @@ class Backend(ModelBackend):
             return None
         address = peer_of(request) if request else ""
         try:
-            principal = _check_password(catalog.current(), username, password, address)
+            principal = _check_password(current_catalog(), username, password, address)
         except TooManyFailures as error:
             raise ValidationError(str(error), code="throttled") from error
         except JMSSecurity:
@@ -139,4 +140,4 @@ class Backend(ModelBackend):
 
 
 def is_operator(user: Any) -> bool:
-    return bool(user.is_authenticated) and catalog.current().is_operator(principal_of_user(user))
+    return bool(user.is_authenticated) and current_catalog().is_operator(principal_of_user(user))

@@ -10,9 +10,10 @@ from weakref import WeakSet
 from django.db import transaction
 from django.db.models import Model
 
-from registry import catalog, hooks
+from registry import hooks
 from registry.catalog import Catalog
 from registry.definitions import Principal
+from registry.loading import current_catalog
 from registry.models import CatalogChange, Registry
 
 _SHELL = Principal("(shell)")
@@ -30,11 +31,11 @@ def editing(by: Principal) -> Iterator[Catalog]:
     """
     outer = _edit.get()
     if outer is None:
-        catalog.current()  # so that little is left to read while the lock is held
+        current_catalog()  # so that little is left to read while the lock is held
     with transaction.atomic():
         if outer is None:
             _lock()
-        before = outer[1] if outer else catalog.current()
+        before = outer[1] if outer else current_catalog()
         token = _edit.set((by, before))
         try:
             yield before

@@ -8,9 +8,10 @@ from typing import Any
 
 from django.db import transaction
 
-from registry import audit, catalog, changes, hooks, naming, patterns
+from registry import audit, changes, hooks, naming, patterns
 from registry.catalog import Catalog, refusal
 from registry.definitions import COMPANIONS, Definition, Kind, Principal, Right
+from registry.loading import current_catalog
 from registry.models import Destination, FormerName
 from registry.models.destinations import MODELS, SETTINGS
 from registry.rights import SYSTEM
@@ -19,7 +20,7 @@ from waypost.errors import IllegalArgument, InvalidDestination, JMSSecurity, Nam
 
 def get(kind: str, name: str, by: Principal) -> Destination:
     """One destination's row, for someone who may see it."""
-    known = catalog.current()
+    known = current_catalog()
     definition = (known.queues if kind == "queue" else known.topics).get(name)
     if not known.sees(by, definition or Definition("", "queue", name)):
         raise refusal(by, Right.LOOKUP, name)
@@ -32,7 +33,7 @@ def get(kind: str, name: str, by: Principal) -> Destination:
 
 
 def visible(kind: str, by: Principal) -> list[Destination]:
-    known = catalog.current()
+    known = current_catalog()
     return [each for each in MODELS[kind].objects.all() if known.sees(by, each.definition())]
 
 

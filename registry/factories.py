@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from registry import catalog, changes, naming
+from registry import changes, naming
 from registry.catalog import refusal
 from registry.definitions import Principal, Right
+from registry.loading import current_catalog
 from registry.models import ConnectionFactory
 from waypost.errors import NameNotFound
 
 
 def get(name: str, by: Principal) -> ConnectionFactory:
-    known = catalog.current()
+    known = current_catalog()
     key = next((key for key, row in known.factories.items() if row["name"] == name), None)
     found = ConnectionFactory.objects.filter(pk=key).first() if key else None
     if not known.sees_factory(by, found or ConnectionFactory(name=name)):
@@ -21,7 +22,7 @@ def get(name: str, by: Principal) -> ConnectionFactory:
 
 
 def visible(by: Principal) -> list[ConnectionFactory]:
-    known = catalog.current()
+    known = current_catalog()
     return [each for each in ConnectionFactory.objects.all() if known.sees_factory(by, each)]
 
 

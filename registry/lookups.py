@@ -11,9 +11,10 @@ from django.db import DatabaseError, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from registry import addresses, catalog, names
+from registry import addresses, names
 from registry.catalog import Catalog, refusal
 from registry.definitions import Principal, Right
+from registry.loading import current_catalog
 from registry.models import ConnectionFactory, Lookup
 from waypost.errors import NameNotFound
 
@@ -89,7 +90,7 @@ def _write(lookup: Lookup) -> None:
 
 def recent(name: str, by: Principal) -> QuerySet[Lookup]:
     """Who has looked a name up, and from where, the latest first."""
-    catalog.current().require(by, Right.LOOKUP, name)
+    current_catalog().require(by, Right.LOOKUP, name)
     return Lookup.objects.filter(path=names.canonical(name))
 
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from django.db.models import Q, QuerySet
 
-from registry import catalog, changes, names
+from registry import changes, names
 from registry.catalog import Catalog, refusal
 from registry.definitions import Principal, Right
+from registry.loading import current_catalog
 from registry.models import Binding, BindingChange, ConnectionFactory, Destination
 from registry.models.bindings import read_entry
 from waypost.errors import (
@@ -139,13 +140,13 @@ def rename(old: str, new: str, by: Principal, *, parents: bool = False) -> None:
 
 def history(name: str, by: Principal) -> QuerySet[BindingChange]:
     """A name's changes, newest first. They outlive the binding."""
-    catalog.current().require(by, Right.LOOKUP, name)
+    current_catalog().require(by, Right.LOOKUP, name)
     return BindingChange.objects.filter(path=names.canonical(name))
 
 
 def names_rebound(old_uid: str, new_uid: str) -> bool:
     """Whether some name that once led to one destination now leads to the other."""
-    known = catalog.current()
+    known = current_catalog()
 
     def leads_to(path: str) -> str:
         with suppress(WaypostError):

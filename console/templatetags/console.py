@@ -12,9 +12,11 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from console import addresses, cells, charts, paging, panels, viewers
-from messaging.operations import broker, jobs, wording
+from messaging.operations import wording
 from messaging.operations.callers import Caller
-from messaging.operations.search import Filter
+from messaging.operations.observe import broker
+from messaging.operations.observe.search import Filter
+from messaging.operations.repair import jobs
 
 register = template.Library()
 

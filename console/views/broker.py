@@ -8,7 +8,7 @@ from console import paging
 from console.addresses import url
 from console.middleware import Request
 from console.views.dialogs import ask, done, get_or_post
-from messaging.operations import broker
+from messaging.operations.observe import broker
 
 _HEADINGS = {
     "subscriptions": ("Subscriptions", "Each keeps its own copy of what its topic carries."),

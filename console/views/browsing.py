@@ -12,9 +12,11 @@ from console.addresses import changed_query, url
 from console.middleware import Request
 from console.views import frames
 from messaging.api.views import streamed
-from messaging.operations import backlogs, dead_letters, diagnosis, exchange, search
+from messaging.operations import backlogs, dead_letters
 from messaging.operations.backlogs import Backlog
-from messaging.operations.search import EVERYTHING
+from messaging.operations.exchange import files
+from messaging.operations.observe import diagnosis, search
+from messaging.operations.observe.search import EVERYTHING
 from registry.definitions import Right
 from waypost.envelope import dead_origin
 from waypost.errors import InvalidSelector, WaypostError
@@ -165,5 +167,5 @@ def tail(request: Request, key: str) -> HttpResponse:
 @require_safe
 def export(request: Request, key: str) -> StreamingHttpResponse:
     backlog = frames.backlog_of(request, key)
-    pieces = exchange.export(request.caller, backlog, frames.selection_of(request, search.STATES))
+    pieces = files.export(request.caller, backlog, frames.selection_of(request, search.STATES))
     return streamed(pieces, f"{backlog.name}.jsonl")

@@ -9,9 +9,11 @@ from console.addresses import url
 from console.middleware import Request
 from console.views import connecting, frames
 from console.views.dialogs import ask, done, form_page, get_or_post
-from messaging import limits
-from messaging.operations import deletions, search, series, wording
+from messaging.model import limits
+from messaging.operations import wording
 from messaging.operations.backlogs import Backlog
+from messaging.operations.observe import search, series
+from messaging.operations.repair import deletions
 from registry import audit, destinations
 from registry.catalog import refusal
 from registry.definitions import COMPANIONS, Right

@@ -7,11 +7,12 @@ from django.shortcuts import render
 
 from console.addresses import url
 from console.middleware import Request
-from messaging.engine.inspector import State
-from messaging.operations import backlogs, broker, search
+from messaging.model.stored import State
+from messaging.operations import backlogs
 from messaging.operations.backlogs import Backlog
-from messaging.operations.search import Filter
-from messaging.operations.selections import WAITING, Selection
+from messaging.operations.observe import broker, search
+from messaging.operations.observe.search import Filter
+from messaging.operations.repair.selections import WAITING, Selection
 from registry import lookups
 
 

@@ -11,8 +11,8 @@ from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefre
 from console import paging
 from console.addresses import url
 from console.middleware import Request
-from messaging.operations import search
-from messaging.operations.figures import Order
+from messaging.operations.observe import search
+from messaging.operations.observe.figures import Order
 from registry.definitions import Right
 
 

@@ -14,8 +14,10 @@ from console.addresses import url
 from console.middleware import Request
 from console.views import frames
 from console.views.dialogs import done, form_page, get_or_post
-from messaging.engine.inspector import Stored
-from messaging.operations import dead_letters, diagnosis, documents, search, sending
+from messaging.model.stored import Stored
+from messaging.operations import dead_letters, documents
+from messaging.operations.exchange import sending
+from messaging.operations.observe import diagnosis, search
 from registry.definitions import Right
 from waypost.envelope import (
     BROKER_PREFIX,

@@ -13,27 +13,19 @@ from console.addresses import changed_query, url
 from console.middleware import Request
 from console.views import frames
 from console.views.dialogs import ask, form_page, get_or_post
-from messaging import limits
+from messaging.model import limits
 from messaging.models import Job
-from messaging.operations import actions, backlogs, deletions, jobs, wording
+from messaging.operations import backlogs, wording
 from messaging.operations.callers import Caller
+from messaging.operations.repair import actions, deletions, jobs
 from waypost.errors import InvalidDestination, NamingError
 
-_PATIENCE_SECONDS = 1.0  # a job that takes longer is watched on a page of its own
+_WAIT_SECONDS = 1.0  # a job that takes longer is watched on a page of its own
 _UNDO = wording.duration(limits.UNDO_MS)
-_EXPLANATIONS = {
-    "delete": f"You can undo this for {_UNDO}, and they return in order.",
-    "erase": "This frees their memory at once, and cannot be undone.",
-    "move": "Each leaves here and arrives there in one step, so none is lost or doubled.",
-    "copy": "The originals stay where they are.",
-    "retry": "Each dead letter goes back only to the queue or subscription where it failed.",
-    "deliver_now": "They become ready at once.",
-    "release": "They go back to their places. A consumer that acknowledges one later is refused.",
-}
 
 
 def _started(request: Request, job: Job) -> HttpResponse:
-    job = jobs.get(request.caller, job.pk, _PATIENCE_SECONDS)
+    job = jobs.get(request.caller, job.pk, _WAIT_SECONDS)
     if job.status != Job.Status.DONE:
         return HttpResponseRedirect(url("job", job.pk))
     if not jobs.can_undo(job):  # Otherwise the page tells of it, with the button to undo.
@@ -81,7 +73,7 @@ def act(request: Request, key: str) -> HttpResponse:
         "parts": msgspec.to_builtins(selection.only),
         "total": found.total,
         "held": 0 if name == "release" or selection.tickets else found.held,
-        "explanation": _EXPLANATIONS[name],
+        "explanation": actions.ALL[name].explanation,
         "problem": problem,
         "following": found.cursor
         and request.path + changed_query(request, cursor=found.cursor, **progress),
@@ -140,4 +132,6 @@ def erase(request: Request, number: int) -> HttpResponse:
         page = {"title": title, "lead": jobs.summary(deletion), "back": url("job", number)}
     else:
         page = frames.below(request, frames.backlog_of(request, deletion.backlog), title)
-    return ask(request, consequence=_EXPLANATIONS["erase"], verb="Delete for good", **page)
+    return ask(
+        request, consequence=actions.ALL["empty"].explanation, verb="Delete for good", **page
+    )

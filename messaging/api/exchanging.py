@@ -9,12 +9,15 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from messaging import limits, runtime
 from messaging.api import inputs, outputs
 from messaging.api.outputs import answer, schema
 from messaging.api.views import MessagingView
-from messaging.operations import documents, sending
+from messaging.hosting import runtime
+from messaging.model import limits
+from messaging.model.logins import Hello
+from messaging.operations import documents
 from messaging.operations.documents import Document
+from messaging.operations.exchange import sending
 from registry import auth
 from waypost.envelope import JSON, Envelope
 from waypost.errors import IllegalArgument, MessageFormat
@@ -149,16 +152,11 @@ class ReceiveView(MessagingView):
             replay=options["replay"],
         )
         sending.check_receivable(self.caller, spec)
-        by, peer = self.caller.principal, auth.peer_of(request)
+        by = self.caller.principal
+        hello = Hello("rest", auth.peer_of(request), client_id=options["client_id"] or None)
+        wait_ms, lease_ms = int(options["wait"] * 1000), int(options["lease"] * 1000)
         leased = runtime.run(
-            lambda node: node.leases.receive(
-                by,
-                spec,
-                wait_ms=int(options["wait"] * 1000),
-                lease_ms=int(options["lease"] * 1000),
-                peer=peer,
-                client_id=options["client_id"] or None,
-            )
+            lambda admin: admin.calls.receive(by, hello, spec, wait_ms=wait_ms, lease_ms=lease_ms)
         )
         if leased is None:
             return Response(status=204)
@@ -174,7 +172,7 @@ class AcknowledgeView(MessagingView):
     def post(self, request: Request, receipt: str) -> Response:
         """The message is handled. 409 if the lease has ended."""
         by = self.caller.principal
-        runtime.run(lambda node: node.leases.acknowledge(by, receipt))
+        runtime.run(lambda admin: admin.leases.acknowledge(by, receipt))
         return Response(status=204)
 
 
@@ -185,7 +183,7 @@ class RenewView(MessagingView):
         """Hold the message for `lease` seconds from now."""
         by, lease_ms = self.caller.principal, int(self.options_of(inputs.Renew)["lease"] * 1000)
         return answer(
-            outputs.Lease(runtime.run(lambda node: node.leases.renew(by, receipt, lease_ms)))
+            outputs.Lease(runtime.run(lambda admin: admin.leases.renew(by, receipt, lease_ms)))
         )
 
 
@@ -196,7 +194,9 @@ class NackView(MessagingView):
         """Return the message. It counts as a failed delivery."""
         by, options = self.caller.principal, self.options_of(inputs.Nack)
         delay_ms = int(options["delay"] * 1000) if "delay" in options else None
-        runtime.run(lambda node: node.leases.nack(by, receipt, options["reason"] or None, delay_ms))
+        runtime.run(
+            lambda admin: admin.leases.nack(by, receipt, options["reason"] or None, delay_ms)
+        )
         return Response(status=204)
 
 
@@ -206,5 +206,5 @@ class RejectView(MessagingView):
     def post(self, request: Request, receipt: str) -> Response:
         """Move the message to the dead-letter queue at once."""
         by, reason = self.caller.principal, self.options_of(inputs.Reject)["reason"] or None
-        runtime.run(lambda node: node.leases.reject(by, receipt, reason))
+        runtime.run(lambda admin: admin.leases.reject(by, receipt, reason))
         return Response(status=204)

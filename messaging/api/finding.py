@@ -13,8 +13,10 @@ from rest_framework.response import Response
 from messaging.api import inputs, outputs
 from messaging.api.outputs import answer, schema
 from messaging.api.views import JSON_LINES, MessagingView, streamed
-from messaging.operations import diagnosis, documents, exchange, search
-from messaging.operations.tail import Tail
+from messaging.operations import documents
+from messaging.operations.exchange import files
+from messaging.operations.observe import diagnosis, search
+from messaging.operations.observe.tail import Tail
 from registry import auth
 from waypost.errors import WaypostError
 
@@ -85,7 +87,7 @@ class ExportView(MessagingView):
             self.backlog(name, options),
             inputs.selection_of(options, search.STATES),
         )
-        return streamed(exchange.export(self.caller, backlog, selection), f"{backlog.name}.jsonl")
+        return streamed(files.export(self.caller, backlog, selection), f"{backlog.name}.jsonl")
 
 
 @_tagged

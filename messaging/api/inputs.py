@@ -6,11 +6,13 @@ from typing import Any, get_args
 from rest_framework import serializers
 from rest_framework.serializers import BooleanField, CharField, ChoiceField, IntegerField
 
-from messaging.operations import actions, documents, series
+from messaging.operations import documents
 from messaging.operations.backlogs import AddressKind
-from messaging.operations.figures import Order
-from messaging.operations.search import STATES, Filter
-from messaging.operations.selections import Selection
+from messaging.operations.observe import series
+from messaging.operations.observe.figures import Order
+from messaging.operations.observe.search import STATES, Filter
+from messaging.operations.repair import actions
+from messaging.operations.repair.selections import Selection
 from registry.api.serializers import Strict
 from waypost.model.destinations import Destination, parse_destination
 

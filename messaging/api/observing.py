@@ -10,7 +10,9 @@ from rest_framework.response import Response
 from messaging.api import inputs, outputs
 from messaging.api.outputs import ConnectionState, ConsumerState, answer, schema
 from messaging.api.views import MessagingView
-from messaging.operations import backlogs, broker, deletions, diagnosis, figures, prometheus, series
+from messaging.operations import backlogs
+from messaging.operations.observe import broker, diagnosis, figures, prometheus, series
+from messaging.operations.repair import deletions
 
 _tagged = extend_schema(tags=["broker"])
 

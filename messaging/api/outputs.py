@@ -6,12 +6,14 @@ import msgspec
 from msgspec import Meta, Struct
 from rest_framework.response import Response
 
-from messaging.engine.inspector import Stored
+from messaging.model.stored import Stored
 from messaging.models import Job
-from messaging.operations import broker, documents, jobs
+from messaging.operations import documents
 from messaging.operations.backlogs import Backlog
-from messaging.operations.diagnosis import Diagnosis
-from messaging.operations.figures import Figures
+from messaging.operations.observe import broker
+from messaging.operations.observe.diagnosis import Diagnosis
+from messaging.operations.observe.figures import Figures
+from messaging.operations.repair import jobs
 
 Message = Annotated[dict[str, Any], Meta(description="A message, as `POST send` takes it.")]
 

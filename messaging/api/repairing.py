@@ -12,7 +12,10 @@ from messaging.api import inputs, outputs
 from messaging.api.outputs import JobState, answer, job_answer, schema
 from messaging.api.views import JSON_LINES, MessagingView
 from messaging.models import Job
-from messaging.operations import actions, backlogs, documents, exchange, jobs, search, sending
+from messaging.operations import backlogs, documents
+from messaging.operations.exchange import files, sending
+from messaging.operations.observe import search
+from messaging.operations.repair import actions, jobs
 from registry import destinations
 from waypost.errors import IllegalArgument
 
@@ -67,8 +70,8 @@ class ImportView(_Starter):
             options["first_line"],
         )
         if options["dry_run"]:
-            return answer(outputs.Counted(exchange.check(*given)))
-        return self.awaited(exchange.start_import(*given), options)
+            return answer(outputs.Counted(files.check(*given)))
+        return self.awaited(files.start_import(*given), options)
 
 
 @_tagged

@@ -1,1 +1,1 @@
-"""The messaging rules. Gateways call `Node` and `Connection`; nothing here knows a protocol."""
+"""Every rule of messaging. Gateways enter by `session`, and operations by `admin`."""

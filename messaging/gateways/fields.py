@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from messaging import limits
+from messaging.model import limits
 from waypost.envelope import BodyType
 from waypost.errors import MessageFormat
 from waypost.model.bodies import decode_body

@@ -1,22 +1,19 @@
 """A gateway whose client sends commands without waiting, and counts on their order."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
-from messaging.engine.producer import Producer
-from messaging.engine.send import Send
-from messaging.gateways.link import Gateway, Wire
+from messaging.engine.session import LogIn
+from messaging.gateways.gateway import Gateway, Wire
+from messaging.model.send import Done, Send
 from waypost.errors import ConnectionLost, WaypostError
 
 C = TypeVar("C")
 C_co = TypeVar("C_co", covariant=True)
 
 _TURN_SECONDS = 0.02
-
-Done = Callable[[WaypostError | None], None]
 
 
 class Decoder(Protocol[C_co]):
@@ -30,12 +27,10 @@ class SequentialGateway(Gateway, Generic[C]):
     While commands are held up nothing more is read, so the end of the stream cannot overtake them.
     """
 
-    def __init__(self, wire: Wire, decoder: Decoder[C]) -> None:
-        super().__init__(wire)
+    def __init__(self, wire: Wire, log_in: LogIn, decoder: Decoder[C]) -> None:
+        super().__init__(wire, log_in)
         self._decoder = decoder
         self._held_up = False
-        self._sending = 0
-        self._all_sent = asyncio.Event()
 
     def handle(self, command: C) -> None:
         """Act on one command. A WaypostError closes the connection, with its reason."""
@@ -45,7 +40,7 @@ class SequentialGateway(Gateway, Generic[C]):
         decoder, end_of_turn = self._decoder, time.monotonic() + _TURN_SECONDS
         decoder.feed(data)
         while not (self._held_up or self.closed or self._logging_in):
-            if self._connection and self._connection.congested:
+            if self._session and self._session.connection.congested:
                 return  # A few compressed bytes may be many messages' worth.
             if (command := decoder.next()) is None:
                 return
@@ -57,7 +52,7 @@ class SequentialGateway(Gateway, Generic[C]):
 
     def after_login(self) -> None:
         """Go on with the commands that came with the login. Call this last in its `then`."""
-        self.connection.on_congestion = self._congestion_changed
+        self.session.connection.on_congestion = self._congestion_changed
         self._catch_up()
 
     def in_turn(self, work: Callable[[], Awaitable[object]], done: Done) -> None:
@@ -80,31 +75,21 @@ class SequentialGateway(Gateway, Generic[C]):
         else:
             done(None)
 
-    def submit(self, producer: Producer, send: Send, done: Done) -> None:
-        self._sending += 1
-        send.done = partial(self._sent, done)
-        producer.submit(send)
+    def submit(self, send: Send, done: Done, stream: int = 0) -> None:
+        send.done = lambda _, error: self._sent(done, error)
+        self.session.send(send, stream)
 
-    async def all_sent(self) -> None:
-        """Wait until every send and commit so far has its outcome."""
-        while self._sending and not self.closed:
-            self._all_sent.clear()
-            await self._all_sent.wait()
+    def commit(self, transaction: Hashable, done: Done) -> None:
+        self.session.commit(transaction, partial(self._sent, done))
 
-    def after_close(self) -> None:
-        self._all_sent.set()
-
-    def _sent(self, done: Done, _send: Send, error: WaypostError | None) -> None:
-        self._sending -= 1
+    def _sent(self, done: Done, error: WaypostError | None) -> None:
         if isinstance(error, ConnectionLost):
-            self.close(error)
+            self.close(error)  # The outcome is unknown, and only a dropped connection says that.
         else:
             done(error)
-        if not self._sending:
-            self._all_sent.set()
 
     def _congestion_changed(self) -> None:
-        if self._connection and self._connection.congested:
+        if self._session and self._session.connection.congested:
             self._adjust_reading()
         else:
             self._loop.call_soon(self._catch_up)

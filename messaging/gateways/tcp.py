@@ -5,22 +5,24 @@ import math
 from collections.abc import Callable
 from typing import cast
 
-from messaging import limits
+from messaging.engine.session import LogIn
 from messaging.gateways.arrivals import unacknowledged_bytes
-from messaging.gateways.link import Gateway, Wire, peer_name
+from messaging.gateways.gateway import Gateway, Wire, peer_name
+from messaging.model import limits
 
 _HIGH_WATER = 1024 * 1024
 
 # Given a connection's first byte, the gateway that speaks its protocol.
-Chooser = Callable[[int], Callable[[Wire], Gateway]]
+Chooser = Callable[[int], Callable[[Wire, LogIn], Gateway]]
 
 
 class TcpWire(asyncio.Protocol):
     is_websocket = False
 
-    def __init__(self, choose: Chooser) -> None:
+    def __init__(self, choose: Chooser, log_in: LogIn) -> None:
         self.peer = ""
         self._choose = choose
+        self._log_in = log_in
         self._gateway: Gateway | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -33,7 +35,7 @@ class TcpWire(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._gateway is None:
             self._silent.cancel()
-            self._gateway = self._choose(data[0])(self)
+            self._gateway = self._choose(data[0])(self, self._log_in)
         self._gateway.on_data(data)
 
     def eof_received(self) -> None:

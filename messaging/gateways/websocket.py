@@ -11,14 +11,11 @@ from channels.consumer import get_handler_name
 from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 
-from messaging import limits
-from messaging.gateways.arrivals import unacknowledged_bytes
-from messaging.gateways.link import Gateway, peer_name
+from messaging.engine.session import LogIn
+from messaging.gateways.daphne_internals import Socket
+from messaging.gateways.gateway import Gateway, peer_name
+from messaging.model import limits
 from waypost.wire.frames import WEBSOCKET_CHUNK
-
-# The node's server puts Daphne's protocol object in the scope under this name. ASGI has no word
-# for back-pressure, and Daphne would buffer without limit in both directions.
-PROTOCOL = "waypost.protocol"
 
 
 class GatewayConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
@@ -26,8 +23,15 @@ class GatewayConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
 
     gateway: ClassVar[type[Gateway]]
     subprotocols: ClassVar[tuple[str, ...]] = ()
-    # The most that one WebSocket message may hold, once the client has logged in.
-    max_message_bytes: ClassVar[int] = WEBSOCKET_CHUNK
+
+    def __init__(self, log_in: LogIn) -> None:
+        super().__init__()
+        self._log_in = log_in
+
+    @property
+    def max_message_bytes(self) -> int:
+        """The most that one WebSocket message may hold, once the client has logged in."""
+        return WEBSOCKET_CHUNK
 
     def messages(self, pieces: list[bytes]) -> Iterable[bytes | str]:
         """The WebSocket messages that carry what the gateway wrote."""
@@ -46,7 +50,7 @@ class GatewayConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         offered = self.scope["subprotocols"]
         await self.accept(next((name for name in self.subprotocols if name in offered), None))
         self._wire = _WebSocketWire(self)
-        self._gateway = self._wire.gateway = self.gateway(self._wire)
+        self._gateway = self._wire.gateway = self.gateway(self._wire, self._log_in)
         self._pushing = asyncio.create_task(self._wire.push())
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
@@ -68,51 +72,37 @@ class _WebSocketWire:
         host, port = consumer.scope["client"]
         self.peer = peer_name(host, port)
         self._consumer = consumer
-        self._protocol = consumer.scope[PROTOCOL]
-        self._transport = self._protocol.transport
+        self._socket = Socket(consumer.scope, self)
         self._outbox: deque[list[bytes] | None] = deque()
         self._wanted = asyncio.Event()
-        self._limit_messages(4 * limits.LOGIN_BYTES)
+        self._socket.limit_messages(4 * limits.LOGIN_BYTES)
         self._limited = True
-        # Daphne pings by itself, and would drop a client whose pong we are not reading.
-        self._protocol.autoPingTimeout = 0
-        # Its timer for closing rounds down to a whole second, and a reset could then overtake the
-        # reason that we gave. The gateway has a timer of its own.
-        self._protocol.closeHandshakeTimeout = 0
-        self._transport.unregisterProducer()
-        self._transport.registerProducer(self, True)
 
     def write(self, pieces: list[bytes]) -> None:
         if self._limited and self.gateway.logged_in:
             self._limited = False
-            self._limit_messages(self._consumer.max_message_bytes)
+            self._socket.limit_messages(self._consumer.max_message_bytes)
         self._outbox.append(pieces)
         self._wanted.set()
 
     def on_the_way(self) -> float:
-        if self._outbox or self._protocol.state != self._protocol.STATE_OPEN:
-            return math.inf
-        tcp = getattr(self._transport, "transport", self._transport)  # beneath any TLS
-        if not tcp.connected:
-            return math.inf
-        buffered: int = len(tcp.dataBuffer) - tcp.offset + tcp._tempDataLen
-        return buffered + unacknowledged_bytes(tcp.getHandle())
+        return math.inf if self._outbox else self._socket.on_the_way()
 
     def set_reading(self, reading: bool) -> None:
-        (self._transport.resumeProducing if reading else self._transport.pauseProducing)()
+        self._socket.set_reading(reading)
 
     def close(self) -> None:
         self._outbox.append(None)
         self._wanted.set()
 
     def abort(self) -> None:
-        self._transport.abortConnection()
+        self._socket.abort()
 
     async def push(self) -> None:
         consumer = self._consumer
         while await self._wanted.wait():
             self._wanted.clear()
-            while self._outbox and self._protocol.state == self._protocol.STATE_OPEN:
+            while self._outbox and self._socket.is_open:
                 if (pieces := self._outbox.popleft()) is None:
                     await consumer.close()
                     return
@@ -129,6 +119,3 @@ class _WebSocketWire:
 
     def stopProducing(self) -> None:
         """The consumer hears of the disconnect too, after what had been received."""
-
-    def _limit_messages(self, size: int) -> None:
-        self._protocol.maxFramePayloadSize = self._protocol.maxMessagePayloadSize = size

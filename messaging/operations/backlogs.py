@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal, cast
 
-from messaging import runtime
-from messaging.engine import origins
-from messaging.engine.entries import SubscriptionEntry
-from messaging.engine.node import Node
+from messaging.engine.admin import Admin
+from messaging.hosting import runtime
+from messaging.model import lanes
+from messaging.model.entries import SubscriptionEntry
 from messaging.operations.callers import Caller
-from messaging.store import keys
 from registry.catalog import refusal
 from registry.definitions import Definition, Right
 from waypost.errors import InvalidDestination, JMSSecurity
@@ -35,9 +33,7 @@ class Backlog:
 
     @property
     def lane(self) -> str:
-        if self.subscription:
-            return self.subscription.id
-        return (keys.queue_lane if self.kind == "queue" else keys.history_lane)(self.key)
+        return self.subscription.id if self.subscription else lanes.of_destination(self.definition)
 
     @property
     def name(self) -> str:
@@ -56,11 +52,10 @@ class Backlog:
 
     def require(self, caller: Caller, *rights: Right) -> None:
         """On a subscription, a right is needed on every topic whose messages it holds."""
-        by, entry = caller.principal, self.subscription
         for right in rights:
             caller.require(right, self.definition.name)
-            if entry and not caller.catalog.allowance(by).everywhere(right):
-                runtime.run(partial(origins.require, by=by, right=right, entry=entry))
+            if self.subscription:
+                _require_on_all(caller, right, self.subscription)
 
     def allows(self, caller: Caller, right: Right) -> bool:
         try:
@@ -75,17 +70,22 @@ class Backlog:
         return {r: held and self.allows(caller, Right(r)) for r, held in on_its_name.items()}
 
 
-def of_subscriptions(node: Node, entries: Iterable[SubscriptionEntry]) -> list[Backlog]:
-    members = ((node.addresses.of_lane(entry.id), entry) for entry in entries)
-    return [Backlog(member.definition, entry) for member, entry in members if member]
+def _require_on_all(caller: Caller, right: Right, entry: SubscriptionEntry) -> None:
+    if not caller.catalog.allowance(caller.principal).everywhere(right):
+        runtime.run(lambda admin: admin.require(caller.principal, right, entry))
+
+
+def of_subscriptions(admin: Admin, entries: Iterable[SubscriptionEntry]) -> list[Backlog]:
+    topics = ((admin.inspector.governing(entry.id), entry) for entry in entries)
+    return [Backlog(topic, entry) for topic, entry in topics if topic]
 
 
 def subscriptions(caller: Caller, topic: Definition | None = None) -> list[Backlog]:
     """The subscriptions that the caller may see, named ones first."""
 
-    async def read(node: Node) -> list[Backlog]:
-        await node.sync()
-        return of_subscriptions(node, node.inspector.subscriptions(topic))
+    async def read(admin: Admin) -> list[Backlog]:
+        await admin.sync()
+        return of_subscriptions(admin, admin.inspector.subscriptions(topic))
 
     visible = (each for each in runtime.run(read) if each.is_visible(caller))
     return sorted(
@@ -94,10 +94,10 @@ def subscriptions(caller: Caller, topic: Definition | None = None) -> list[Backl
 
 
 def by_key(caller: Caller, key: str) -> Backlog:
-    async def subscription(node: Node) -> list[Backlog]:
-        await node.sync()
-        entry = node.directory.subscriptions.get(key)
-        return of_subscriptions(node, [entry] if entry else [])
+    async def subscription(admin: Admin) -> list[Backlog]:
+        await admin.sync()
+        entry = admin.inspector.subscription(key)
+        return of_subscriptions(admin, [entry] if entry else [])
 
     definition = caller.catalog.by_uid.get(key)
     found = [Backlog(definition)] if definition else runtime.run(subscription)

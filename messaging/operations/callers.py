@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from registry import auth, catalog
+from registry import auth
 from registry.catalog import Catalog
 from registry.definitions import Principal, Right
+from registry.loading import current_catalog
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Caller:
     @classmethod
     def now(cls, principal: Principal) -> Self:
         """The principal with the rights that it has at this moment."""
-        return cls(principal, catalog.current())
+        return cls(principal, current_catalog())
 
     @classmethod
     def of(cls, request: Any) -> Self:

@@ -2,10 +2,10 @@
 
 import re
 
+from messaging.model import lanes
 from messaging.operations import backlogs
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
-from messaging.store import keys
 from registry.catalog import Catalog
 from waypost.envelope import (
     DEAD_QUEUE,
@@ -42,7 +42,7 @@ def lane_of(known: Catalog, origin: str) -> str:
     """A queue's address as its lane, which a rename leaves alone. Other origins stay."""
     kind, _, name = origin.partition("://")
     queue = known.find("queue", name) if kind == "queue" else None
-    return keys.queue_lane(queue.uid) if queue else origin
+    return lanes.of_queue(queue.uid) if queue else origin
 
 
 def place_of(caller: Caller, origin: str) -> Backlog:

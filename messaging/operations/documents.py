@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from messaging.engine.clock import now_ms
+from messaging.model.clock import now_ms
 from waypost.envelope import JSON, BodyType, Envelope
 from waypost.errors import IllegalArgument, MessageFormat
 from waypost.model import bodies

@@ -18,6 +18,18 @@ _FULL_OPS = 256
 _encode = msgspec.msgpack.Encoder().encode
 
 
+class Header(msgspec.Struct, omit_defaults=True, gc=False):
+    node: str
+    clock_ahead_ms: int = 0
+    # A batch that only reads has none of the next three.
+    link: int = 0
+    number: int = 0
+    generation: int = 0  # of the directory, as far as the node knows it
+    # The batch fills in the rest.
+    lanes: dict[str, int] | None = None  # the index of each one's first key
+    calls: list[tuple[Any, ...]] | None = None
+
+
 class Reply(msgspec.Struct, array_like=True, gc=False):
     wrote: bool
     results: list[Any]
@@ -58,7 +70,6 @@ class Batch:
         self.size += op.weight
         self.callbacks.append(done)
 
-    def command(self, node: str, link: int, number: int, generation: int) -> tuple[Any, ...]:
-        """The FCALL command. With `link` 0 the batch must only read."""
-        header = _encode((node, link or False, number, generation, self._lanes, self._calls))
-        return ("FCALL", BATCH, len(self._keys), *self._keys, header, *self._arguments)
+    def command(self, header: Header) -> tuple[Any, ...]:
+        header.lanes, header.calls = self._lanes, self._calls
+        return ("FCALL", BATCH, len(self._keys), *self._keys, _encode(header), *self._arguments)

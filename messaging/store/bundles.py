@@ -1,4 +1,4 @@
-"""Small messages that are stored together share an entry of their queue's log.
+"""Small messages that are stored together share an entry of their log.
 
 Redis spends more on an entry than on a kibibyte in it. A bundle of one is the message itself, in
 field "m"; a larger one is a MessagePack array of binaries, in field "b".
@@ -6,7 +6,7 @@ field "m"; a larger one is a MessagePack array of binaries, in field "b".
 
 import msgspec
 
-from messaging.store import tickets
+from messaging.model import tickets
 
 # An entry is freed with its last message, so this is the most that one message can keep in memory.
 _BYTES = 16_000

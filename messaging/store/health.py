@@ -1,15 +1,11 @@
 """Whether a Redis is fit to hold messages, and how full it is."""
 
-from dataclasses import dataclass
-
 import hiredis
 
+from messaging.model.storage import Memory, Usage
 from messaging.store import keys
 from messaging.store.link import Link
 from waypost.errors import WaypostError
-
-# Sends stop here, so that there is room left to deliver, move and delete.
-SEND_MEMORY_SHARE = 0.8
 
 _DURABLE_SETTINGS = {
     "appendonly": "yes",
@@ -23,16 +19,6 @@ class UnfitStore(WaypostError):
     """Waypost will not use this Redis, and trying again will not help."""
 
 
-@dataclass(frozen=True)
-class Memory:
-    used_bytes: int = 0
-    limit_bytes: int = 0  # 0 if Redis has no limit
-
-    @property
-    def send_limit_bytes(self) -> int:
-        return int(self.limit_bytes * SEND_MEMORY_SHARE)
-
-
 def parse_info(reply: bytes) -> dict[str, str]:
     return dict(line.split(":", 1) for line in reply.decode().splitlines() if ":" in line)
 
@@ -40,6 +26,12 @@ def parse_info(reply: bytes) -> dict[str, str]:
 def memory(fields: dict[str, str]) -> Memory:
     used = int(fields["used_memory"]) - int(fields.get("mem_not_counted_for_evict", 0))
     return Memory(used, int(fields.get("maxmemory", 0)))
+
+
+def usage(fields: dict[str, str]) -> Usage:
+    """From the memory and persistence sections of INFO."""
+    idle = fields.get("aof_rewrite_in_progress") == fields.get("aof_rewrite_scheduled") == "0"
+    return Usage(memory(fields), int(fields.get("aof_current_size", 0)), is_compacting=not idle)
 
 
 async def weaknesses(link: Link) -> list[str]:

@@ -5,6 +5,8 @@ All keys carry one shard's hash tag, and each script call declares the ones it m
 
 from functools import lru_cache
 
+from messaging.model import lanes
+
 FORMAT = 1
 
 _PREFIX = "waypost:{0}:"
@@ -42,43 +44,19 @@ SHARED = (
 )  # fmt: skip
 
 
-def queue_lane(uid: str) -> str:
-    return "q" + uid
-
-
-def subscription_lane(uid: str) -> str:
-    return "s" + uid
-
-
-def history_lane(topic_uid: str) -> str:
-    return "h" + topic_uid
-
-
-def is_queue_lane(lane: str) -> bool:
-    return lane[0] == "q"
-
-
-def is_history_lane(lane: str) -> bool:
-    return lane[0] == "h"
-
-
-def lane_uid(lane: str) -> str:
-    return lane[1:]
-
-
 def log(lane: str) -> str:
     """Stream: messages, with the body cut short if it is large. All topics share one."""
-    return f"{_PREFIX}{lane}:log" if is_queue_lane(lane) else TOPICS_LOG
+    return f"{_PREFIX}{lane}:log" if lanes.is_queue(lane) else TOPICS_LOG
 
 
 def large(lane: str) -> str:
     """Stream: the whole of each large message, under its id in the log."""
-    return f"{_PREFIX}{lane}:large" if is_queue_lane(lane) else TOPICS_LARGE
+    return f"{_PREFIX}{lane}:large" if lanes.is_queue(lane) else TOPICS_LARGE
 
 
 def shares(lane: str) -> str:
     """Hash: entry of the log -> how many tickets name it, where that is more than one."""
-    return f"{_PREFIX}{lane}:shares" if is_queue_lane(lane) else TOPICS_SHARES
+    return f"{_PREFIX}{lane}:shares" if lanes.is_queue(lane) else TOPICS_SHARES
 
 
 def ready(lane: str) -> str:

@@ -5,17 +5,13 @@ from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from messaging.store.bundles import pack
-
-STEP = 1000  # the most tickets that one bounded operation handles
+from messaging.model.delivery import Outcome, Receipt, Why
+from messaging.model.send import BranchEnd, Removal
+from messaging.store import keys
 
 R = TypeVar("R")
 
-Receipt = tuple[str, str, list[str]]  # lane, holder, tickets
 Hold = tuple[str, list[str], list[str | Literal[False]] | Literal[False]]  # holder, tickets, marks
-Outcome = Literal["acknowledged", "expired", "dead", "removed"]
-Why = Literal["unseen", "failed", "crashed", "orphaned", "excused"]
-Source = tuple[str, str, str]  # a subscription's lane, and the uid and name of a topic that fed it
 Stale = Literal["stale"]
 No = Literal[False]
 
@@ -30,20 +26,107 @@ class Op(msgspec.Struct, Generic[R], gc=False):
     weight: int = 0  # its work beyond its arguments, as so many bytes
 
 
+class Write(msgspec.Struct, omit_defaults=True, gc=False):
+    """A run of messages that enter the same lanes. With no lanes they are only counted."""
+
+    lanes: Sequence[str]
+    ranks: list[str]  # the start of each message's ticket
+    suffixes: list[str]  # and its end
+    bytes: int
+    # How many of the messages each entry of the log holds. An entry uses one sequence more.
+    counts: list[int]
+    argument: int  # the entries are the operation's arguments after this one
+    history: str = ""  # the history of the topic that they were sent to, which counts them
+    due_ms: int = 0
+    check: int = 0  # the duplicate check that they must pass, counted from 1
+    # A large message is a run by itself, and its entry has only its head. The whole of it is:
+    body: int = 0  # this argument,
+    body_entry: str = ""  # or this entry of the topics' log.
+    shares_body: bool = False  # That is stored in the topics' log, for other queues too.
+
+
+class Check(msgspec.Struct, gc=False):
+    """That a destination has not seen a duplicate id (EXT-10)."""
+
+    key: int  # which of the operation's keys has the destination's ids, counted from 1
+    id: str
+
+
+class Limit(msgspec.Struct, gc=False):
+    """What a send adds to a lane, and the most that the lane may hold. 0 sets no bound (EXT-12)."""
+
+    lane: str
+    max_depth: int
+    max_bytes: int
+    drops_oldest: bool
+    messages: int = 0
+    bytes: int = 0
+
+
+class Send(msgspec.Struct, omit_defaults=True, gc=False):
+    writes: list[Write]
+    # Its stamp, or those of all the sends that were merged into it.
+    senders: Sequence[str] | None = None
+    numbers: Sequence[int] | None = None
+    merged: bool = False
+    refusal: str = ""  # the node has refused it with this code; only record that
+    removal: Removal | None = None
+    checks: list[Check] | None = None
+    transacted: bool = False  # a duplicate fails the whole send
+    limits: list[Limit] | None = None
+    is_trial: bool = False
+    branch: BranchEnd | None = None
+
+
+class Source(msgspec.Struct, frozen=True, gc=False):
+    """A topic that has fed a subscription."""
+
+    lane: str
+    topic_uid: str
+    topic_name: str
+
+
+class Taker(msgspec.Struct, gc=False):
+    """A consumer that takes anything, and how much."""
+
+    consumer: str
+    messages: int
+    bytes: int
+
+
+class Choice(msgspec.Struct, gc=False):
+    consumer: str
+    tickets: list[str]
+
+
+class Adoption(msgspec.Struct, gc=False):
+    """A retained message's ticket in the history, and the one that a subscription is to have."""
+
+    in_history: str
+    ticket: str
+    due_ms: int
+
+
+SendResult = Stale | tuple[int, list[str | list[int]]]
+
+
 def _lanes(receipts: Iterable[Receipt]) -> list[str]:
-    return [receipt[0] for receipt in receipts]
+    return [receipt.lane for receipt in receipts]
 
 
 def send(
-    sends: list[Any],
-    uses_routes: bool,
-    sources: Collection[Source],
-    lanes: set[str],
-    payloads: list[bytes],
-    keys: list[str],
-    weight: int,
-) -> Op[Stale | tuple[int, list[str | list[int]]]]:
-    return Op(("send", uses_routes, sends, sources), lanes, payloads, keys, weight)
+    sends: list[Send],
+    arguments: list[bytes],
+    lanes: Iterable[str],
+    *,
+    uses_routes: bool = False,
+    sources: Collection[Source] = (),
+    checked_uids: Iterable[str] = (),
+    weight: int = 0,
+) -> Op[SendResult]:
+    """`checked_uids` are the destinations of the duplicate checks, in the order of their keys."""
+    id_keys = list(map(keys.duplicates, checked_uids))
+    return Op(("send", uses_routes, sends, sources), lanes, arguments, id_keys, weight)
 
 
 def note_sources(lane: str, sources: Collection[Source]) -> Op[No]:
@@ -54,22 +137,8 @@ def sources(lane: str) -> Op[list[tuple[str, str]]]:
     return Op(("sources", lane), (lane,))
 
 
-def append(
-    lane: str,
-    uses_routes: bool,
-    stamps: list[str | int],
-    bundles: list[list[bytes]],
-    ranks: list[str],
-    suffixes: list[str],
-    size: int,
-) -> Op[int | No]:
-    names, numbers, counts = stamps[::2], stamps[1::2], list(map(len, bundles))
-    call = ("append", lane, uses_routes, names, numbers, counts, ranks, suffixes, size)
-    return Op(call, (lane,), list(map(pack, bundles)))
-
-
 def claim(
-    lane: str, takers: list[tuple[str, int, int]], waiting: int, exclusive: bool
+    lane: str, takers: list[Taker], waiting: int, exclusive: bool
 ) -> Op[Stale | Literal["grouped", "reserved"] | tuple[int, list[Hold]]]:
     return Op(("claim", lane, takers, waiting, exclusive), (lane,))
 
@@ -79,15 +148,17 @@ def scan(
     consumer: str,
     epoch: int,
     cursors: dict[str, str],
-    mark: int,
+    returns_seen: int,
     below: str | None,
     limit: int,
 ) -> Op[tuple[int, bool, bool, list[str], str | No, list[str], int, bool]]:
-    return Op(("scan", lane, consumer, epoch, cursors, mark, below or False, limit), (lane,))
+    return Op(
+        ("scan", lane, consumer, epoch, cursors, returns_seen, below or False, limit), (lane,)
+    )
 
 
 def claim_chosen(
-    lane: str, epoch: int, takers: list[tuple[str, list[str]]], exclusive: bool
+    lane: str, epoch: int, takers: list[Choice], exclusive: bool
 ) -> Op[Stale | Literal["reserved"] | list[Hold]]:
     return Op(("claim_chosen", lane, epoch, takers, exclusive), (lane,))
 
@@ -128,7 +199,7 @@ def hasten(lane: str, tickets: Iterable[str]) -> Op[int]:
     return Op(("hasten", lane, set(tickets)), (lane,))
 
 
-def adopt(lane: str, history: str, items: list[tuple[str, str, int]]) -> Op[No]:
+def adopt(lane: str, history: str, items: list[Adoption]) -> Op[No]:
     return Op(("adopt", lane, history, items), (lane, history))
 
 
@@ -149,10 +220,10 @@ def amend(
     affects: Literal["routes", "catalog"] | None,
     replaying: list[str],
     doomed: list[str],
-    deleted_keys: list[str],
+    dropped_uids: list[str],
 ) -> Op[Literal["stale", "ok"]]:
-    call = ("amend", changes, affects or False, replaying, doomed, len(deleted_keys))
-    return Op(call, replaying + doomed, keys=deleted_keys)
+    call = ("amend", changes, affects or False, replaying, doomed, len(dropped_uids))
+    return Op(call, replaying + doomed, keys=list(map(keys.duplicates, dropped_uids)))
 
 
 def snapshot() -> Op[tuple[int, list[str]]]:

@@ -8,13 +8,28 @@ function keeps its definitions from call to call.
 import hashlib
 from pathlib import Path
 
+from messaging.model import tickets
+from messaging.model.stored import STEP
+
 _LUA = Path(__file__).parent / "lua"
 _INCLUDES = (
     "context", "tickets", "lanes", "log", "groups", "waiting", "holding", "senders", "trash",
     "branches",
 )  # fmt: skip
 
-_BODY = "\n".join(
+# What Lua has in common with Python is written only there.
+_CONSTANTS = {
+    "STEP": STEP,
+    "HISTORY_RANK": tickets.HISTORY_RANK,
+    "ALONE": tickets.ALONE,
+    "ENTRY_END": tickets.ENTRY_END,
+    "INDEX_END": tickets.INDEX_END,
+    "PLAIN_LENGTH": tickets.PLAIN_LENGTH,
+    "LARGE_BYTES": tickets.LARGE_BYTES,
+}
+
+_BODY = "".join(f"local {name} = {value!r}\n" for name, value in _CONSTANTS.items())
+_BODY += "\n".join(
     path.read_text()
     for path in (
         *(_LUA / "includes" / f"{name}.lua" for name in _INCLUDES),

@@ -4,16 +4,20 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import hiredis
 
+from messaging.model.clock import Clock
+from messaging.model.storage import Usage
 from messaging.store import health, keys
-from messaging.store.batch import Batch, Reply, decode_reply
+from messaging.store.batch import Batch, Header, decode_reply
 from messaging.store.link import Command, Link, Server
 from messaging.store.locator import Locator
 from messaging.store.ops import Op
+from messaging.store.recent import Recent
 from messaging.store.scripts import BATCH, BATCH_LIBRARY
 from messaging.store.writer import Fenced, Writer, ignore
 from waypost.errors import ConnectionLost, WaypostError
@@ -41,22 +45,16 @@ class StoreConfig:
 class Store:
     """Writes go through `writer`. Reads use a link of their own, so they never delay a write."""
 
-    def __init__(
-        self,
-        config: StoreConfig,
-        node: str,
-        *,
-        on_reply: Callable[[Reply], None],
-        on_notice: Callable[[bytes], None],
-        on_end: Callable[[WaypostError], None],
-    ) -> None:
-        self.writer = Writer(node, on_reply, self._trouble)
+    def __init__(self, config: StoreConfig, node: str, clock: Clock) -> None:
+        self.writer = Writer(node, clock, self._trouble)
+        self.recent = Recent()
+        self.on_notice: Callable[[bytes], None] = ignore
+        self.on_end: Callable[[WaypostError], None] = ignore  # Redis is lost for good.
         self.version = ""
         self.weaknesses: list[str] = []
         self._config = config
         self._node = node
-        self._on_notice = on_notice
-        self._on_end = on_end
+        self._clock = clock
         self._locator = Locator(config.url)
         self._server: Server | None = None
         self._links: list[Link] = []
@@ -105,7 +103,8 @@ class Store:
         batch = Batch()
         for op in ops:
             batch.add(op, ignore)
-        reply = decode_reply(await self.ask(*batch.command(self._node, 0, 0, 0)))
+        header = Header(self._node, self._clock.ahead_ms)
+        reply = decode_reply(await self.ask(*batch.command(header)))
         if reply.failures:
             raise RuntimeError(f"An operation failed in Redis: {reply.failures}")
         return cast(list[R], reply.results)
@@ -118,8 +117,13 @@ class Store:
         if self.is_up:
             self._links[1].send([("PUBLISH", keys.channel(node), notice)], [ignore])
 
-    async def info(self, *sections: str) -> dict[str, str]:
-        return health.parse_info(await self.ask("INFO", *sections))
+    async def usage(self) -> Usage:
+        return health.usage(health.parse_info(await self.ask("INFO", "memory", "persistence")))
+
+    async def compact(self) -> None:
+        """Have Redis write its journal anew, without what has been deleted since."""
+        with suppress(hiredis.ReplyError):  # It has just begun to by itself.
+            await self.ask("BGREWRITEAOF")
 
     async def _connect(self, *, may_be_new: bool) -> None:
         server: Server | None = None
@@ -132,7 +136,7 @@ class Store:
                 await self._check(reading, may_be_new=may_be_new)
                 if not await reading.ask("FUNCTION", "LIST", "LIBRARYNAME", BATCH):
                     await reading.ask("FUNCTION", "LOAD", "REPLACE", BATCH_LIBRARY)
-                listening.on_push = lambda push: self._on_notice(push[2])
+                listening.on_push = lambda push: self.on_notice(push[2])
                 await listening.ask("SUBSCRIBE", keys.channel(self._node))
                 self._server = server
                 self.writer.follow(replicas)
@@ -176,7 +180,7 @@ class Store:
         if self._closed:
             return
         if isinstance(error, Fenced):
-            self._on_end(error)
+            self.on_end(error)
         elif self._links:
             logger.warning("Reconnecting to Redis: %s", error)
             self._drop_links()
@@ -189,10 +193,10 @@ class Store:
                 await self._reconnect()
                 logger.info("Reconnected to Redis at %s.", self._server)
         except WaypostError as error:
-            self._on_end(error)
+            self.on_end(error)
         except Exception as error:
             logger.exception("Keeping the links to Redis failed")
-            self._on_end(Fenced(f"Internal error: {error!r}"))
+            self.on_end(Fenced(f"Internal error: {error!r}"))
 
     async def _watch(self) -> None:
         """Returns when the links are down."""

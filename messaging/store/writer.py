@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 import hiredis
 
+from messaging.model.clock import Clock
 from messaging.store import health, keys
-from messaging.store.batch import Batch, Reply, decode_reply
+from messaging.store.batch import Batch, Header, Reply, decode_reply
 from messaging.store.link import Link
 from messaging.store.ops import Op
 from messaging.store.replicas import Replica, Replicas
@@ -26,7 +27,8 @@ LEASE_MS = 8000
 _WAIT_MS = 1000
 _STALL_SECONDS = 0.9  # Just short of the first WAIT that times out.
 _SMALL_BYTES = 64 * 1024
-_GATHER_SECONDS = 0.002  # and as long again for a batch to come by
+# Deferred work gathers for this long, then waits as long again for a batch that is going anyway.
+_GATHER_SECONDS = 0.002
 
 # A batch is built in this order. A claim follows the sends, so that it can take what they store;
 # a change to the directory comes last, because the rest was planned under the old one.
@@ -46,25 +48,21 @@ class Writer:
     Redis kept or sends the batch again.
     """
 
-    def __init__(
-        self,
-        node: str,
-        on_reply: Callable[[Reply], None],
-        on_trouble: Callable[[Exception], None],
-    ) -> None:
+    def __init__(self, node: str, clock: Clock, on_trouble: Callable[[Exception], None]) -> None:
+        self.reply_watchers: list[Callable[[Reply], None]] = []  # called before any result is given
         self.generation = 0  # of the directory, as far as this node knows it
         self._replicas = Replicas()
         self._stalled_since: float | None = None
         self._node = node
-        self._on_reply = on_reply
+        self._clock = clock
         self._on_trouble = on_trouble
         self._loop = asyncio.get_running_loop()
         self._link: Link | None = None
         self._link_number = 0
         self._builders: tuple[deque[Builder], ...] = (deque(), deque(), deque(), deque())
-        self._passengers: list[Builder] = []
-        self._passenger_timer = False
-        self._boarding_at = 0.0
+        self._deferred: list[Builder] = []
+        self._watching_deferred = False
+        self._deferred_until = 0.0
         self._futures: set[asyncio.Future[Any]] = set()
         self._in_flight: Batch | None = None
         self._number = 0
@@ -88,31 +86,30 @@ class Writer:
             self._due = True
             self._loop.call_soon(self._flush)
 
-    def tag_along(self, builder: Builder) -> None:
-        """Like `schedule`, for work that nobody awaits: it gathers for a moment, then rides along.
+    def defer(self, builder: Builder) -> None:
+        """Like `schedule`, for work that nobody awaits: it joins a batch a moment later.
 
-        A batch of its own would cost a sync, and hold up the send that usually follows. It is
-        never overtaken by anything but express sends and claims, which cannot tell.
+        A batch of its own would cost a sync, and hold up the send that usually follows. Only
+        claims, and sends that no acknowledgement can affect, may overtake it.
         """
-        if not self._passengers:
-            self._boarding_at = time.monotonic() + _GATHER_SECONDS
-        self._passengers.append(builder)
-        if not self._passenger_timer:
-            self._passenger_timer = True
-            self._loop.call_later(2 * _GATHER_SECONDS, self._check_passengers)
+        if not self._deferred:
+            self._deferred_until = time.monotonic() + _GATHER_SECONDS
+        self._deferred.append(builder)
+        if not self._watching_deferred:
+            self._watching_deferred = True
+            self._loop.call_later(2 * _GATHER_SECONDS, self._check_deferred)
 
-    def board(self, batch: Batch) -> None:
-        """Add what is tagging along to the batch being built."""
-        while self._passengers:
-            self._passengers.pop()(batch)
+    def add_deferred(self, batch: Batch) -> None:
+        while self._deferred:
+            self._deferred.pop()(batch)
 
-    def _check_passengers(self) -> None:
-        late = time.monotonic() - self._boarding_at
-        self._passenger_timer = bool(self._passengers) and late < _GATHER_SECONDS
-        if self._passenger_timer:
-            self._loop.call_later(max(_GATHER_SECONDS - late, 0.001), self._check_passengers)
-        elif self._passengers:
-            self.schedule(OPS, self.board)
+    def _check_deferred(self) -> None:
+        late = time.monotonic() - self._deferred_until
+        self._watching_deferred = bool(self._deferred) and late < _GATHER_SECONDS
+        if self._watching_deferred:
+            self._loop.call_later(max(_GATHER_SECONDS - late, 0.001), self._check_deferred)
+        elif self._deferred:
+            self.schedule(OPS, self.add_deferred)
 
     def submit(self, op: Op[R], done: Callable[[R], None]) -> None:
         self.schedule(OPS, lambda batch: batch.add(op, done))
@@ -176,12 +173,12 @@ class Writer:
         batch = Batch()
         self._due = True
         try:
-            if self._passengers and (
+            if self._deferred and (
                 self._builders[OPS]
                 or self._builders[AMENDMENTS]
-                or time.monotonic() >= self._boarding_at
+                or time.monotonic() >= self._deferred_until
             ):
-                self.board(batch)
+                self.add_deferred(batch)
             for builders in self._builders:
                 if not builders:
                     continue
@@ -211,8 +208,10 @@ class Writer:
 
     def _send(self, batch: Batch) -> None:
         assert self._link is not None
-        command = batch.command(self._node, self._link_number, self._number, self.generation)
-        self._link.send([command], [self._replied])
+        header = Header(
+            self._node, self._clock.ahead_ms, self._link_number, self._number, self.generation
+        )
+        self._link.send([batch.command(header)], [self._replied])
 
     def _replied(self, raw: bytes | Exception) -> None:
         if isinstance(raw, Exception):
@@ -273,7 +272,8 @@ class Writer:
         try:
             if reply.failures:
                 raise RuntimeError(f"An operation failed in Redis: {reply.failures}")
-            self._on_reply(reply)
+            for watcher in self.reply_watchers:
+                watcher(reply)
             for done, result in zip(batch.callbacks, reply.results, strict=True):
                 done(result)
         except Fenced as error:

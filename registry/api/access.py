@@ -10,11 +10,12 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from registry import access, audit, catalog, destinations, patterns, rights
+from registry import access, audit, destinations, patterns, rights
 from registry.api import serializers as forms
 from registry.api.objects import Collection
 from registry.api.views import View
 from registry.catalog import Catalog
+from registry.loading import current_catalog
 from registry.models import AuditEntry, ConnectionFactory
 from waypost.errors import NameNotFound
 
@@ -25,7 +26,7 @@ class _OperatorCollection(Collection):
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         # Before the body is checked, whose errors would tell which users exist.
-        catalog.current().require_operator(self.principal)
+        current_catalog().require_operator(self.principal)
 
     def query_set(self) -> QuerySet[Any]:
         raise NotImplementedError
@@ -96,7 +97,7 @@ class TokensView(View):
         """Make a token. The answer is the only place where it ever appears."""
         own = self.principal.name
         if isinstance(request.data, dict) and request.data.get("user", own) != own:
-            catalog.current().require_operator(self.principal)
+            current_catalog().require_operator(self.principal)
         body = self.body(forms.TokenSerializer)
         token, secret = access.create_token(body["label"], self.principal, user=body.get("user"))
         shown = {**forms.TokenSerializer(token).data, "token": secret}
@@ -142,7 +143,7 @@ class AuditView(View):
         """Administrative acts, newest first. All but one destination's take an operator."""
         wanted = self.query(AuditOptions)
         limit, before = wanted.pop("limit"), wanted.pop("before", None)
-        known = catalog.current()
+        known = current_catalog()
         entries = AuditEntry.objects.all()
         if not known.is_operator(self.principal) and wanted.get("kind") in ("queue", "topic"):
             row = destinations.get(wanted.pop("kind"), wanted.pop("name", ""), self.principal)
@@ -161,6 +162,6 @@ class WhoView(View):
     @extend_schema(responses=forms.WhoSerializer, tags=["users"])
     def get(self, request: Request) -> Response:
         """The caller, and the patterns on which each right is held."""
-        known, by = catalog.current(), self.principal
+        known, by = current_catalog(), self.principal
         held = {str(right): sorted({*on}) for right, on in known.allowance(by).granted.items()}
         return Response({"user": by.name, "operator": known.is_operator(by), "rights": held})

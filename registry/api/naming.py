@@ -11,10 +11,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from registry import auth, catalog, lookups, naming
+from registry import auth, lookups, naming
 from registry.addresses import Origin
 from registry.api import serializers as forms
 from registry.api.views import View
+from registry.loading import current_catalog
 from registry.models import Binding
 
 _MOST_ROWS = 200
@@ -40,7 +41,7 @@ class LookupView(View):
     @extend_schema(parameters=[LookupOptions], responses=forms.BoundSerializer)
     def get(self, request: Request, name: str = "") -> Any:
         """Look a name up. Send the ETag back in If-None-Match to get 304 while it is unchanged."""
-        known = catalog.current()
+        known = current_catalog()
         entry = lookups.lookup(known, name, self.principal, **self.query(LookupOptions))
         found = lookups.describe(known, entry, Origin.of(request))
         if entry.type == "context":
@@ -55,7 +56,7 @@ class NameView(View):
     @extend_schema(responses=forms.ChildSerializer(many=True))
     def get(self, request: Request, name: str = "") -> Any:
         """List a context's direct children, sorted."""
-        known, origin = catalog.current(), Origin.of(request)
+        known, origin = current_catalog(), Origin.of(request)
         children = [
             {
                 "name": leaf,
@@ -87,7 +88,7 @@ class NameView(View):
         body = self.body(forms.BindSerializer)
         target = naming.find(body["type"], body["target"])
         binding = write(name, target, self.principal, parents=body["parents"])
-        return lookups.describe(catalog.current(), binding.entry(), Origin.of(self.request))
+        return lookups.describe(current_catalog(), binding.entry(), Origin.of(self.request))
 
 
 @extend_schema(exclude=True)

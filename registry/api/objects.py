@@ -9,9 +9,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import ViewSetMixin
 
-from registry import catalog, changes, destinations, factories
+from registry import changes, destinations, factories
 from registry.api import serializers as forms
 from registry.api.views import View
+from registry.loading import current_catalog
 
 
 class DeleteOptions(forms.Strict):
@@ -73,7 +74,7 @@ class Collection(ViewSetMixin, View):
         return row
 
     def _show(self, shown: Any, many: bool = False) -> Any:
-        context = {"principal": self.principal, "catalog": catalog.current()}
+        context = {"principal": self.principal, "catalog": current_catalog()}
         return self.serializer_class(shown, many=many, context=context).data
 
 

@@ -176,6 +176,10 @@ class Destination(Administered):
                 errors[field] = "Name another queue than this one."
         return errors
 
+    @property
+    def catalog_key(self) -> str:
+        return self.uid
+
     def definition(self) -> Definition:
         return definition_from({name: getattr(self, name) for name in DEFINITION_FIELDS})
 

@@ -108,6 +108,10 @@ class ConnectionFactory(Administered):
         ordering = ["name"]
         verbose_name_plural = "connection factories"
 
+    @property
+    def catalog_key(self) -> str:
+        return str(self.pk)
+
     def __str__(self) -> str:
         return self.name
 

@@ -6,9 +6,9 @@ changes that a file would make, and without `dry_run` makes them.
 
 from typing import Literal
 
-from registry import catalog
 from registry.addresses import Origin
 from registry.definitions import Principal
+from registry.loading import current_catalog
 from registry.transfer import properties_file, yaml_file
 from registry.transfer.applying import apply_document
 from registry.transfer.changes import Change, Outcome
@@ -23,8 +23,8 @@ MAX_BYTES = 4 * 1024 * 1024
 def export(by: Principal, format: Format, origin: Origin) -> str:
     """All that the caller may see. It holds no passwords or tokens."""
     if format == "properties":
-        return properties_file.write(catalog.current(), by, origin)
-    return yaml_file.write(catalog.current(), by)
+        return properties_file.write(current_catalog(), by, origin)
+    return yaml_file.write(current_catalog(), by)
 
 
 def apply(
@@ -45,7 +45,7 @@ def apply(
     if len(content) > MAX_BYTES:
         raise IllegalArgument(f"The file has {len(content)} bytes; the limit is {MAX_BYTES}.")
     if format == "properties":
-        document = properties_file.read(content, catalog.current())
+        document = properties_file.read(content, current_catalog())
     else:
         document = yaml_file.read(content)
     return apply_document(document, by, dry_run=dry_run, prune=prune, force=force, expect=expect)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from websockets.sync.client import connect
 
-from messaging.limits import MIB
+from messaging.model.limits import MIB
 from tests.support.naming import unique
 from waypost.envelope import BodyType, Envelope
 from waypost.wire import frames

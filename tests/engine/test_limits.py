@@ -8,8 +8,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 import waypost
-from messaging import limits
-from messaging.limits import MIB
+from messaging.model import limits
+from messaging.model.limits import MIB
 from tests.engine.raw import Raw, a_send
 from tests.support.clients import in_thread, take
 from tests.support.server import Server

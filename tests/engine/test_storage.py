@@ -5,7 +5,7 @@ from collections import namedtuple
 
 import pytest
 
-from messaging.engine import capacity
+from messaging.engine.sending import capacity
 from messaging.store import keys
 from tests.support import stored
 from tests.support.clients import bodies, take

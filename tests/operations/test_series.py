@@ -3,9 +3,9 @@
 import pytest
 
 from messaging.models import Reading, Sample
-from messaging.operations import series
 from messaging.operations.backlogs import Backlog
-from messaging.operations.figures import Figures
+from messaging.operations.observe import series
+from messaging.operations.observe.figures import Figures
 from registry.definitions import Definition
 
 pytestmark = pytest.mark.django_db

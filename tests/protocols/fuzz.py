@@ -17,11 +17,11 @@ import time
 import msgspec
 
 from messaging.gateways.openwire import decoder as openwire
-from messaging.gateways.openwire.dispatch import Dispatcher
+from messaging.gateways.openwire.dispatch import DispatchWriter
 from messaging.gateways.openwire.identifiers import CONSUMER_ID, Id
 from messaging.gateways.openwire.messages import Message
 from messaging.gateways.stomp import frames as stomp
-from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.messages import read_message, write_message
 from tests.protocols import wire
 from waypost.envelope import Envelope, decode, encode
@@ -41,7 +41,7 @@ _TOKENS = [
     b"[" * 1500,
     b"\ncontent-length:",
 ]
-_DISPATCHER = Dispatcher(Id(CONSUMER_ID, "c"), wire.QUEUE)
+_DISPATCHER = DispatchWriter(Id(CONSUMER_ID, "c"), wire.QUEUE)
 
 
 def mutate(rng, data, others):
@@ -72,7 +72,7 @@ def _openwire(chunks, _version):
 
 
 def _stomp(chunks, version):
-    decoder, addresses = stomp.Decoder(_LIMIT), Addresses("c", lambda _: None)
+    decoder, addresses = stomp.Decoder(_LIMIT), AddressBook("c", lambda _: None)
     decoder.version = version
     for chunk in chunks:
         decoder.feed(chunk)
@@ -83,9 +83,9 @@ def _stomp(chunks, version):
 def _deliver(envelope, version):
     stored = decode(encode(envelope))
     with contextlib.suppress(MessageFormat):
-        _DISPATCHER.message(stored, Dispatcher.key("lane", 1), 1, 0)
+        _DISPATCHER.message(stored, DispatchWriter.key("lane", 1), 1, 0)
     with contextlib.suppress(MessageFormat):
-        headers, body = write_message(stored, 1, Addresses("c", lambda _: None))
+        headers, body = write_message(stored, 1, AddressBook("c", lambda _: None))
         decoder = stomp.Decoder(1 << 24)
         decoder.version = version
         decoder.feed(stomp.pack("MESSAGE", headers, body, version=version))

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from urllib.parse import quote
 
 import waypost
-from messaging.gateways.stomp.addresses import Addresses, spell
+from messaging.gateways.stomp.addresses import AddressBook, spell
 from messaging.operations.documents import dump_value, load_value
 from tests.protocols.jvm import login_properties
 from tests.protocols.stomp_client import PATIENCE, StompClient
@@ -176,7 +176,7 @@ class Stomp:
 
     def open(self, destination, selector=None):
         client, last = StompClient(self._server), []
-        addresses = Addresses(client.connected["session"], lambda _: None)
+        addresses = AddressBook(client.connected["session"], lambda _: None)
         address = spell(destination) if destination else "/temp-queue/r"
         client.subscribe(address, ack="client-individual", selector=selector or "")
 

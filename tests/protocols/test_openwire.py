@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from messaging.engine.clock import now_ms
 from messaging.gateways.openwire import identifiers as ids
 from messaging.gateways.openwire.commands import AckType
 from messaging.gateways.openwire.primitives import ABSENT, I32, I64, U16, Reader, string
+from messaging.model.clock import now_ms
 from tests.engine.raw import Raw
 from tests.protocols import wire
 from tests.protocols.stomp_client import StompClient

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.frames import MAX_HEAD_BYTES, VERSIONS, Decoder, Frame, pack
 from messaging.gateways.stomp.messages import write_message
 from tests.protocols import fuzz
@@ -79,7 +79,7 @@ def test_bad_frames_are_refused_before_they_end(data, error, reason):
 def test_a_senders_text_cannot_forge_headers_or_frames(version):
     properties = {"a": "x\nforged:1\n\n\0ERROR\n\n\0", "content-length": "1", "reply-to:x\nb": ""}
     envelope = Envelope("ID:1", Queue("q"), 0, BodyType.TEXT, b"a\0b", properties)
-    headers, body = write_message(envelope, 1, Addresses("c", print))
+    headers, body = write_message(envelope, 1, AddressBook("c", print))
     (frame,) = decode(version, pack("MESSAGE", headers, body, version=version))
     assert frame.body == b"a\0b"
     assert not {"forged", "reply-to", "b"} & set(frame.headers)
@@ -87,7 +87,7 @@ def test_a_senders_text_cannot_forge_headers_or_frames(version):
 
 def test_addresses():
     created = []
-    addresses = Addresses("ID:c", created.append)
+    addresses = AddressBook("ID:c", created.append)
     assert addresses.read("orders") == Queue("orders")
     assert addresses.read("/name/jms/a,b") == Name("jms/a,b")
     assert addresses.read("/topic/a, /queue/b,/topic/c") == Topic("a,queue://b,c")

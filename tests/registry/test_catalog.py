@@ -8,7 +8,8 @@ from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from registry import audit, catalog, changes, destinations, hooks, naming, tasks
+from registry import audit, changes, destinations, hooks, naming, tasks
+from registry.loading import current_catalog, load_catalog
 from registry.models import AuditEntry, Binding, CatalogChange, Destination, Queue, Topic
 from waypost.errors import IllegalState, WaypostError
 
@@ -34,36 +35,36 @@ def test_incremental_loads_agree_with_a_full_one(admin):
         ),
         renamed,
     ]
-    known = catalog.load()
+    known = load_catalog()
     for _ in range(60):
         for step in rng.choices(steps, k=3):
             with suppress(WaypostError, ValidationError), transaction.atomic():
                 step()
-        known = catalog.load(known)
-        assert known == catalog.load()
+        known = load_catalog(known)
+        assert known == load_catalog()
 
 
 def test_one_change_reads_one_row_and_no_change_reads_none(admin, django_assert_num_queries):
     kept, changed = Queue.objects.create(name="kept"), Queue.objects.create(name="changed")
-    known = catalog.load()
+    known = load_catalog()
     with django_assert_num_queries(1):
-        assert catalog.load(known) is known
+        assert load_catalog(known) is known
     changed.paused = True
     changed.save()
-    fresh = catalog.load(known)
+    fresh = load_catalog(known)
     assert fresh.queues["changed"].paused
     assert not known.queues["changed"].paused
     assert fresh.by_uid[kept.uid] is known.by_uid[kept.uid]
 
 
 def test_a_node_that_missed_tidied_changes_reads_everything(admin, monkeypatch):
-    known = catalog.load()
+    known = load_catalog()
     for name in "abc":
         Queue.objects.create(name=name)
     monkeypatch.setattr(tasks, "_REVISIONS_KEPT", 0)
     tasks.tidy()
     assert CatalogChange.objects.count() == 1
-    assert {*catalog.load(known).queues} == {*"abc"}
+    assert {*load_catalog(known).queues} == {*"abc"}
 
 
 def test_a_commit_is_announced_once_and_a_rollback_never(admin, django_capture_on_commit_callbacks):
@@ -74,8 +75,8 @@ def test_a_commit_is_announced_once_and_a_rollback_never(admin, django_capture_o
             destinations.save(Queue(name="a"), admin, bind=["x/y", "z"])
         with pytest.raises(WaypostError):
             destinations.save(Queue(name="b"), admin, bind=["z"])
-    assert heard == [catalog.current().revision]
-    assert {*catalog.current().queues} == {"a"}
+    assert heard == [current_catalog().revision]
+    assert {*current_catalog().queues} == {"a"}
 
 
 def test_no_way_of_deleting_passes_the_guard(admin, client):
@@ -99,7 +100,7 @@ def test_no_way_of_deleting_passes_the_guard(admin, client):
     client.force_login(User.objects.get(username="admin"))
     page = client.post(f"/admin/registry/queue/{queue.pk}/delete/", {"post": "yes"}, follow=True)
     assert "It holds messages." in page.text
-    assert catalog.current().resolve("full").uid == queue.uid
+    assert current_catalog().resolve("full").uid == queue.uid
     destinations.delete(queue, admin, messages=None)
     assert [(each.definition.uid, each.messages) for each in gone] == [(queue.uid, 3)]
     assert not Binding.objects.filter(path="full").exists()
@@ -141,7 +142,7 @@ def test_routes_follow_a_rename(admin):
     target.name = "moved"
     destinations.save(target, admin)
     destinations.save(Queue(name="late", expiry_queue="target"), admin)
-    known = catalog.current()
+    known = current_catalog()
     source = known.queues["source"]
     assert (source.forward_to[0].name, source.dead_letter_queue) == ("moved", "moved")
     assert known.queues["late"].expiry_queue == "moved"
@@ -151,7 +152,7 @@ def test_django_admin_writes_as_its_user_and_shows_every_page(admin, client):
     client.force_login(User.objects.get(username="admin"))
     form = {"name": "q", "bind": "jms/q", "subscribes_to": "a.>, x = 1\r\n"}
     assert client.post("/admin/registry/queue/add/", form).status_code == 302
-    queue = catalog.current().resolve("jms/q")
+    queue = current_catalog().resolve("jms/q")
     assert (queue.subscribes_to[0].selector, queue.max_deliveries) == ("x = 1", 7)
     assert AuditEntry.objects.get(uid=queue.uid).actor == "admin"
     assert "holds a comma" in client.post("/admin/registry/queue/add/", {"name": "a,b"}).text

@@ -2,7 +2,8 @@
 
 import pytest
 
-from registry import catalog, destinations, lookups, naming
+from registry import destinations, lookups, naming
+from registry.loading import current_catalog
 from registry.models import Queue
 from registry.naming import Context, Link
 from waypost import errors
@@ -16,16 +17,16 @@ def orders(admin):
 
 
 def resolved(name):
-    return catalog.current().resolve(name).name
+    return current_catalog().resolve(name).name
 
 
 def listed(name, by):
-    return [(leaf, entry.type) for leaf, entry in lookups.children(catalog.current(), name, by)]
+    return [(leaf, entry.type) for leaf, entry in lookups.children(current_catalog(), name, by)]
 
 
 def test_unbound_names_and_bad_parents_are_told_apart(admin, orders):
     """NAME-2, NAME-14"""
-    before = catalog.current()
+    before = current_catalog()
     for name, error in [
         ("jms/other", errors.NameNotFound),
         ("nowhere/x", errors.NameNotFound),
@@ -37,22 +38,22 @@ def test_unbound_names_and_bad_parents_are_told_apart(admin, orders):
         naming.bind("nowhere/x", orders, admin)
     with pytest.raises(errors.NotContext):
         naming.bind("jms/orders/x", orders, admin, parents=True)
-    assert catalog.current().bindings == before.bindings
+    assert current_catalog().bindings == before.bindings
 
 
 def test_a_failed_lookup_suggests_only_what_the_caller_may_see(admin, orders, holder):
     """NAME-2a"""
     with pytest.raises(errors.NameNotFound, match="Did you mean 'jms/orders'"):
-        lookups.lookup(catalog.current(), "jms/Ordres", admin)
+        lookups.lookup(current_catalog(), "jms/Ordres", admin)
     narrow = holder({"jms/Ordres": "lookup"})
     with pytest.raises(errors.NameNotFound) as raised:
-        lookups.lookup(catalog.current(), "jms/Ordres", narrow)
+        lookups.lookup(current_catalog(), "jms/Ordres", narrow)
     assert "orders" not in str(raised.value)
 
 
 def test_the_empty_name_is_the_context_and_cannot_be_written(admin, orders):
     """NAME-3"""
-    assert lookups.lookup(catalog.current(), "", admin).type == "context"
+    assert lookups.lookup(current_catalog(), "", admin).type == "context"
     with pytest.raises(errors.InvalidName):
         naming.rebind("", orders, admin)
 
@@ -79,15 +80,15 @@ def test_only_empty_contexts_go_and_destinations_stay(admin, orders):
         naming.rebind("jms", orders, admin)
     naming.unbind("jms/orders", admin)
     naming.unbind("jms", admin, only_context=True)
-    assert "jms" not in catalog.current().bindings
-    assert "orders" in catalog.current().queues
+    assert "jms" not in current_catalog().bindings
+    assert "orders" in current_catalog().queues
 
 
 def test_rename_moves_a_subtree_or_nothing(admin, orders):
     """NAME-7"""
     naming.bind("jms/deep/er", orders, admin, parents=True)
     naming.bind("JMS/upper", orders, admin, parents=True)
-    before = catalog.current().bindings
+    before = current_catalog().bindings
     for old, new, error in [
         ("jms", "JMS", errors.NameAlreadyBound),
         ("absent", "x", errors.NameNotFound),
@@ -96,12 +97,12 @@ def test_rename_moves_a_subtree_or_nothing(admin, orders):
     ]:
         with pytest.raises(error):
             naming.rename(old, new, admin)
-    assert catalog.current().bindings == before
+    assert current_catalog().bindings == before
     naming.rename("jms", "apps/shop", admin, parents=True)
     assert [*map(resolved, ["apps/shop/orders", "apps/shop/deep/er", "JMS/upper"])] == [
         "orders"
     ] * 3
-    assert not [path for path in catalog.current().bindings if path.startswith("jms")]
+    assert not [path for path in current_catalog().bindings if path.startswith("jms")]
 
 
 def test_list_gives_direct_children_in_order(admin, orders):
@@ -116,7 +117,7 @@ def test_links_are_followed_except_by_writes_to_the_link_itself(admin, orders):
     naming.bind("alias", Link("jms"), admin)
     naming.bind("alias/near", Link("./orders"), admin)
     assert resolved("alias/near") == resolved("jms/near") == "orders"
-    link = lookups.lookup(catalog.current(), "alias/near", admin, follow=False)
+    link = lookups.lookup(current_catalog(), "alias/near", admin, follow=False)
     assert (link.type, link.target) == ("link", "./orders")
     naming.unbind("alias/near", admin)
     assert listed("alias", admin) == [("orders", "queue")]
@@ -150,7 +151,7 @@ def test_first_use_creates_only_with_the_right_and_binds_only_a_free_name(admin,
         destinations.ensure("queue", "new.one", maker)
     destinations.ensure("queue", "jms/orders", maker)
     assert (resolved("new.one"), resolved("jms/orders")) == ("new.one", "orders")
-    assert {*catalog.current().queues} == {"orders", "new.one", "jms/orders"}
+    assert {*current_catalog().queues} == {"orders", "new.one", "jms/orders"}
 
 
 def test_history_tells_who_and_any_change_can_be_reverted(admin, orders):
@@ -162,7 +163,7 @@ def test_history_tells_who_and_any_change_can_be_reverted(admin, orders):
     naming.revert(swap.pk, admin)
     assert resolved("jms/orders") == "orders.old"
     naming.revert(first.pk, admin)
-    assert "jms/orders" not in catalog.current().bindings
+    assert "jms/orders" not in current_catalog().bindings
     destinations.delete(orders, admin)
     with pytest.raises(errors.IllegalState, match="deleted since"):
         naming.revert(swap.pk, admin)

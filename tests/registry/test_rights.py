@@ -4,8 +4,9 @@ import pytest
 from django.contrib.auth import hashers
 from django.contrib.auth.models import Group, User
 
-from registry import access, auth, catalog, destinations, factories, lookups, naming
+from registry import access, auth, destinations, factories, lookups, naming
 from registry.definitions import Right
+from registry.loading import current_catalog
 from registry.models import AuditEntry, ConnectionFactory, Grant, Queue, Token
 from registry.naming import Link
 from registry.throttle import Throttle, TooManyFailures
@@ -64,7 +65,7 @@ def test_forcing_a_deletion_takes_the_repair_right(holder):
 def test_lookups_show_only_the_way_to_what_is_granted(admin, holder):
     destinations.save(Queue(name="q"), admin, bind=["jms/mine", "jms/theirs", "other/x"])
     user = holder({"jms/mine": "lookup"})
-    known = catalog.current()
+    known = current_catalog()
     assert [leaf for leaf, _ in lookups.children(known, "", user)] == ["jms"]
     assert [leaf for leaf, _ in lookups.children(known, "jms", user)] == ["mine"]
     for name in ("jms/theirs", "jms/unbound", "java:/other/x", "other"):
@@ -103,8 +104,8 @@ def test_a_login_stops_being_valid(admin, holder, how):
     else:
         user.is_active = how != "inactive"
         access.save_user(user, admin, password="another one" if how == "password" else None)
-    assert not catalog.current().is_valid(principal)
-    assert not catalog.current().permits(principal, Right.SEND, "q")
+    assert not current_catalog().is_valid(principal)
+    assert not current_catalog().permits(principal, Right.SEND, "q")
     with pytest.raises(JMSSecurity):
         auth.authenticate(user.username, "a-password", None, peer="127.0.0.1")
 
@@ -114,15 +115,15 @@ def test_a_token_is_stored_hashed_and_can_be_revoked(holder):
     token, secret = access.create_token("ci", owner)
     principal = auth.authenticate(None, None, secret, peer="")
     assert auth.authenticate("anyone", secret, None, peer="") == principal
-    assert catalog.current().permits(principal, Right.SEND, "q")
+    assert current_catalog().permits(principal, Right.SEND, "q")
     assert secret not in repr([*Token.objects.values(), *AuditEntry.objects.values()])
     with pytest.raises(JMSSecurity, match="cannot make another"):
         access.create_token("child", principal)
     with pytest.raises(NameNotFound):
         access.revoke_token(token.pk, other)
     access.revoke_token(token.pk, owner)
-    assert not catalog.current().is_valid(principal)
-    assert catalog.current().is_valid(owner)
+    assert not current_catalog().is_valid(principal)
+    assert current_catalog().is_valid(owner)
 
 
 def test_the_last_operator_cannot_be_removed(admin, holder):
@@ -134,14 +135,14 @@ def test_the_last_operator_cannot_be_removed(admin, holder):
     access.delete(User.objects.get(username="admin"), second)
     with pytest.raises(IllegalState):
         access.delete(Grant.objects.get(group__name="operator"), second)
-    assert catalog.current().is_operator(second)
+    assert current_catalog().is_operator(second)
 
 
 def test_anonymous_clients_have_only_the_role_that_is_set(registry, settings):
     with pytest.raises(JMSSecurity, match="WAYPOST_ANONYMOUS_ROLE"):
         auth.anonymous()
     settings.WAYPOST_ANONYMOUS_ROLE = "application"
-    held = [right for right in Right if catalog.current().permits(auth.anonymous(), right, "q")]
+    held = [right for right in Right if current_catalog().permits(auth.anonymous(), right, "q")]
     assert held == ["lookup", "send", "consume"]
 
 

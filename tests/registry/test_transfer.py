@@ -2,8 +2,9 @@
 
 import pytest
 
-from registry import catalog, hooks, transfer
+from registry import hooks, transfer
 from registry.addresses import Origin
+from registry.loading import current_catalog
 from registry.models import AuditEntry, ConnectionFactory, Queue
 from waypost.errors import IllegalArgument, IllegalState, JMSSecurity, WaypostError
 
@@ -56,7 +57,7 @@ def apply(text, by, format="yaml", **options):
 def test_a_file_is_applied_and_an_export_brings_it_back(admin):
     empty = transfer.export(admin, "yaml", ORIGIN)
     apply(SHOP, admin)
-    known = catalog.current()
+    known = current_catalog()
     assert (known.resolve("inbox").max_depth, known.resolve("007").retain_count) == (100, 5)
     assert "no" in known.queues
     assert "no" not in known.bindings
@@ -73,7 +74,7 @@ def test_a_file_is_applied_and_an_export_brings_it_back(admin):
 
 def test_a_dry_run_shows_the_diff_that_is_then_held_to(admin):
     apply("queues: {a: {max_depth: 1}}", admin)
-    before, entries = catalog.current(), AuditEntry.objects.count()
+    before, entries = current_catalog(), AuditEntry.objects.count()
     text = "queues: {a: {max_depth: 2}, b: {bind: a}}"
     plan = apply(text, admin, dry_run=True)
     assert plan.diff.splitlines() == [
@@ -83,11 +84,11 @@ def test_a_dry_run_shows_the_diff_that_is_then_held_to(admin):
         "~ name a",
         '    holds: "queue a" -> "queue b"',
     ]
-    assert (catalog.current(), AuditEntry.objects.count()) == (before, entries)
+    assert (current_catalog(), AuditEntry.objects.count()) == (before, entries)
     Queue.objects.create(name="b")
     with pytest.raises(IllegalState, match="changed since"):
         apply(text, admin, expect=plan.fingerprint)
-    assert catalog.current().queues["a"].max_depth == 1
+    assert current_catalog().queues["a"].max_depth == 1
 
 
 def test_statements_do_not_grow_with_the_number_of_queues(admin, django_assert_max_num_queries):
@@ -112,15 +113,15 @@ def test_nothing_goes_unless_asked_and_no_messages_unless_forced(admin):
     apply(SHOP, admin)
     Queue.objects.create(name="DLQ.orders")
     assert apply("queues: [orders]", admin).changes == []
-    before = catalog.current()
+    before = current_catalog()
     with pytest.raises(IllegalState):
         apply("queues: [orders]", admin, prune=True)
     plan = apply("queues: [orders]", admin, prune=True, force=True, dry_run=True)
     assert plan.notes == ["The queue 'billing' holds 3 messages, which will go with it."]
-    assert (catalog.current(), guarded) == (before, [])
+    assert (current_catalog(), guarded) == (before, [])
     apply("queues: [orders]", admin, prune=True, force=True)
     assert {*guarded} == {"billing", "no"}
-    after = catalog.current()
+    after = current_catalog()
     assert {*after.queues} == {"orders", "DLQ.orders"}
     assert after.resolve("inbox").max_depth == 0
     assert (after.topics, after.factories) == (before.topics, before.factories)
@@ -161,10 +162,10 @@ def test_a_file_as_people_save_it_gives_the_same_result(admin, saved):
     ],
 )
 def test_a_mistake_names_its_line_and_changes_nothing(admin, old, new, message):
-    before = catalog.current()
+    before = current_catalog()
     with pytest.raises(WaypostError, match=message):
         apply(SHOP.replace(old, new).encode(errors="surrogateescape"), admin)
-    assert catalog.current() == before
+    assert current_catalog() == before
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,7 @@ def test_a_file_needs_the_rights_of_each_change_and_exports_only_what_is_visible
     with pytest.raises(JMSSecurity):
         apply("users: {me: {groups: [operator]}}", team)
     apply("queues: [team.a]", team, prune=True)
-    assert {*catalog.current().queues} == {"orders", "billing", "no", "team.a"}
+    assert {*current_catalog().queues} == {"orders", "billing", "no", "team.a"}
     for format in ("yaml", "properties"):
         exported = transfer.export(team, format, ORIGIN)
         assert "team.a" in exported
@@ -209,7 +210,7 @@ def test_a_file_needs_the_rights_of_each_change_and_exports_only_what_is_visible
 )
 def test_activemq_properties_are_read(admin, saved):
     outcome = apply(saved, admin, "properties")
-    known = catalog.current()
+    known = current_catalog()
     assert known.resolve("jms/orders").name == known.resolve("Café").name == "orders"
     assert known.resolve("MyTopic").kind == "topic"
     factories = {

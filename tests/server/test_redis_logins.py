@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from config.logs import JsonFormatter
-from messaging.store.ops import STEP
+from messaging.model.stored import STEP
 from tests.server.passing import round_trip, session_on
 from tests.server.test_backup import findings
 from tests.server.test_manual import blocks

@@ -165,7 +165,7 @@ def test_the_original_of_an_edited_message_can_be_restored(server, session):
 
 CLEAR_LATER = """
 import time
-from messaging import runtime
+from messaging.hosting import runtime
 runtime.run(lambda node: node.chores.clear_deleted(int(time.time() + {seconds}) * 1000))
 """
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import waypost
-from messaging.limits import MIB
+from messaging.model.limits import MIB
 from tests.console.driving import status
 from tests.protocols.stomp_client import StompClient
 from tests.sharing.acts import numbered
@@ -284,7 +284,7 @@ class Counting(AppConfig):
     name = "counting_app"
 
     def ready(self):
-        from messaging.engine.dispatcher import Dispatcher
+        from messaging.engine.delivery.dispatcher import Dispatcher
 
         tally, real = os.open("asked", os.O_WRONLY | os.O_CREAT | os.O_APPEND), Dispatcher.want
         Dispatcher.want = lambda *arguments: os.write(tally, b".") and real(*arguments)

@@ -2,7 +2,8 @@
 
 import redis
 
-from messaging.store import counts, keys
+from messaging.model import counts
+from messaging.store import keys
 
 
 def client_of(server):

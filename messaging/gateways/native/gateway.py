@@ -7,21 +7,21 @@ from typing import Any
 
 from msgspec import Raw
 
-from messaging import limits
-from messaging.engine.clock import now_ms
-from messaging.engine.consumer import Consumer
-from messaging.engine.delivery import Delivery
-from messaging.engine.producer import NotHeld, Producer
-from messaging.engine.send import Send
-from messaging.gateways.link import Gateway, Wire
+from messaging.engine.session import Consumer, LogIn
+from messaging.gateways.gateway import Gateway, Wire
 from messaging.gateways.native import xa
+from messaging.model import limits
+from messaging.model.clock import now_ms
+from messaging.model.delivery import Delivery
+from messaging.model.errors import NotHeld
+from messaging.model.logins import Credentials
+from messaging.model.send import Send
 from waypost import errors
 from waypost.errors import WaypostError
 from waypost.wire import frames
 from waypost.wire.framing import CLIENT_FRAMES, FrameReader, pack
 
 _SEND_WINDOW = 1024 * 1024
-_MAX_FRAME_BYTES = limits.TRANSACTION_BYTES
 _SHORTEST_BEAT_MS, _LONGEST_BEAT_MS = 50, 300_000
 _DELIVER = frames.Deliver.__struct_config__.tag
 _PAGE = frames.Page.__struct_config__.tag
@@ -29,18 +29,19 @@ _PAGE = frames.Page.__struct_config__.tag
 
 def _delivered(deliveries: list[Delivery]) -> list[tuple[int, int, int, bool, Raw]]:
     """The fields of `frames.Delivered`, with each envelope left as it was stored."""
-    return [(d.tag, len(d.payload), d.count, d.doubts > 0, Raw(d.payload)) for d in deliveries]
+    return [(d.tag, len(d.payload), d.count, d.crashes > 0, Raw(d.payload)) for d in deliveries]
 
 
 class NativeGateway(Gateway):
     protocol = "native"
 
-    def __init__(self, wire: Wire) -> None:
-        super().__init__(wire)
+    def __init__(self, wire: Wire, log_in: LogIn) -> None:
+        super().__init__(wire, log_in)
         self._preamble = frames.PREAMBLE
         self._reader = FrameReader(CLIENT_FRAMES, limits.LOGIN_BYTES)
         self._name = ""
-        self._sessions: dict[int, tuple[Producer, str, Callable[[Send, Any], None]]] = {}
+        # For each JMS session of the client: the name in its stamps, and the callback of its sends.
+        self._streams: dict[int, tuple[str, Callable[[Send, Any], None]]] = {}
         # While a consumer opens, the frames for it wait in a list.
         self._consumers: dict[int, Consumer | list[Any]] = {}
 
@@ -86,10 +87,11 @@ class NativeGateway(Gateway):
                 pack(frames.Failed(call, error.code, str(error)) if error else frames.Done(call))
             )
 
-    def _settled(self, call: int, found: bool, *steps: Awaitable[bool]) -> None:
-        async def all_held() -> None:
+    def _settled(self, call: int, found: bool, *steps: Awaitable[bool], result: Any = None) -> None:
+        async def all_held() -> Any:
             if not (all(await asyncio.gather(*steps)) and found):
                 raise NotHeld()
+            return result
 
         self._answer(call, all_held)
 
@@ -102,16 +104,14 @@ class NativeGateway(Gateway):
         beat_ms = min(max(frame.heartbeat_ms, _SHORTEST_BEAT_MS), _LONGEST_BEAT_MS)
 
         def welcome() -> None:
-            self._reader.limit = _MAX_FRAME_BYTES
+            self._reader.limit = limits.TRANSACTION_BYTES
             self.set_heartbeats(beat_ms / 1000, 3 * beat_ms / 1000)
-            node, user = self.connection.node.config.name, self.connection.principal.name
-            sizes = _SEND_WINDOW, limits.MESSAGE_BYTES, _MAX_FRAME_BYTES
+            node, user = self.session.node_name, self.session.principal.name
+            sizes = _SEND_WINDOW, limits.MESSAGE_BYTES, limits.TRANSACTION_BYTES
             self.write(pack(frames.Welcome(node, user, beat_ms, *sizes, now_ms())))
 
         self.login(
-            frame.user,
-            frame.password,
-            frame.token,
+            Credentials(user=frame.user, password=frame.password, token=frame.token),
             connection_id=frame.connection_id,
             client_id=frame.client_id,
             then=welcome,
@@ -120,7 +120,7 @@ class NativeGateway(Gateway):
     # Sending.
 
     def _send(self, frame: frames.Send) -> None:
-        producer, name, done = self._sessions.get(frame.session) or self._open(frame.session)
+        name, done = self._streams.get(frame.session) or self._open(frame.session)
         send = Send(frame.envelopes, done, (name, frame.sequence), (), frame.transacted)
         send.one_id = frame.one_id
         if frame.void:
@@ -128,16 +128,13 @@ class NativeGateway(Gateway):
                 "The connection was lost before the commit."
             )
         elif frame.receipts:
-            send.receipts = self.connection.find(frame.receipts)
+            send.receipts = self.session.settle.find(frame.receipts)
             if len(send.receipts) < len(frame.receipts):
                 send.refusal = NotHeld()
-        producer.submit(send)
+        self.session.send(send, frame.session)
 
-    def _open(self, session: int) -> tuple[Producer, str, Callable[[Send, Any], None]]:
-        if len(self._sessions) >= limits.PRODUCERS:
-            raise errors.ResourceAllocation(f"A connection may have {limits.PRODUCERS} sessions.")
-        opened = self.connection.producer(), f"{self._name}/{session}", partial(self._sent, session)
-        self._sessions[session] = opened
+    def _open(self, number: int) -> tuple[str, Callable[[Send, Any], None]]:
+        opened = self._streams[number] = f"{self._name}/{number}", partial(self._sent, number)
         return opened
 
     def _sent(self, session: int, send: Send, error: WaypostError | None) -> None:
@@ -148,13 +145,14 @@ class NativeGateway(Gateway):
             self.write(pack(frames.Confirmed(session, send.stamp[1])))
 
     def _close_session(self, frame: frames.CloseSession) -> None:
-        self._sessions.pop(frame.session, None)
-        self.connection.forget_sender(f"{self._name}/{frame.session}")
+        self._streams.pop(frame.session, None)
+        self.session.end_stream(frame.session)
+        self.session.forget_sender(f"{self._name}/{frame.session}")
 
     # Receiving.
 
     def _subscribe(self, frame: frames.Subscribe) -> None:
-        number, connection = frame.consumer, self.connection
+        number, session = frame.consumer, self.session
         if number in self._consumers:
             raise errors.ProtocolError(f"Consumer {number} is open already.")
         early: list[Any] = []
@@ -162,7 +160,7 @@ class NativeGateway(Gateway):
 
         def deliver(deliveries: list[Delivery]) -> None:
             consumer = deliveries[0].consumer
-            assert consumer is not None
+            assert isinstance(consumer, Consumer)
             missed, consumer.missed = consumer.missed, 0
             self.write(pack((_DELIVER, number, consumer.epoch, _delivered(deliveries), missed)))
 
@@ -171,9 +169,9 @@ class NativeGateway(Gateway):
 
         async def subscribe() -> bool:
             try:
-                opened = await connection.subscribe(frame.spec, deliver, ended, reports_seen=True)
+                opened = await session.subscribe(frame.spec, deliver, ended, reports_seen=True)
                 self._consumers[number] = opened
-                return opened.sources.has_subscription
+                return opened.has_subscription
             except WaypostError:
                 del self._consumers[number]
                 raise
@@ -212,45 +210,43 @@ class NativeGateway(Gateway):
             self._answer(frame.call, pull, idle=True)
 
     def _acknowledge(self, frame: frames.Acknowledge) -> None:
-        connection = self.connection
-        deliveries = connection.find(frame.tags)
+        settle = self.session.settle
+        deliveries = settle.find(frame.tags)
         if not frame.call:
-            connection.acknowledge(deliveries)
+            settle.acknowledge(deliveries)
             return
         unknown = NotHeld() if len(deliveries) < len(frame.tags) else None
-        connection.acknowledge(deliveries, lambda e: self._done(frame.call, e or unknown))
+        settle.acknowledge(deliveries, lambda e: self._done(frame.call, e or unknown))
 
     def _seen(self, frame: frames.Seen) -> None:
-        for delivery in self.connection.find([frame.tag]):
+        for delivery in self.session.settle.find([frame.tag]):
             delivery.seen = True
 
     def _recover(self, frame: frames.Recover) -> None:
-        deliveries, steps = self.connection.find(frame.tags), []
+        deliveries, steps = self.session.settle.find(frame.tags), []
         for recall in frame.recalls:
             if isinstance(consumer := self._consumers.get(recall.consumer), Consumer):
                 steps.append(consumer.recall(recall.seen))
-        steps.append(self.connection.fail(deliveries, frame.reason, delay_ms=frame.delay_ms))
-        self._settled(frame.call, len(deliveries) == len(frame.tags), *steps)
+        dead = [delivery.tag for delivery in deliveries if delivery.is_last]
+        steps.append(self.session.settle.fail(deliveries, frame.reason, delay_ms=frame.delay_ms))
+        self._settled(frame.call, len(deliveries) == len(frame.tags), *steps, result=dead or None)
 
     def _discard(self, frame: frames.Discard) -> None:
-        connection = self.connection
-        found = connection.find(frame.tags)
-        step = (
-            connection.expire(found)
-            if frame.expired
-            else connection.dead_letter(found, frame.reason)
-        )
+        settle = self.session.settle
+        found = settle.find(frame.tags)
+        step = settle.expire(found) if frame.expired else settle.dead_letter(found, frame.reason)
         self._settled(frame.call, len(found) == len(frame.tags), step)
 
     def _close_consumer(self, frame: frames.CloseConsumer) -> None:
         if consumer := self._consumer(frame):
             del self._consumers[frame.consumer]
-            closing = consumer.close(frame.seen, self.connection.find(frame.failed))
+            closing = consumer.close(frame.seen, self.session.settle.find(frame.failed))
             self._answer(frame.call, lambda: closing)
 
     def _browse(self, frame: frames.Browse) -> None:
         async def browse() -> bytes:
-            page = await self.connection.browse(frame.destination, frame.selector, frame.cursor)
+            spec = frames.ConsumerSpec(frame.destination, frame.selector)
+            page = await self.session.browse(spec, frame.cursor)
             return pack((_PAGE, frame.call, _delivered(page.messages), page.cursor))
 
         self._answer(frame.call, browse)
@@ -258,28 +254,28 @@ class NativeGateway(Gateway):
     # The rest.
 
     def _check(self, frame: frames.Check) -> None:
-        self._answer(frame.call, partial(self.connection.check, frame.destination))
+        self._answer(frame.call, partial(self.session.check, frame.destination))
 
     def _set_client_id(self, frame: frames.SetClientId) -> None:
-        self._answer(frame.call, partial(self.connection.set_client_id, frame.client_id))
+        self._answer(frame.call, partial(self.session.set_client_id, frame.client_id))
 
     def _unsubscribe(self, frame: frames.Unsubscribe) -> None:
-        self._answer(frame.call, partial(self.connection.unsubscribe, frame.subscription))
+        self._answer(frame.call, partial(self.session.unsubscribe, frame.subscription))
 
     def _create_temporary(self, frame: frames.CreateTemporary) -> None:
-        self._answer(frame.call, partial(self.connection.create_temporary, frame.destination))
+        self._answer(frame.call, partial(self.session.create_temporary, frame.destination))
 
     def _delete_temporary(self, frame: frames.DeleteTemporary) -> None:
-        self._answer(frame.call, partial(self.connection.delete_temporary, frame.destination))
+        self._answer(frame.call, partial(self.session.delete_temporary, frame.destination))
 
     def _xa(self, frame: frames.Xa) -> None:
-        self._answer(frame.call, partial(xa.call, self.connection, frame))
+        self._answer(frame.call, partial(xa.call, self.session, frame))
 
     def _close(self, frame: frames.Close) -> None:
         async def close() -> None:
-            for _, name, _ in self._sessions.values():
-                self.connection.forget_sender(name)
-            await self.connection.close()
+            for name, _ in self._streams.values():
+                self.session.forget_sender(name)
+            await self.session.close()
             self._done(frame.call, None)
             self.close()
 

@@ -1,46 +1,46 @@
 """The native protocol's XA frame."""
 
-from messaging.engine.connection import Connection
-from messaging.engine.delivery import Delivery
+from messaging.engine.session import Session
+from messaging.model.delivery import Delivery
 from waypost import errors
 from waypost.wire import frames
 
 
-async def call(connection: Connection, frame: frames.Xa) -> int | list[frames.Xid] | None:
-    xa, xid = connection.node.xa, frame.xid
+async def call(session: Session, frame: frames.Xa) -> int | list[frames.Xid] | None:
+    xa, xid = session.xa, frame.xid
     if frame.verb == "recover":
-        return await xa.recover(connection)
+        return await xa.recover()
     if xid is None:
         raise errors.XAInvalid(f"XA {frame.verb} needs an xid.")
     match frame.verb:
         case "start":
-            await xa.start(connection, xid)
+            await xa.start(xid)
         case "join" | "resume":
-            xa.join(connection, xid, resume=frame.verb == "resume")
+            xa.join(xid, resume=frame.verb == "resume")
         case "end" | "suspend" | "fail":
-            _add_work(connection, xid, frame)
-            xa.end(connection, xid, frame.verb)
+            _add_work(session, xid, frame)
+            xa.end(xid, frame.verb)
         case "prepare":
-            return await xa.prepare(connection, xid)
+            return await xa.prepare(xid)
         case "commit" | "commit_one_phase":
-            await xa.commit(connection, xid, one_phase=frame.verb == "commit_one_phase")
+            await xa.commit(xid, one_phase=frame.verb == "commit_one_phase")
         case "rollback":
-            await xa.rollback(connection, xid)
+            await xa.rollback(xid)
         case "forget":
-            await xa.forget(connection, xid)
+            await xa.forget(xid)
     return None
 
 
-def _add_work(connection: Connection, xid: frames.Xid, frame: frames.Xa) -> None:
+def _add_work(session: Session, xid: frames.Xid, frame: frames.Xa) -> None:
     def redeliver(deliveries: list[Delivery]) -> None:
-        connection.fail(deliveries, "Its transaction rolled back.")
+        session.settle.fail(deliveries, "Its transaction rolled back.")
 
-    xa, received = connection.node.xa, connection.find(frame.receipts)
+    xa, received = session.xa, session.settle.find(frame.receipts)
     if len(received) < len(frame.receipts):
-        xa.doom(connection, xid, "A message that it received was taken back.")
+        xa.doom(xid, "A message that it received was taken back.")
     if frame.envelopes or received:
         try:
-            xa.enlist(connection, xid, frame.envelopes, received, redeliver)
+            xa.enlist(xid, frame.envelopes, received, redeliver)
         except errors.XAError:
             redeliver(received)
             raise

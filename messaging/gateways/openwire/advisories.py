@@ -5,15 +5,14 @@ reply to it. Those are the only advisories that Waypost sends.
 """
 
 from collections.abc import Callable
-from functools import partial
 
-from messaging.engine.clock import now_ms
-from messaging.engine.connection import Connection
-from messaging.engine.entries import Entry, TemporaryEntry
+from messaging.engine.session import Session
 from messaging.gateways.activemq import ADVISORY_PREFIX
 from messaging.gateways.openwire.commands import ConsumerInfo
-from messaging.gateways.openwire.dispatch import Dispatcher
+from messaging.gateways.openwire.dispatch import DispatchWriter
 from messaging.gateways.openwire.replies import destination_info
+from messaging.model.clock import now_ms
+from messaging.model.entries import TemporaryEntry
 from waypost.envelope import Envelope
 from waypost.model.destinations import Destination, TemporaryQueue, TemporaryTopic, Topic
 
@@ -33,23 +32,16 @@ class Advisories:
     """Tells one consumer of every temporary destination on any node, until it is closed."""
 
     def __init__(
-        self, connection: Connection, info: ConsumerInfo, write: Callable[[bytes], None]
+        self, session: Session, info: ConsumerInfo, write: Callable[[bytes], None]
     ) -> None:
-        self._connection = connection
+        self._connection = session.connection
         self._write = write
-        self._dispatcher = Dispatcher(info.id, info.destination)
+        self._frames = DispatchWriter(info.id, info.destination)
         self._names = info.destination.name.split(",")
         self._skips_own = info.no_local
         self._count = 0
         self._untold: dict[Destination, bool] = {}
-        directory = connection.node.directory
-        for entry in directory.temporaries.values():
-            self._changed(entry, True)
-        self._watcher = partial(connection.tell, self._changed)
-        directory.watchers.append(self._watcher)
-
-    def close(self) -> None:
-        self._connection.node.directory.watchers.remove(self._watcher)
+        self.close = session.watch_temporaries(self._changed)
 
     def flush(self) -> None:
         """Call when the client reads again, before any message that may name one of these."""
@@ -60,17 +52,14 @@ class Advisories:
             advisory = Envelope(
                 f"{source}:{self._count}", topic, now_ms(), persistent=False, type="Advisory"
             )
-            key = Dispatcher.key(source, self._count)
+            key = DispatchWriter.key(source, self._count)
             info = destination_info(destination, removed=not exists)
-            self._write(self._dispatcher.message(advisory, key, 0, 0, info))
+            self._write(self._frames.message(advisory, key, 0, 0, info))
         self._untold.clear()
 
-    def _changed(self, entry: Entry, exists: bool) -> None:
-        if (
-            not isinstance(entry, TemporaryEntry)
-            or _TOPICS[type(entry.destination)].name not in self._names
-            or (self._skips_own and entry.connection == self._connection.id)
-        ):
+    def _changed(self, entry: TemporaryEntry, exists: bool) -> None:
+        is_wanted = _TOPICS[type(entry.destination)].name in self._names
+        if not is_wanted or (self._skips_own and entry.connection == self._connection.id):
             return
         # While the client is not reading, a removal and an addition cancel out.
         if self._untold.pop(entry.destination, None) is None:

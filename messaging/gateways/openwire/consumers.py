@@ -1,19 +1,16 @@
-"""A Java consumer: its window, and what its acknowledgements mean."""
+"""A Java consumer: how its messages are identified, and what its acknowledgements mean."""
 
 import asyncio
 import re
 import time
-from collections.abc import Callable, Iterable
-from itertools import takewhile
+from collections.abc import Callable
 
-from messaging.engine.connection import Connection
-from messaging.engine.consumer import Consumer
-from messaging.engine.delivery import Delivery
-from messaging.gateways.browser import Browser
+from messaging.engine.session import Browser, Session, Window
 from messaging.gateways.openwire.commands import AckType, ConsumerInfo, MessageAck
 from messaging.gateways.openwire.dialects import Dialect
-from messaging.gateways.openwire.dispatch import Dispatcher
+from messaging.gateways.openwire.dispatch import DispatchWriter
 from messaging.gateways.openwire.repeats import Repeats
+from messaging.model.delivery import Delivery
 from waypost.envelope import Envelope
 from waypost.errors import IllegalState, MessageFormat, UnsupportedOperation, WaypostError
 from waypost.model.destinations import Queue, TemporaryQueue
@@ -57,49 +54,42 @@ class Receiver:
 
     def __init__(
         self,
-        connection: Connection,
+        session: Session,
         info: ConsumerInfo,
         write: Write,
         dialect: Dialect,
         *,
         audited: bool,
     ) -> None:
-        self._connection = connection
+        self._session = session
         self._info = info
         self._write = write
-        self._repeats = Repeats(connection, info.id) if audited else None
-        self._dispatcher = Dispatcher(info.id, info.destination, dialect)
-        self._consumer: Consumer
-        self._held: Held = {}
-        self._in_order = True
-        self._buffered: dict[int, bool] = {}  # the tags that fill the window, in order
-        self._prefetch = 0
+        self._repeats = Repeats(session, info.id) if audited else None
+        self._frames = DispatchWriter(info.id, info.destination, dialect)
+        self._window: Window[bytes]
         self._seen = 0  # the highest tag that the application is known to have had
         self._last_enlisted: bytes | None = None
         self._copies: set[str] = set()  # tickets that the client mistook for repeats
         self._pulls = 0
         self._last_timeout_ms: int | None = None
-        self._written = 0
-        self._closed = False
 
     async def open(self, on_end: Callable[[WaypostError], None]) -> None:
         if self._repeats:
             await self._repeats.open()
-        self._consumer = await self._connection.subscribe(spec_of(self._info), self._send, on_end)
+        self._window = await self._session.open_window(spec_of(self._info), self._send, on_end)
         self.set_prefetch(self._info.prefetch)
 
     def set_prefetch(self, prefetch: int) -> None:
-        change, self._prefetch = prefetch - self._prefetch, prefetch
-        self._consumer.grant(change)
+        self._window.resize(prefetch)
 
     def pull(self, timeout_ms: int) -> None:
         """0 waits for ever and -1 not at all. The client has no timer of its own."""
         if self._pulls >= _MOST_PULLS:
-            self._write(self._dispatcher.nothing())
-        elif not self._prefetch:
-            self._pulls += 1
+            self._write(self._frames.nothing())
+        elif not self._window.prefetch:
             self._last_timeout_ms = timeout_ms
-            self._connection.node.spawn(self._pull(max(timeout_ms, 0) if timeout_ms else None))
+            self._pulls += 1
+            self._session.spawn(self._pull(max(timeout_ms, 0) if timeout_ms else None))
 
     def acknowledged(self, ack: MessageAck) -> Held:
         """Apply an acknowledgement. Gives what it consumes, for the caller to settle.
@@ -107,7 +97,7 @@ class Receiver:
         Ids that are not held are ignored, since `failover:` repeats them; but a transaction must
         not commit without its receipts.
         """
-        last = self._held.get(ack.last or b"")
+        last = self._window.unsettled.get(ack.last or b"")
         kind, repeats = ack.type, self._repeats
         if ack.consumes:
             if repeats:
@@ -128,101 +118,67 @@ class Receiver:
         elif kind == AckType.POISON:
             self._poisoned(self._take(ack, last), ack.cause or "The client rejected it.")
         elif kind == AckType.EXPIRED:
-            self._connection.expire(list(self._take_unseen(ack, last).values()))
+            self._session.settle.expire(list(self._take_unseen(ack, last).values()))
         elif kind == AckType.DELIVERED or kind == AckType.REDELIVERED:
             self._seen = max(self._seen, last.tag)
-            self._free(list(takewhile(last.tag.__ge__, self._buffered)))
+            self._window.free_through(last)
         else:
             raise UnsupportedOperation(f"Waypost does not support acknowledgement type {kind}.")
         return {}
 
     def restore(self, taken: Held) -> None:
         """Their transaction rolled back. The client replays them, unless the consumer is gone."""
-        if self._closed:
-            reason = "Its transaction rolled back."
-            self._connection.fail(list(taken.values()), reason, back_off=False)
-        else:
-            self._held.update(taken)
-            self._in_order = False
+        self._window.restore(taken, fills=False)
 
     async def close(self, last_seen: int) -> None:
         """Return what is held: counted if the application had it, and flagged if it may have.
 
         A session or connection reports only the highest number that any of its consumers saw.
         """
-        self._closed = True
-        held, limit = list(self._held.values()), last_seen - _FIRST_NUMBER
+        limit = last_seen - _FIRST_NUMBER
         if last_seen == UNKNOWN or self._info.id.session == _CONNECTION_CONSUMER:
-            limit = self._connection.last_tag
-        elif any(delivery.tag == limit for delivery in held):
+            limit = self._session.connection.last_tag
+        elif any(delivery.tag == limit for delivery in self._window.unsettled.values()):
             self._seen = max(self._seen, limit)
-        doubtful = [delivery for delivery in held if self._seen < delivery.tag <= limit]
-        returning = [self._connection.release(doubtful, "orphaned")]
-        if self._repeats:
-            returning.append(self._repeats.close())
-        await self._consumer.close(self._seen, [d for d in held if d.tag <= self._seen])
-        await asyncio.gather(*returning)
+        repeats = [self._repeats.close()] if self._repeats else []
+        await self._window.close(self._seen, limit)
+        await asyncio.gather(*repeats)
 
-    def _send(self, deliveries: list[Delivery]) -> None:
-        frames, held, message = [], self._held, self._dispatcher.message
-        for delivery in deliveries:
-            envelope = delivery.envelope()
-            key = self._identify(delivery, envelope)
-            try:
-                frames.append(
-                    message(envelope, key, _FIRST_NUMBER + delivery.tag, delivery.count - 1)
-                )
-            except Exception as error:
-                self._connection.undeliverable(delivery, error)
-                self._consumer.grant(min(self._prefetch, 1))
-                continue
-            held[key] = delivery
-            if self._prefetch:
-                self._buffered[delivery.tag] = True
-        self._written += len(frames)
-        self._write(b"".join(frames))
+    def _send(self, delivery: Delivery) -> bytes:
+        envelope = delivery.envelope()
+        key, number = self._identify(delivery, envelope), _FIRST_NUMBER + delivery.tag
+        self._write(self._frames.message(envelope, key, number, delivery.count - 1))
+        return key
 
     def _identify(self, delivery: Delivery, envelope: Envelope) -> bytes:
         """A place in the backlog will do, except for the client's audit, which remembers runs of
         numbers from a few producers. It gets the sender's own numbering, where an id shows one.
         """
         if not self._repeats:
-            return Dispatcher.key(delivery.lane, delivery.position)
+            return DispatchWriter.key(delivery.lane, delivery.position)
         if delivery.ticket not in self._copies:
             sender = envelope.id[-200:].rstrip("0123456789")
             run, number = divmod(int(envelope.id[-200:].removeprefix(sender) or 0), _AUDIT_SPAN)
             # An operator's copy has its original's id, but was stored longer after it was sent.
             lag = (delivery.stored_ms - envelope.timestamp_ms + _LAG_MS // 2) // _LAG_MS
-            key = Dispatcher.key(f"{delivery.lane} {lag} {sender}{run}", number)
-            if key not in self._held and key not in self._repeats.kept:
+            key = DispatchWriter.key(f"{delivery.lane} {lag} {sender}{run}", number)
+            if key not in self._window.unsettled and key not in self._repeats.kept:
                 return key
         self._copies.discard(delivery.ticket)
-        return Dispatcher.key(f"{delivery.lane} {delivery.position} {delivery.tag}", 0)
+        return DispatchWriter.key(f"{delivery.lane} {delivery.position} {delivery.tag}", 0)
 
     def _take(self, ack: MessageAck, last: Delivery) -> Held:
         """Remove the range that an acknowledgement names, which is in dispatch order."""
         self._seen = max(self._seen, last.tag)
         if ack.first == ack.last or ack.type == AckType.INDIVIDUAL:
-            del self._held[ack.last or b""]
-            self._free((last.tag,))
-            return {ack.last or b"": last}
-        if not self._in_order:
-            self._held = dict(sorted(self._held.items(), key=lambda item: item[1].tag))
-            self._in_order = True
-        first = self._held.get(ack.first or b"")
-        start = first.tag if first else 0
-        earlier = takewhile(lambda item: item[1].tag <= last.tag, self._held.items())
-        taken = {key: delivery for key, delivery in earlier if delivery.tag >= start}
-        if not 0 < len(taken) <= ack.count:
-            # The client has reordered its buffer. To guess could consume an unseen message.
+            return self._window.take([ack.last or b""])
+        try:
+            return self._window.take_through(ack.last or b"", ack.first, ack.count)
+        except IllegalState as error:
             raise IllegalState(
-                f"An acknowledgement of {ack.count} messages names a range of {len(taken)}. With "
-                "messagePrioritySupported or nonBlockingRedelivery, acknowledge each message alone."
-            )
-        for key in taken:
-            del self._held[key]
-        self._free(delivery.tag for delivery in taken.values())
-        return taken
+                f"{error} With messagePrioritySupported or nonBlockingRedelivery, acknowledge each "
+                "message alone."
+            ) from None
 
     def _take_unseen(self, ack: MessageAck, last: Delivery) -> Held:
         """Remove what the client dropped on arrival, ahead of what it has buffered."""
@@ -231,19 +187,12 @@ class Receiver:
         self._seen = seen
         return taken
 
-    def _free(self, tags: Iterable[int]) -> None:
-        freed, pop = 0, self._buffered.pop
-        for tag in tags:
-            freed += pop(tag, False)
-        if freed:
-            self._consumer.grant(freed)
-
     def _poisoned(self, taken: Held, cause: str) -> None:
         deliveries = list(taken.values())
         if attempts := _ATTEMPTS.match(cause):
             for delivery in deliveries:
                 delivery.count = max(delivery.count, int(attempts[1]))
-        self._connection.give_up(deliveries, cause)
+        self._session.settle.give_up(deliveries, cause)
 
     def _suppressed(self, dropped: Held) -> None:
         deliveries = list(dropped.values())
@@ -252,60 +201,59 @@ class Receiver:
         else:
             # A first delivery is no repeat: it is an operator's copy, with the original's id.
             self._copies.update(delivery.ticket for delivery in deliveries)
-            self._connection.release(deliveries, "unseen")
+            self._session.settle.release(deliveries, "unseen")
         if self._last_timeout_ms is not None:
             self.pull(self._last_timeout_ms)  # the client still waits, and will not ask again
 
     async def _pull(self, wait_ms: int | None) -> None:
-        written = self._written
+        window, written = self._window, self._window.written
         try:
             # Again if what came could not be written for Java, and was dead-lettered.
-            while self._written == written and await self._consumer.pull(wait_ms):
+            while window.written == written and await window.consumer.pull(wait_ms):
                 pass
         finally:
             self._pulls -= 1
-        if self._written == written and not self._closed:
-            self._write(self._dispatcher.nothing())
+        if window.written == written and not window.closed:
+            self._write(self._frames.nothing())
 
 
 class QueueBrowser:
     """To the client, a consumer whose acknowledgements only ask for more."""
 
     def __init__(
-        self, connection: Connection, info: ConsumerInfo, write: Write, dialect: Dialect
+        self, session: Session, info: ConsumerInfo, write: Write, dialect: Dialect
     ) -> None:
-        self._connection = connection
+        self._session = session
         self._info = info
         self._write = write
-        self._dispatcher = Dispatcher(info.id, info.destination, dialect)
-        self.browser: Browser
+        self._frames = DispatchWriter(info.id, info.destination, dialect)
+        self._browser: Browser
 
     async def open(self, on_end: Callable[[WaypostError], None]) -> None:
         def ended(error: WaypostError | None) -> None:
             if error:
                 on_end(error)
-            self._write(self._dispatcher.nothing())
+            self._write(self._frames.nothing())
 
-        self.browser = Browser(self._connection, spec_of(self._info), self._send, ended)
-        await self.browser.open()
-        self.browser.grant(self._info.prefetch)
+        self._browser = await self._session.open_browser(spec_of(self._info), self._send, ended)
+        self._browser.grant(self._info.prefetch)
 
     def set_prefetch(self, prefetch: int) -> None:
-        self.browser.grant(prefetch)
+        self._browser.grant(prefetch)
 
     def pull(self, timeout_ms: int) -> None:
-        self.browser.grant(1)
+        self._browser.grant(1)
 
     def acknowledged(self, ack: MessageAck) -> Held:
-        self.browser.grant(ack.count)
+        self._browser.grant(ack.count)
         return {}
 
     async def close(self, last_seen: int) -> None:
-        self.browser.close()
+        self._browser.close()
 
     def _send(self, copy: Delivery) -> None:
-        key = Dispatcher.key(copy.lane, copy.position)
+        key = DispatchWriter.key(copy.lane, copy.position)
         try:
-            self._write(self._dispatcher.message(copy.envelope(), key, 0, copy.count - 1))
+            self._write(self._frames.message(copy.envelope(), key, 0, copy.count - 1))
         except MessageFormat:
-            self.browser.grant(1)  # a Java consumer would not get it either
+            self._browser.grant(1)  # a Java consumer would not get it either

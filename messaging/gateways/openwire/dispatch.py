@@ -35,7 +35,7 @@ _FRAME_START = struct.Struct(">iB5x")
 _MESSAGE_START = {kind: bytes([1, kind]) + bytes(5) + ABSENT for kind in range(BARE, BARE + 6)}
 
 
-class Dispatcher:
+class DispatchWriter:
     """Writes frames for one consumer, whose unchanging fields it encodes once."""
 
     def __init__(

@@ -5,11 +5,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from messaging import limits
-from messaging.engine.connection import Connection
-from messaging.engine.send import Send
+from messaging.engine.session import LogIn, Session, Transaction
 from messaging.gateways.activemq import refuse_advisories
-from messaging.gateways.link import Wire
+from messaging.gateways.gateway import Wire
 from messaging.gateways.openwire import advisories, commands, replies
 from messaging.gateways.openwire.advisories import Advisories
 from messaging.gateways.openwire.commands import Command, TransactionVerb
@@ -24,10 +22,12 @@ from messaging.gateways.openwire.identifiers import (
     TransactionId,
 )
 from messaging.gateways.openwire.messages import Message
-from messaging.gateways.openwire.producers import Producers
-from messaging.gateways.openwire.xa import Branches
+from messaging.gateways.openwire.producers import JavaProducers
+from messaging.gateways.openwire.xa import JavaBranches
 from messaging.gateways.sequential import SequentialGateway
-from messaging.gateways.transactions import Transaction, Transactions
+from messaging.model import limits
+from messaging.model.logins import Credentials, Hello
+from messaging.model.send import Send
 from waypost import errors
 from waypost.errors import WaypostError
 from waypost.model.destinations import Temporary
@@ -42,12 +42,11 @@ class OpenWireGateway(SequentialGateway[Command]):
 
     protocol = "openwire"
 
-    _producers: Producers
-    _branches: Branches
-    _transactions: Transactions
+    _producers: JavaProducers
+    _branches: JavaBranches
 
-    def __init__(self, wire: Wire) -> None:
-        super().__init__(wire, Decoder(limits.MESSAGE_BYTES))
+    def __init__(self, wire: Wire, log_in: LogIn) -> None:
+        super().__init__(wire, log_in, Decoder(limits.MESSAGE_BYTES))
         self._options: dict[str, Any] | None = None
         self._package = "javax.jms"
         self._dialect = Dialect.EARLIER
@@ -56,7 +55,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         self._advisories: dict[Id, Advisories] = {}
 
     def handle(self, command: Command) -> None:
-        if self._connection is None and not isinstance(command, _BEFORE_LOGIN):
+        if not self.logged_in and not isinstance(command, _BEFORE_LOGIN):
             raise errors.JMSSecurity("Log in first.")
         try:
             _HANDLERS[type(command)](self, command)
@@ -77,18 +76,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         if writable:
             for each in self._advisories.values():
                 each.flush()
-            for consumer in self._consumers.values():
-                if isinstance(consumer, QueueBrowser):
-                    consumer.browser.grant(0)
         super().on_writable(writable)
-
-    def after_close(self) -> None:
-        super().after_close()
-        while self._advisories:
-            self._advisories.popitem()[1].close()
-        for consumer in self._consumers.values():
-            if isinstance(consumer, QueueBrowser):
-                consumer.browser.close()
 
     def _answer(self, call: int | None, error: WaypostError | None = None) -> None:
         if error:
@@ -115,21 +103,20 @@ class OpenWireGateway(SequentialGateway[Command]):
                 "Use ActiveMQ's client 5.15 or later."
             )
 
-    def _log_in(self, info: commands.ConnectionInfo) -> None:
+    def _greet(self, info: commands.ConnectionInfo) -> None:
         if self._options is None or self.logged_in:
             raise errors.ProtocolError("ConnectionInfo comes once, after WireFormatInfo.")
         options = self._options
         self._fails_over, self._reconnected = info.fails_over, info.reconnected
 
         def welcome() -> None:
-            connection = self.connection
-            self._producers, self._branches = Producers(connection), Branches(connection)
-            self._transactions = Transactions(connection)
+            session = self.session
+            self._producers, self._branches = JavaProducers(session), JavaBranches(session.xa)
             period = _agreed_seconds(options, "MaxInactivityDuration", replies.INACTIVITY_MS)
             delay = _agreed_seconds(options, "MaxInactivityDurationInitalDelay", replies.DELAY_MS)
             self.set_heartbeats(period / 3, period and period + delay)
             # A branch lives on one node until it is prepared, and only its user can join it.
-            self.write(replies.broker_info(f"{connection.node.id}:{connection.principal.user_id}"))
+            self.write(replies.broker_info(f"{session.node_id}:{session.principal.user_id}"))
             self._answer(info.call)
             self.after_login()
 
@@ -142,17 +129,16 @@ class OpenWireGateway(SequentialGateway[Command]):
                 self._answer(info.call, error)
 
         self.login(
-            info.user,
-            info.password,
+            Credentials(user=info.user, password=info.password),
             connection_id=info.id,
             client_id=info.client_id,
             then=welcome,
             failed=refused,
         )
 
-    async def _connect(self, *login: str | None) -> Connection:
+    async def _connect(self, credentials: Credentials, hello: Hello) -> Session:
         try:
-            return await super()._connect(*login)
+            return await super()._connect(credentials, hello)
         except WaypostError:
             if self._reconnected:  # The client will try again as soon as it is refused.
                 await asyncio.sleep(_RECONNECT_PAUSE_SECONDS)
@@ -170,12 +156,12 @@ class OpenWireGateway(SequentialGateway[Command]):
 
         async def remove() -> None:
             if removed.kind == CONNECTION_ID:
-                await self.all_sent()
+                await self.session.connection.all_sent()
             self._producers.remove(removed)
             if removed.kind in (CONNECTION_ID, SESSION_ID):
-                for name, transaction in self._transactions:
-                    if removed.covers(Id(SESSION_ID, "", transaction.session)):
-                        self._transactions.end(name).roll_back()
+                for name, transaction in list(self.session.transactions.items()):
+                    if removed.covers(Id(SESSION_ID, "", transaction.stream)):
+                        self.session.rollback(name)
             for consumer in list(filter(removed.covers, self._advisories)):
                 self._advisories.pop(consumer).close()
             closing = [
@@ -192,16 +178,16 @@ class OpenWireGateway(SequentialGateway[Command]):
             self._in_turn(info, remove)
 
     def _change_destination(self, info: commands.DestinationInfo) -> None:
-        connection, destination = self.connection, info.destination
+        session, destination = self.session, info.destination
         if isinstance(destination, Temporary):
-            change = connection.delete_temporary if info.remove else connection.create_temporary
+            change = session.delete_temporary if info.remove else session.create_temporary
             self._in_turn(info, partial(change, destination))
         elif info.remove:
             raise errors.UnsupportedOperation(
                 "Waypost does not support destroyDestination. Delete it in the console."
             )
         else:
-            self._in_turn(info, partial(connection.check, destination))
+            self._in_turn(info, partial(session.check, destination))
 
     # Sending.
 
@@ -211,7 +197,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         if info.destination is None:
             self._answer(info.call)
         else:
-            self._in_turn(info, partial(self.connection.check, info.destination))
+            self._in_turn(info, partial(self.session.check, info.destination))
 
     def _send(self, message: Message) -> None:
         content, producer = message.content, message.producer
@@ -222,17 +208,14 @@ class OpenWireGateway(SequentialGateway[Command]):
                 send = Send((content,))
                 if self._fails_over:
                     send.stamp = self._producers.stamp_name(producer), message.sequence
-                pipe = self._producers.pipe(producer.session)
-                self.submit(pipe, send, partial(self._finish_send, message))
+                self.submit(send, partial(self._finish_send, message), producer.session)
                 return
             if isinstance(message.transaction, Xid):
-                self._branches.enlist(message.transaction, (content,), [], list)
+                self.session.xa.enlist(message.transaction, (content,), [], list)
             else:
-                transaction = self._working(message.transaction, producer)
                 # failover: replays a transaction's sends, and then repeats any unanswered one.
-                if message.sequence > transaction.sequences.get(producer, -1):
-                    self._transactions.add(transaction, content)
-                    transaction.sequences[producer] = message.sequence
+                stamp = producer, message.sequence
+                self._working(message.transaction, producer).send(content, stamp)
         except WaypostError as error:
             if message.call is None:
                 self._doom(message.transaction, error)
@@ -248,21 +231,19 @@ class OpenWireGateway(SequentialGateway[Command]):
     # Receiving.
 
     def _add_consumer(self, info: commands.ConsumerInfo) -> None:
-        connection = self.connection
+        session = self.session
         if info.id in self._consumers or info.id in self._advisories:
             self._answer(info.call)  # failover: may both replay and repeat it
             return
-        if len(self._consumers) + len(self._advisories) >= limits.CONSUMERS:
-            raise errors.ResourceAllocation(f"A connection may have {limits.CONSUMERS} consumers.")
         if advisories.is_wanted(info):
-            self._advisories[info.id] = Advisories(connection, info, self.write)
+            self._advisories[info.id] = Advisories(session, info, self.write)
             self._answer(info.call)
             return
         refuse_advisories(info.destination)
         consumer = (
-            QueueBrowser(connection, info, self.write, self._dialect)
+            QueueBrowser(session, info, self.write, self._dialect)
             if info.browser
-            else Receiver(connection, info, self.write, self._dialect, audited=self._fails_over)
+            else Receiver(session, info, self.write, self._dialect, audited=self._fails_over)
         )
 
         def ended(reason: WaypostError) -> None:
@@ -273,8 +254,6 @@ class OpenWireGateway(SequentialGateway[Command]):
             self._answer(info.call, error)
             if error is None:
                 self._consumers[info.id] = consumer
-                if self.closed:
-                    self.after_close()
             elif self._reconnected:  # Nobody hears the answer to a replayed command.
                 ended(error)
 
@@ -296,16 +275,14 @@ class OpenWireGateway(SequentialGateway[Command]):
             taken = consumer.acknowledged(ack) if consumer else None
             if taken and ack.transaction is None:
                 done = None if ack.call is None else partial(self._answer, ack.call)
-                self.connection.acknowledge(list(taken.values()), done)
+                self.session.settle.acknowledge(list(taken.values()), done)
                 return
             if taken and ack.transaction is not None and isinstance(consumer, Receiver):
                 deliveries, restore = list(taken.values()), partial(consumer.restore, taken)
                 if isinstance(ack.transaction, Xid):
-                    self._branches.enlist(ack.transaction, (), deliveries, lambda _: restore())
+                    self.session.xa.enlist(ack.transaction, (), deliveries, lambda _: restore())
                 else:
-                    transaction = self._working(ack.transaction, ack.id)
-                    transaction.receipts += deliveries
-                    transaction.undo.append(restore)
+                    self._working(ack.transaction, ack.id).acknowledge(deliveries, restore)
             elif consumer is None and ack.transaction is not None and ack.consumes:
                 raise errors.IllegalState("A message that it received has gone back to its queue.")
         except WaypostError as error:
@@ -316,20 +293,20 @@ class OpenWireGateway(SequentialGateway[Command]):
         self._answer(ack.call)
 
     def _unsubscribe(self, info: commands.RemoveSubscriptionInfo) -> None:
-        self._in_turn(info, partial(self.connection.unsubscribe, info.subscription))
+        self._in_turn(info, partial(self.session.unsubscribe, info.subscription))
 
     # Transactions.
 
     def _working(self, number: int, worker: Id) -> Transaction:
-        transaction = self._transactions[number]
-        transaction.session = worker.session
+        transaction = self.session.transaction(number)
+        transaction.stream = worker.session
         return transaction
 
     def _doom(self, name: TransactionId | None, error: WaypostError) -> None:
         if isinstance(name, Xid):
             self._branches.fail(name)
-        elif name in self._transactions:
-            self._transactions[name].failure = error
+        elif name in self.session.transactions:
+            self.session.transactions[name].failure = error
 
     def _transaction(self, info: commands.TransactionInfo) -> None:
         name, verb = info.transaction, info.verb
@@ -338,34 +315,24 @@ class OpenWireGateway(SequentialGateway[Command]):
                 self._commit(name, info.call)
                 return
             if verb is TransactionVerb.BEGIN:
-                self._transactions.begin(name)
+                self.session.begin(name)
             elif verb is not TransactionVerb.ROLLBACK:
                 raise errors.IllegalState(f"A local transaction has no {verb.name}.")
-            elif name in self._transactions:
-                self._transactions.end(name).roll_back()
+            elif name in self.session.transactions:
+                self.session.rollback(name)
         elif name is not None and verb is TransactionVerb.BEGIN:
-            self._branches.begin(name)
+            self.session.xa.start_or_join(name)
         elif name is not None and verb is TransactionVerb.END:
-            self._branches.end(name)
+            self.session.xa.end(name)
         else:
             self.spawn(self._finish_branch(info.call or 0, verb, name))
             return
         self._answer(info.call)
 
     def _commit(self, number: int, call: int | None) -> None:
-        if number not in self._transactions:
+        if number not in self.session.transactions:
             raise errors.TransactionRolledBack("The transaction ended with an earlier connection.")
-        transaction = self._transactions.end(number)
-
-        def done(error: WaypostError | None) -> None:
-            if error:
-                transaction.roll_back()
-            self._answer(call, error)
-
-        try:
-            self.submit(self._producers.pipe(transaction.session), transaction.as_send(), done)
-        except WaypostError as error:
-            done(error)
+        self.commit(number, partial(self._answer, call))
 
     async def _finish_branch(self, call: int, verb: TransactionVerb, xid: Xid | None) -> None:
         async def finish() -> None:
@@ -394,7 +361,7 @@ _HANDLERS: dict[type, Callable[[OpenWireGateway, Any], None]] = {
     Message: OpenWireGateway._send,
     commands.MessageAck: OpenWireGateway._acknowledge,
     commands.WireFormatInfo: OpenWireGateway._negotiate,
-    commands.ConnectionInfo: OpenWireGateway._log_in,
+    commands.ConnectionInfo: OpenWireGateway._greet,
     commands.KeepAliveInfo: OpenWireGateway._keep_alive,
     commands.ShutdownInfo: lambda gateway, _: gateway.close(),
     commands.Notice: lambda gateway, notice: gateway._answer(notice.call),

@@ -3,8 +3,6 @@
 import struct
 from typing import Any, NamedTuple
 
-from messaging.engine.clock import now_ms
-from messaging.engine.scheduling import apply_schedule
 from messaging.gateways.openwire.bodies import inflate, read_body
 from messaging.gateways.openwire.commands import Command
 from messaging.gateways.openwire.identifiers import (
@@ -17,6 +15,8 @@ from messaging.gateways.openwire.identifiers import (
     read_transaction,
 )
 from messaging.gateways.openwire.primitives import MALFORMED, U16, Reader, blob_at
+from messaging.model.clock import now_ms
+from messaging.model.scheduling import apply_schedule
 from waypost.envelope import GROUP_ID, GROUP_SEQUENCE, Envelope, encode
 from waypost.errors import (
     InvalidDestination,

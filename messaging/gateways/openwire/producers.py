@@ -1,27 +1,18 @@
 """What the server remembers of a client's producers."""
 
-from messaging import limits
-from messaging.engine.connection import Connection
-from messaging.engine.producer import Producer
+from messaging.engine.session import Session
 from messaging.gateways.openwire.identifiers import SESSION_ID, Id
+from messaging.model import limits
 from waypost.errors import ResourceAllocation
 
 
-class Producers:
-    """One ordered pipe for each session, and each producer's window and name."""
+class JavaProducers:
+    """Each producer's window and name."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, session: Session) -> None:
         self.windowed: set[Id] = set()
-        self._connection = connection
-        self._pipes: dict[int, Producer] = {}
+        self._session = session
         self._names: dict[Id, str] = {}
-
-    def pipe(self, session: int) -> Producer:
-        pipe = self._pipes.get(session)
-        if pipe is None:
-            _check_room(len(self._pipes))
-            pipe = self._pipes[session] = self._connection.producer()
-        return pipe
 
     def add_window(self, producer: Id) -> None:
         _check_room(len(self.windowed))
@@ -39,9 +30,9 @@ class Producers:
         """Forget a producer, or all those of a session or connection."""
         self.windowed = {producer for producer in self.windowed if not removed.covers(producer)}
         for producer in list(filter(removed.covers, self._names)):
-            self._connection.forget_sender(self._names.pop(producer))
+            self._session.forget_sender(self._names.pop(producer))
         if removed.kind == SESSION_ID:
-            self._pipes.pop(removed.session, None)
+            self._session.end_stream(removed.session)
 
 
 def _check_room(count: int) -> None:

@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from messaging.engine.connection import Connection
-from messaging.engine.delivery import Delivery
+from messaging.engine.session import Session
 from messaging.gateways.openwire.identifiers import Id
-from messaging.store.tickets import digest
+from messaging.model.delivery import Delivery
+from messaging.model.tickets import digest
 
 _RENEWAL_SECONDS = 3600  # well within the time for which a note is kept
 
@@ -19,31 +19,31 @@ class Repeats:
     come from this consumer, on this socket or an earlier one.
     """
 
-    def __init__(self, connection: Connection, consumer: Id) -> None:
+    def __init__(self, session: Session, consumer: Id) -> None:
         self.kept: dict[bytes, Delivery] = {}
-        self._connection = connection
+        self._session = session
         self._note = "not individual " + digest(str(consumer))
         self._noted = False
         self._renew_at = 0.0
 
     async def open(self) -> None:
-        self._noted = await self._connection.has_noted(self._note)
+        self._noted = await self._session.has_noted(self._note)
 
     def add(self, dropped: dict[bytes, Delivery]) -> None:
         if self._noted:
-            self._connection.acknowledge(list(dropped.values()))
+            self._session.settle.acknowledge(list(dropped.values()))
         else:
             self.kept |= dropped
 
     def mode_is_not_individual(self) -> None:
         if time.monotonic() >= self._renew_at:
             self._noted, self._renew_at = True, time.monotonic() + _RENEWAL_SECONDS
-            self._connection.note(self._note)
+            self._session.note(self._note)
             kept, self.kept = self.kept, {}
             if kept:
                 self.add(kept)
 
     def close(self) -> "asyncio.Future[bool]":
         if self._noted:
-            self._connection.forget_sender(self._note)
-        return self._connection.release(list(self.kept.values()), "orphaned")
+            self._session.forget_sender(self._note)
+        return self._session.settle.release(list(self.kept.values()), "orphaned")

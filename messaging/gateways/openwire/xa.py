@@ -2,47 +2,27 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
 
-from messaging.engine.connection import Connection
-from messaging.engine.delivery import Delivery
-from messaging.engine.xa import OnRollback
+from messaging.engine.session import XaResource
 from messaging.gateways.openwire import replies
 from messaging.gateways.openwire.commands import TransactionVerb
-from waypost.envelope import Envelope
 from waypost.errors import XAError, XAInvalid
 from waypost.wire.frames import Xid
 
 
-class Branches:
+class JavaBranches:
     """The client keeps its flags to itself: start, join and resume all arrive as BEGIN, and
     success, suspend and fail as END."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._xa = connection.node.xa
+    def __init__(self, xa: XaResource) -> None:
+        self._xa = xa
         self._finishing: dict[Xid | None, asyncio.Event] = {}
-
-    def begin(self, xid: Xid) -> None:
-        (self._xa.join if self._xa.knows(xid) else self._xa.begin)(self._connection, xid)
-
-    def enlist(
-        self,
-        xid: Xid,
-        envelopes: Sequence[Envelope],
-        deliveries: list[Delivery],
-        on_rollback: OnRollback,
-    ) -> None:
-        self._xa.enlist(self._connection, xid, envelopes, deliveries, on_rollback)
 
     def fail(self, xid: Xid) -> None:
         """Some of the branch's work was refused, and its client may not know."""
         with contextlib.suppress(XAError):  # then there is no work of this client's to spoil
-            self._xa.join(self._connection, xid)
-            self._xa.end(self._connection, xid, "fail")
-
-    def end(self, xid: Xid) -> None:
-        self._xa.end(self._connection, xid)
+            self._xa.join(xid)
+            self._xa.end(xid, "fail")
 
     async def finish(self, call: int, verb: TransactionVerb, xid: Xid | None) -> bytes:
         """The answer to one of the other verbs.
@@ -60,17 +40,17 @@ class Branches:
                 del self._finishing[xid]
 
     async def _finish(self, call: int, verb: TransactionVerb, xid: Xid | None) -> bytes:
-        xa, connection = self._xa, self._connection
+        xa = self._xa
         if verb is TransactionVerb.RECOVER:
-            return replies.xids_response(call, await xa.recover(connection))
+            return replies.xids_response(call, await xa.recover())
         if xid is None:
             raise XAInvalid(f"{verb.name} needs an xid.")
         if verb is TransactionVerb.PREPARE:
-            return replies.integer_response(call, await xa.prepare(connection, xid))
+            return replies.integer_response(call, await xa.prepare(xid))
         if verb is TransactionVerb.ROLLBACK:
-            await xa.rollback(connection, xid)
+            await xa.rollback(xid)
         elif verb is TransactionVerb.FORGET:
-            await xa.forget(connection, xid)
+            await xa.forget(xid)
         else:
-            await xa.commit(connection, xid, one_phase=verb is TransactionVerb.COMMIT_ONE_PHASE)
+            await xa.commit(xid, one_phase=verb is TransactionVerb.COMMIT_ONE_PHASE)
         return replies.response(call)

@@ -31,7 +31,7 @@ def spell(destination: Destination) -> str:
     return _PREFIXES[type(destination)] + destination.name
 
 
-class Addresses:
+class AddressBook:
     """One connection's view: `/temp-queue/x` is its private alias for a temporary destination.
 
     `on_new` hears of each temporary at its first mention, and must see that it is created.

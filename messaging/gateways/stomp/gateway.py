@@ -7,23 +7,23 @@ import secrets
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from messaging import limits
-from messaging.engine.producer import NotHeld, Producer
-from messaging.engine.send import Send
+from messaging.engine.session import LogIn
 from messaging.gateways.arrivals import Arrivals
-from messaging.gateways.link import Wire
+from messaging.gateways.gateway import Wire
 from messaging.gateways.sequential import SequentialGateway
 from messaging.gateways.stomp import frames
-from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.frames import Frame
 from messaging.gateways.stomp.messages import read_message
 from messaging.gateways.stomp.subscriptions import BROWSED, DURABLE_NAME, Subscription
-from messaging.gateways.transactions import Transactions
+from messaging.model import limits
+from messaging.model.errors import NotHeld
+from messaging.model.logins import Credentials
+from messaging.model.send import Send
 from waypost.errors import (
     IllegalState,
     JMSSecurity,
     ProtocolError,
-    ResourceAllocation,
     WaypostError,
 )
 from waypost.model.destinations import Temporary
@@ -38,16 +38,13 @@ class StompGateway(SequentialGateway[Frame]):
 
     protocol = "stomp"
 
-    _producer: Producer
-    _transactions: Transactions
-
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, log_in: LogIn) -> None:
         self._frames = frames.Decoder(limits.MESSAGE_BYTES)
-        super().__init__(wire, self._frames)
+        super().__init__(wire, log_in, self._frames)
         self._id = f"ID:{secrets.token_hex(12)}"
         self._numbers = itertools.count(1)
         self._uncreated: list[Temporary] = []
-        self._addresses = Addresses(self._id, self._uncreated.append)
+        self._addresses = AddressBook(self._id, self._uncreated.append)
         self._subscriptions: dict[str, Subscription] = {}
         self._error_headers: dict[str, str] = {}
         self._arrivals = Arrivals(self.on_the_way)
@@ -70,22 +67,12 @@ class StompGateway(SequentialGateway[Frame]):
     def beat(self) -> None:
         self.write(frames.HEARTBEAT)
 
-    def on_writable(self, writable: bool) -> None:
-        super().on_writable(writable)
-        for subscription in self._subscriptions.values():
-            if subscription.browser:
-                subscription.browser.grant(0)
-
     def on_end_of_input(self) -> None:
         self._arrivals.look()
 
     def after_close(self) -> None:
-        super().after_close()
         self._arrivals.look()
         self._arrivals.close()
-        for subscription in self._subscriptions.values():
-            if subscription.browser:
-                subscription.browser.close()
 
     def _write(self, command: str, headers: dict[str, str], body: bytes = b"") -> None:
         data = frames.pack(command, headers, body, version=self._frames.version)
@@ -102,9 +89,9 @@ class StompGateway(SequentialGateway[Frame]):
 
     async def _prepare(self) -> None:
         """Let earlier sends land, and create the temporary destinations just mentioned."""
-        await self.all_sent()
+        await self.session.connection.all_sent()
         while self._uncreated:
-            await self.connection.create_temporary(self._uncreated.pop())
+            await self.session.create_temporary(self._uncreated.pop())
 
     def _in_turn(
         self,
@@ -118,16 +105,14 @@ class StompGateway(SequentialGateway[Frame]):
 
         def done(error: WaypostError | None) -> None:
             self._answer(frame, error)
-            if self.closed:
-                self.after_close()
-            else:
+            if not self.closed:
                 then()
 
         self.in_turn(prepared, done)
 
     # The connection.
 
-    def _log_in(self, frame: Frame) -> None:
+    def _greet(self, frame: Frame) -> None:
         if self.logged_in:
             raise ProtocolError("CONNECT may be sent only once.")
         headers = frame.headers
@@ -145,22 +130,20 @@ class StompGateway(SequentialGateway[Frame]):
         )
 
         def welcome() -> None:
-            self._producer = self.connection.producer()
-            self._transactions = Transactions(self.connection)
             agreed = {"version": version, "heart-beat": f"{ours_ms},{theirs_ms}"}
             self._write("CONNECTED", agreed | {"session": self._id, "server": "Waypost"})
             self.set_heartbeats(ours_ms / 1000, _BEATS_OF_GRACE * theirs_ms / 1000)
             self.after_login()
 
-        login, passcode = headers.get("login"), headers.get("passcode")
-        self.login(login, passcode, client_id=headers.get("client-id"), then=welcome)
+        credentials = Credentials(user=headers.get("login"), password=headers.get("passcode"))
+        self.login(credentials, client_id=headers.get("client-id"), then=welcome)
 
     def _disconnect(self, frame: Frame) -> None:
         async def disconnect() -> None:
-            for name, _ in self._transactions:
-                self._transactions.end(name).roll_back()
+            for name in list(self.session.transactions):
+                self.session.rollback(name)
             await asyncio.gather(*(each.close() for each in self._subscriptions.values()))
-            await self.connection.close()
+            await self.session.close()
 
         self._in_turn(frame, disconnect, self.close)
 
@@ -171,10 +154,10 @@ class StompGateway(SequentialGateway[Frame]):
 
         def send() -> None:
             if "transaction" in frame.headers:
-                self._transactions.add(self._transactions[frame.headers["transaction"]], envelope)
+                self.session.transaction(frame.headers["transaction"]).send(envelope)
                 self._answer(frame)
             else:
-                self.submit(self._producer, Send((envelope,)), partial(self._answer, frame))
+                self.submit(Send((envelope,)), partial(self._answer, frame))
 
         if self._uncreated:
             self.in_turn(self._prepare, lambda e: self._answer(frame, e) if e else send())
@@ -182,21 +165,14 @@ class StompGateway(SequentialGateway[Frame]):
             send()
 
     def _begin(self, frame: Frame) -> None:
-        self._transactions.begin(frame.required("transaction"))
+        self.session.begin(frame.required("transaction"))
         self._answer(frame)
 
     def _commit(self, frame: Frame) -> None:
-        transaction = self._transactions.end(frame.required("transaction"))
-
-        def done(error: WaypostError | None) -> None:
-            if transaction.rejected and not error:
-                self.connection.fail(transaction.rejected, _REJECTED)
-            self._answer(frame, error)
-
-        self.submit(self._producer, transaction.as_send(), done)
+        self.commit(frame.required("transaction"), partial(self._answer, frame))
 
     def _abort(self, frame: Frame) -> None:
-        self._transactions.end(frame.required("transaction")).roll_back()
+        self.session.rollback(frame.required("transaction"))
         self._answer(frame)
 
     # Receiving.
@@ -211,17 +187,15 @@ class StompGateway(SequentialGateway[Frame]):
         name = self._subscription_name(frame)
         if name in self._subscriptions:
             raise IllegalState(f"Subscription {name!r} is open already.")
-        if len(self._subscriptions) >= limits.CONSUMERS:
-            raise ResourceAllocation(f"A connection may have {limits.CONSUMERS} subscriptions.")
         subscription = Subscription(
-            self.connection, frame, self._addresses, self._write, self._arrivals
+            self.session, frame, self._addresses, self._write, self._arrivals
         )
         self._subscriptions[name] = subscription
         self._in_turn(frame, partial(subscription.open, self.close), subscription.start)
 
     def _unsubscribe(self, frame: Frame) -> None:
         if DURABLE_NAME in frame.headers:
-            self._in_turn(frame, partial(self.connection.unsubscribe, frame.headers[DURABLE_NAME]))
+            self._in_turn(frame, partial(self.session.unsubscribe, frame.headers[DURABLE_NAME]))
             return
         name = self._subscription_name(frame)
         if name not in self._subscriptions and "id" not in frame.headers:
@@ -233,26 +207,27 @@ class StompGateway(SequentialGateway[Frame]):
     def _settle(self, frame: Frame) -> None:
         """ACK and NACK. A NACK is a failed delivery, which the destination's policy handles."""
         name = frame.headers.get("transaction")
-        transaction = None if name is None else self._transactions[name]
+        transaction = None if name is None else self.session.transaction(name)
         found = self._find(frame)
         if found is None:
             self._answer(frame)
             return
         subscription, tag = found
-        taken = subscription.take(tag)
-        deliveries = [held.delivery for held in taken.values()]
+        taken, settle = subscription.take(tag), self.session.settle
+        deliveries = list(taken.values())
         if transaction:
-            settled = transaction.receipts if frame.command == "ACK" else transaction.rejected
-            settled += deliveries
-            transaction.undo.append(partial(subscription.restore, taken))
+            restore = partial(subscription.window.restore, taken, fills=True)
+            if frame.command == "ACK":
+                transaction.acknowledge(deliveries, restore)
+            else:
+                transaction.fail(deliveries, _REJECTED, restore)
             self._answer(frame)
         elif frame.command == "ACK":
             done = partial(self._answer, frame) if "receipt" in frame.headers else None
-            self.connection.acknowledge(deliveries, done)
+            settle.acknowledge(deliveries, done)
         else:
-            failing = self.connection.fail(deliveries, frame.headers.get("reason", _REJECTED))
+            failing = settle.fail(deliveries, frame.headers.get("reason", _REJECTED))
             self.spawn(self.report(lambda: failing, partial(self._answer, frame)))
-        subscription.free(len(taken))
 
     def _find(self, frame: Frame) -> tuple[Subscription, int] | None:
         """The delivery that an ACK names, by its `ack` header or else its message id.
@@ -262,12 +237,10 @@ class StompGateway(SequentialGateway[Frame]):
         """
         wanted = frame.headers.get("id") or frame.required("message-id")
         named = self._subscriptions.get(frame.headers.get("subscription", ""))
-        if wanted == BROWSED or (named and named.browser):
+        if wanted == BROWSED or (named and named.browses):
             return None
-        is_tag = wanted.isascii() and wanted.isdigit() and len(wanted) < 20
         for subscription in [named] if named else self._subscriptions.values():
-            tag = int(wanted) if is_tag else subscription.tag_of(wanted)
-            if tag is not None and tag in subscription.held:
+            if (tag := subscription.tag_of(wanted)) is not None:
                 return subscription, tag
         if "receipt" in frame.headers or "transaction" in frame.headers:
             raise NotHeld()
@@ -276,8 +249,8 @@ class StompGateway(SequentialGateway[Frame]):
 
 _REJECTED = "A STOMP client sent NACK."
 _HANDLERS: dict[str, Callable[[StompGateway, Frame], None]] = {
-    "CONNECT": StompGateway._log_in,
-    "STOMP": StompGateway._log_in,
+    "CONNECT": StompGateway._greet,
+    "STOMP": StompGateway._greet,
     "DISCONNECT": StompGateway._disconnect,
     "SEND": StompGateway._send,
     "BEGIN": StompGateway._begin,

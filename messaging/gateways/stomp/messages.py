@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from messaging.engine.clock import now_ms
-from messaging.engine.scheduling import apply_schedule
 from messaging.gateways.fields import check_count, decode_fields
-from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.frames import Frame
+from messaging.model.clock import now_ms
+from messaging.model.scheduling import apply_schedule
 from waypost.envelope import GROUP_SEQUENCE, JSON, BodyType, Envelope, dead_origin
 from waypost.errors import MessageFormat, UnsupportedOperation
 from waypost.model.bodies import encode_body, encode_object
@@ -36,7 +36,7 @@ def refuse_transformation(frame: Frame) -> None:
         )
 
 
-def read_message(frame: Frame, message_id: str, addresses: Addresses) -> Envelope:
+def read_message(frame: Frame, message_id: str, addresses: AddressBook) -> Envelope:
     """The message that a SEND frame holds. It is persistent unless it says otherwise."""
     refuse_transformation(frame)
     headers = frame.headers
@@ -66,7 +66,7 @@ def read_message(frame: Frame, message_id: str, addresses: Addresses) -> Envelop
 
 
 def write_message(
-    envelope: Envelope, count: int, addresses: Addresses
+    envelope: Envelope, count: int, addresses: AddressBook
 ) -> tuple[dict[str, str], bytes]:
     """Headers and body for the `count`th delivery. Raises MessageFormat for a malformed body."""
     properties = envelope.properties

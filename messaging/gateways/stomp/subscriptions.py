@@ -1,20 +1,16 @@
-"""A STOMP subscription: its window, and what it has yet to acknowledge."""
+"""A STOMP subscription: its headers, and how its messages are written and acknowledged."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import takewhile
-from typing import NamedTuple
 
-from messaging.engine.connection import Connection
-from messaging.engine.consumer import Consumer
-from messaging.engine.delivery import Delivery
+from messaging.engine.session import Browser, Session, Window
 from messaging.gateways.activemq import refuse_advisories
 from messaging.gateways.arrivals import Arrivals
-from messaging.gateways.browser import Browser
-from messaging.gateways.stomp.addresses import Addresses
+from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.frames import Frame
 from messaging.gateways.stomp.messages import refuse_transformation, write_message
+from messaging.model.delivery import Delivery
 from waypost.errors import MessageFormat, ProtocolError, UnsupportedOperation, WaypostError
 from waypost.model.destinations import Queue, TemporaryQueue
 from waypost.wire.frames import ConsumerSpec
@@ -33,17 +29,14 @@ _OPTIONS = {DURABLE_NAME} | {
 Send = Callable[[str, dict[str, str], bytes], None]
 
 
-class Held(NamedTuple):
-    delivery: Delivery
-    message_id: str
-
-
 class Subscription:
+    window: Window[int]  # by tag, once it is open and unless it browses
+
     def __init__(
         self,
-        connection: Connection,
+        session: Session,
         frame: Frame,
-        addresses: Addresses,
+        addresses: AddressBook,
         send: Send,
         arrivals: Arrivals,
     ) -> None:
@@ -53,8 +46,7 @@ class Subscription:
             if name.startswith("activemq.") and name not in _OPTIONS:
                 raise UnsupportedOperation(f"Waypost does not support the header {name}.")
         self.address = frame.required("destination")
-        self.held: dict[int, Held] = {}  # by tag
-        self.browser: Browser | None = None
+        self.browses = frame.flag("browser")
         self._mode = headers.get("ack", "auto")
         if self._mode not in _MODES:
             raise ProtocolError(f"The header 'ack' must be one of {', '.join(_MODES)}.")
@@ -72,7 +64,7 @@ class Subscription:
             auto_ack=self._mode == "auto",
             coerce=True,
         )
-        self._connection = connection
+        self._session = session
         self._addresses = addresses
         self._send = send
         self._named = {"subscription": headers["id"]} if "id" in headers else {}
@@ -80,9 +72,7 @@ class Subscription:
         if self._mode == "auto":  # The window is then only what is on its way.
             self._prefetch = max(self._prefetch, _PREFETCH)
         self._arrivals = arrivals
-        self._on_the_way: dict[int, Delivery] = {}  # with ack:auto, by tag
-        self._browses = frame.flag("browser")
-        self._consumer: Consumer | None = None
+        self._browser: Browser | None = None
 
     async def open(self, on_end: Callable[[WaypostError], None]) -> None:
         """Nothing is delivered until `start`."""
@@ -94,77 +84,56 @@ class Subscription:
                 end = {"destination": self.address, "message-id": BROWSED, "browser": "end"}
                 self._send("MESSAGE", self._named | {"ack": BROWSED} | end, b"")
 
-        if self._browses:
-            self.browser = Browser(self._connection, self._spec, self._copy, browsed)
-            await self.browser.open()
+        if self.browses:
+            self._browser = await self._session.open_browser(self._spec, self._copy, browsed)
         else:
-            self._consumer = await self._connection.subscribe(self._spec, self._deliver, on_end)
+            self.window = await self._session.open_window(self._spec, self._deliver, on_end)
 
     def start(self) -> None:
-        if source := self.browser or self._consumer:
-            source.grant(self._prefetch)
-
-    def tag_of(self, message_id: str) -> int | None:
-        return next((tag for tag, held in self.held.items() if held.message_id == message_id), None)
-
-    def take(self, tag: int) -> dict[int, Held]:
-        """Remove what an ACK or NACK of `tag` covers, which frees that much of the window."""
-        tags = list(takewhile(tag.__ge__, self.held)) if self._mode == "client" else [tag]
-        return {each: self.held.pop(each) for each in tags}
-
-    def free(self, count: int) -> None:
-        if self._consumer:
-            self._consumer.grant(count)
-
-    def restore(self, taken: dict[int, Held]) -> None:
-        """Their transaction aborted. As in ActiveMQ they are not sent again, but await an ACK."""
-        if self._consumer is None:
-            self._connection.fail([held.delivery for held in taken.values()], back_off=False)
+        if self._browser:
+            self._browser.grant(self._prefetch)
         else:
-            self.held = dict(sorted((self.held | taken).items(), key=lambda item: item[0]))
-            self.free(-len(taken))
+            self.window.resize(self._prefetch)
+
+    def tag_of(self, wanted: str) -> int | None:
+        """The tag of a delivery that awaits an ACK, by its `ack` header or its message id."""
+        if self.browses or self._mode == "auto":
+            return None
+        unsettled = self.window.unsettled
+        if wanted.isascii() and wanted.isdigit() and len(wanted) < 20:
+            return int(wanted) if int(wanted) in unsettled else None
+        return next((tag for tag, each in unsettled.items() if each.message_id == wanted), None)
+
+    def take(self, tag: int) -> dict[int, Delivery]:
+        """What an ACK or NACK of `tag` covers."""
+        return self.window.take_through(tag) if self._mode == "client" else self.window.take([tag])
 
     async def close(self) -> None:
         """STOMP cannot tell what the application saw, so the rest goes back flagged (ACK-13)."""
-        consumer, self._consumer = self._consumer, None
-        if self.browser:
-            self.browser.close()
-        if consumer:
-            stopping = consumer.stop(None)
-            if self._on_the_way:
-                arrived = asyncio.Event()
-                self._arrivals.when_arrived(lambda _: arrived.set(), None)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(arrived.wait(), _ARRIVAL_SECONDS)
-            left = [*self._on_the_way.values(), *(held.delivery for held in self.held.values())]
-            await asyncio.gather(
-                stopping, self._connection.release(left, "orphaned"), consumer.close()
-            )
+        if self._browser:
+            self._browser.close()
+            return
+        stopping = self.window.consumer.stop(None)
+        if self._mode == "auto" and self.window.unsettled:
+            arrived = asyncio.Event()
+            self._arrivals.when_arrived(lambda _: arrived.set(), None)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(arrived.wait(), _ARRIVAL_SECONDS)
+        await asyncio.gather(stopping, self.window.close(None, self._session.connection.last_tag))
 
-    def _deliver(self, deliveries: list[Delivery]) -> None:
-        for delivery in deliveries:
-            try:
-                message_id = self._write(delivery, str(delivery.tag))
-            except Exception as error:
-                self._connection.undeliverable(delivery, error)
-                self.free(1)
-                continue
-            if self._mode == "auto":
-                # The client will never say so, so a message is consumed once its machine has it.
-                self._on_the_way[delivery.tag] = delivery
-                self._arrivals.when_arrived(self._arrived, delivery)
-            else:
-                self.held[delivery.tag] = Held(delivery, message_id)
+    def _deliver(self, delivery: Delivery) -> int:
+        delivery.message_id = self._write(delivery, str(delivery.tag))
+        if self._mode == "auto":
+            # The client will never say so, so a message is consumed once its machine has it.
+            self._arrivals.when_arrived(self._arrived, delivery.tag)
+        return delivery.tag
 
-    def _arrived(self, deliveries: list[Delivery]) -> None:
-        for delivery in deliveries:
-            del self._on_the_way[delivery.tag]
-        self._connection.acknowledge(deliveries)
-        self.free(len(deliveries))
+    def _arrived(self, tags: list[int]) -> None:
+        self._session.settle.acknowledge(list(self.window.take(tags).values()))
 
     def _copy(self, copy: Delivery) -> None:
-        assert self.browser is not None
-        self.browser.grant(1)  # Only the socket holds a browser back.
+        assert self._browser is not None
+        self._browser.grant(1)  # Only the socket holds a browser back.
         try:
             self._write(copy, BROWSED)
         except MessageFormat:

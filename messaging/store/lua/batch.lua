@@ -1,30 +1,32 @@
 -- batch: run a node's operations in order, as one atomic write.
 --
--- ARGV[1] is {node, link, batch number, generation, lanes, operations}; an operation is
--- {first argument, first key, name, ...}. `link` is false for a batch that only reads.
+-- ARGV[1] is a Header of batch.py. Each of its calls is {first argument, first key, the name of
+-- an operation, its parameters...}.
 -- Returns FENCED if the node or this link of it was replaced. Otherwise returns
 -- {wrote, results, lanes woken, timers set, directory changes, failures}, less any empty lists at
 -- the end. The reply to a batch that wrote is kept, so that join.lua can give it again if it is lost.
 
 -- Returns whether this is the node's present link.
-local function begin_batch()
+local function begin_batch(clock_ahead_ms)
   STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS =
     unpack(KEYS, 1, 10)
   TOPICS.log_key, TOPICS.large_key, TOPICS.shares_key = unpack(KEYS, 11, 13)
   wrote, lanes, senders, logs = false, {}, {}, nil
 
-  local state = call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence')
-  generation = tonumber(state[2]) or 0
+  local present_link, stored_generation, routes_changed, catalog_changed, stored_sequence =
+    unpack(call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence'))
+  generation = tonumber(stored_generation) or 0
   local behind = generation > known_generation
-  catalog_is_stale = behind and (tonumber(state[4]) or 0) > known_generation
-  routes_are_stale = catalog_is_stale or (behind and (tonumber(state[3]) or 0) > known_generation)
+  catalog_is_stale = behind and (tonumber(catalog_changed) or 0) > known_generation
+  routes_are_stale = catalog_is_stale
+    or (behind and (tonumber(routes_changed) or 0) > known_generation)
 
-  local time = call('TIME')
-  now_us = time[1] * 1000000 + time[2]
+  local seconds, microseconds = unpack(call('TIME'))
+  now_us = seconds * 1000000 + microseconds + clock_ahead_ms * 1000
   now_ms = (now_us - now_us % 1000) / 1000
-  sequence = tonumber(state[5]) or 0
+  sequence = tonumber(stored_sequence) or 0
   if sequence < now_us then sequence = now_us end
-  return not link or tonumber(state[1]) == link
+  return not link or tonumber(present_link) == link
 end
 
 local function unheard_changes()
@@ -37,12 +39,15 @@ local function unheard_changes()
   return changes
 end
 
+local function run_call(its_first_arg, its_first_key, name, ...)
+  first_arg, first_key = its_first_arg, its_first_key
+  return ops[name](...)
+end
+
 local function run_batch(number, batch)
   local first_sequence, results, failures = sequence, {}, nil
   for i = 1, #batch do
-    local op = batch[i]
-    first_arg, first_key = op[1], op[2]
-    local ok, result = pcall(ops[op[3]], unpack(op, 4))
+    local ok, result = pcall(run_call, unpack(batch[i]))
     results[i] = ok and result or false
     if not ok then
       failures = failures or {}
@@ -72,8 +77,8 @@ end
 return function(keys, arguments)
   KEYS, ARGV = keys, arguments
   local header = cmsgpack.unpack(arguments[1])
-  node, link, known_generation, lane_keys = header[1], header[2], header[4], header[5]
-  local reply = begin_batch() and run_batch(header[3], header[6])
+  node, link, known_generation, lane_keys = header.node, header.link, header.generation or 0, header.lanes
+  local reply = begin_batch(header.clock_ahead_ms or 0) and run_batch(header.number, header.calls)
   ARGV = nil -- It may be large.
   return reply or redis.error_reply('FENCED this node has lost its lease')
 end

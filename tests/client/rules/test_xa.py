@@ -172,8 +172,8 @@ def test_a_lost_connection_rolls_the_active_branch_back(client, xid, queue):
 TIMING_OUT = """
 import django
 django.setup()
-from messaging import runtime
-from messaging.engine import xa
+from messaging.hosting import runtime
+from messaging.engine.transactions import xa
 from registry.rights import SYSTEM
 from waypost import Xid
 

@@ -1,5 +1,5 @@
 -- What every operation of a batch shares. The code is loaded once, and batch.lua sets all of its
--- variables afresh for each batch.
+-- variables afresh for each batch. scripts.py puts the constants that Python shares before it.
 
 local call, format, sub, tonumber, unpack = redis.call, string.format, string.sub, tonumber, unpack
 
@@ -16,8 +16,6 @@ local now_us, now_ms, sequence
 local first_arg, first_key
 
 local ops, wrote = {}, false
-
-local STEP = 1000 -- the most tickets that one bounded operation handles
 
 local NONE = {} -- for an empty list that nobody changes
 

@@ -19,7 +19,7 @@ local function is_reserved(lane, takers, exclusive)
   if lane.exclusive == 0 then return false end
   local consumer = call('HGET', lane.marks_key, '*')
   for i = 1, #takers do
-    if takers[i][1] == consumer then
+    if takers[i].consumer == consumer then
       if not exclusive then lane.exclusive, lane.gained, lane.changed = 0, true, true end
       return false
     end
@@ -27,12 +27,12 @@ local function is_reserved(lane, takers, exclusive)
   return true
 end
 
--- Gives each taker, {consumer, ...}, its hand of tickets that have just left the ready index.
+-- Gives each taker its hand of tickets that have just left the ready index.
 -- Returns a hold for each: {holder, tickets, their marks or false}.
 local function hold(lane, takers, hands, exclusive)
   local holds, fields, since = {}, {}, format(' %d', now_us)
   for i = 1, #takers do
-    local holder, tickets, marks = takers[i][1] .. since, hands[i], false
+    local holder, tickets, marks = takers[i].consumer .. since, hands[i], false
     if #tickets > 0 then
       stop_waiting(lane, tickets)
       add_holds(fields, holder, tickets)
@@ -42,7 +42,7 @@ local function hold(lane, takers, hands, exclusive)
   end
   write_all('HSET', lane.held_key, fields)
   if exclusive and #fields > 0 and lane.exclusive == 0 then
-    write('HSET', lane.marks_key, '*', takers[1][1])
+    write('HSET', lane.marks_key, '*', takers[1].consumer)
     lane.exclusive = 1
   end
   lane.ready, lane.held = lane.ready - #fields / 2, lane.held + #fields / 2

@@ -2,7 +2,7 @@
 
 local lanes
 
--- store/counts.py has the stored order too.
+-- model/counts.py has the stored order too.
 local COUNTS = '<' .. string.rep('d', 20)
 local NO_COUNTS = string.rep('\0', 8 * 20)
 

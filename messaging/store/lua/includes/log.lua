@@ -59,7 +59,7 @@ local function erase(lane, tickets)
   local log, run_id, run = log_of(lane), nil, 0
   for i = 1, #tickets do
     local ticket = tickets[i]
-    local id = sub(ticket, 2, 17)
+    local id = sub(ticket, 2, ENTRY_END)
     if #ticket > PLAIN_LENGTH then
       local _, _, _, _, body = extras_of(ticket)
       if body ~= '' then
@@ -70,7 +70,7 @@ local function erase(lane, tickets)
     if id == run_id then
       run = run + 1
     else
-      local alone = sub(ticket, 18, 19) == ALONE
+      local alone = sub(ticket, ENTRY_END + 1, INDEX_END) == ALONE
       if alone and size_of(ticket) > LARGE_BYTES then log.large = true end
       if alone and lane.kind == 'q' then
         log.freed[#log.freed + 1] = id

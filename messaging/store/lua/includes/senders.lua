@@ -22,12 +22,9 @@ local function load_senders(names)
   end
 end
 
--- Returns nothing for a new send, else "repeat" or the code that it was refused with.
+-- For a send that has been tried before: "repeat", or the code that it was refused with.
 local function first_outcome(name, number)
-  if not senders[name] then load_senders({name}) end
-  local sender = senders[name]
-  if number > sender.last then return nil end
-  for from, to, code in string.gmatch(sender.runs, ' (%d+)%-(%d+)=(%S+)') do
+  for from, to, code in string.gmatch(senders[name].runs, ' (%d+)%-(%d+)=(%S+)') do
     if tonumber(from) <= number and number <= tonumber(to) then return code end
   end
   return 'repeat'

@@ -1,9 +1,7 @@
--- Reading tickets. store/tickets.py describes them.
-
-local PLAIN_LENGTH, LARGE_BYTES, HISTORY_RANK, ALONE = 28, 4096, '0', '00'
+-- Reading tickets. model/tickets.py describes them.
 
 local function size_of(ticket)
-  return tonumber(sub(ticket, 20, 28))
+  return tonumber(sub(ticket, INDEX_END + 1, PLAIN_LENGTH))
 end
 
 -- Returns the expiry time, the group, "!" if the message closes it, the last value, and the entry
@@ -14,5 +12,5 @@ local function extras_of(ticket)
 end
 
 local function entry_of(ticket)
-  return tonumber(sub(ticket, 2, 17))
+  return tonumber(sub(ticket, 2, ENTRY_END))
 end

@@ -125,7 +125,7 @@ local function oldest_ready(lane)
   index_fresh(lane)
   local oldest, head = false, next_rank_head(lane, '')
   while head do
-    if not oldest or sub(head, 2, 19) < sub(oldest, 2, 19) then oldest = head end
+    if not oldest or sub(head, 2, INDEX_END) < sub(oldest, 2, INDEX_END) then oldest = head end
     head = next_rank_head(lane, sub(head, 1, 1))
   end
   return oldest

@@ -13,11 +13,8 @@ function ops.amend(changes, affects, replaying, doomed, key_count)
   write('HSET', STATE, 'generation', generation, 'sequence', sequence)
   if affects then write('HSET', STATE, affects, generation) end
   for _, change in ipairs(changes) do
-    if change[2] then
-      write('HSET', DIRECTORY, change[1], change[2])
-    else
-      write('HDEL', DIRECTORY, change[1])
-    end
+    local name, entry = unpack(change)
+    if entry then write('HSET', DIRECTORY, name, entry) else write('HDEL', DIRECTORY, name) end
   end
   write('XADD', CHANGES, 'MAXLEN', '~', KEPT_CHANGES, generation, 'c', cmsgpack.pack(changes))
   for _, id in ipairs(replaying) do

@@ -1,6 +1,6 @@
 -- claim: deal the first ready tickets, in turn, to consumers that take anything.
 --
--- A taker is {consumer, messages, bytes}. `waiting` counts the consumers with room, listed or
+-- Each taker is a Taker of ops.py. `waiting` counts the consumers with room, listed or
 -- not, so that those listed take no more than their share.
 -- `exclusive` says that the one taker is the only consumer that may take.
 -- Returns "stale", "grouped" (use scan and claim_chosen), "reserved" (see is_reserved), or
@@ -15,8 +15,8 @@ function ops.claim(id, takers, waiting, exclusive)
   local wanted, hands = 0, {}
   for i = 1, #takers do
     local taker = takers[i]
-    taker[2], hands[i] = math.min(taker[2], share), {}
-    wanted = wanted + taker[2]
+    taker.messages, hands[i] = math.min(taker.messages, share), {}
+    wanted = wanted + taker.messages
   end
   wanted = lane.doomed == 0 and math.min(wanted, lane.ready, STEP) or 0
 
@@ -30,10 +30,10 @@ function ops.claim(id, takers, waiting, exclusive)
     dealt_before = dealt
     for i = 1, #takers do
       local taker, hand = takers[i], hands[i]
-      if dealt < wanted and #hand < taker[2] and taker[3] > 0 then
+      if dealt < wanted and #hand < taker.messages and taker.bytes > 0 then
         dealt = dealt + 1
         hand[#hand + 1] = tickets[dealt]
-        taker[3] = taker[3] - size_of(tickets[dealt])
+        taker.bytes = taker.bytes - size_of(tickets[dealt])
       end
     end
   end

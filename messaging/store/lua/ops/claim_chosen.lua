@@ -1,7 +1,7 @@
 -- claim_chosen: give consumers the tickets that they chose from a scan, if those are still ready
 -- and their groups are nobody else's (EXT-2).
 --
--- A taker is {consumer, tickets}. `exclusive` is as for claim.
+-- Each taker is a Choice of ops.py. `exclusive` is as for claim.
 -- Returns "stale" if the scan is out of date, "reserved", or a hold for each taker.
 
 function ops.claim_chosen(id, epoch, takers, exclusive)
@@ -10,7 +10,7 @@ function ops.claim_chosen(id, epoch, takers, exclusive)
   if is_reserved(lane, takers, exclusive) then return 'reserved' end
   local hands = {}
   for n, taker in ipairs(takers) do
-    local consumer, tickets, hand = taker[1], taker[2], {}
+    local consumer, tickets, hand = taker.consumer, taker.tickets, {}
     for i, due_ms in ipairs(find_waiting(lane, tickets)) do
       local ticket, allowed = tickets[i], due_ms == 0
       local _, group, closes = extras_of(ticket)

@@ -1,11 +1,11 @@
 -- note_sources: record that topics have fed subscriptions up to now (TOPIC-13).
--- A source is {lane, the topic's uid, its name}.
+-- Each is a Source of ops.py.
 
 function ops.note_sources(sources)
-  for i = 1, #sources do
-    local lane, uid, name = lane_of(sources[i][1]), sources[i][2], sources[i][3]
+  for _, source in ipairs(sources) do
+    local lane = lane_of(source.lane)
     if lane.exists or lane.changed then
-      write('HSET', lane.sources_key, uid, format('%d ', sequence) .. name)
+      write('HSET', lane.sources_key, source.topic_uid, format('%d ', sequence) .. source.topic_name)
     end
   end
 end

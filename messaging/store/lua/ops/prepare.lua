@@ -6,10 +6,10 @@ function ops.prepare(xid, record, receipts, holder)
   local kept = {}
   for i, receipt in ipairs(receipts) do
     local lost
-    kept[i], lost = split_held(lane_of(receipt[1]), receipt[2], receipt[3])
+    kept[i], lost = split_held(lane_of(receipt.lane), receipt.holder, receipt.tickets)
     if #lost > 0 then return 'not_held' end
   end
-  for i, receipt in ipairs(receipts) do set_holder(lane_of(receipt[1]), holder, kept[i]) end
+  for i, receipt in ipairs(receipts) do set_holder(lane_of(receipt.lane), holder, kept[i]) end
   write('HSET', BRANCHES, xid, record)
   write('HSET', BRANCH_SENDS, xid, ARGV[first_arg + 1])
   return 'ok'

@@ -4,8 +4,8 @@
 function ops.release(receipts, why, due_ms)
   local all_lost = 0
   for _, receipt in ipairs(receipts) do
-    local lane = lane_of(receipt[1])
-    local kept, lost = split_held(lane, receipt[2], receipt[3])
+    local lane = lane_of(receipt.lane)
+    local kept, lost = split_held(lane, receipt.holder, receipt.tickets)
     return_held(lane, kept, why, due_ms)
     all_lost = all_lost + #lost
   end

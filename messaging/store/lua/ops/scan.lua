@@ -1,15 +1,15 @@
 -- scan: list the ready tickets that a consumer has not looked at yet. Changes nothing.
 --
--- `cursors` maps each rank to the last ticket looked at, and `mark` is the last return heard of
+-- `cursors` maps each rank to the last ticket looked at, and `returns_seen` is the last return heard of
 -- (-1 at first). Both start afresh if scans were restarted since `epoch`. Stops before `below`, if
 -- given. Tickets of other consumers' groups are passed over.
 -- Returns {epoch, whether it started afresh, grouped, tickets, last ticket if `limit` cut the scan
---          short or false, cursors as a flat list, mark, whether more returns remain}.
+--          short or false, cursors as a flat list, returns_seen, whether more returns remain}.
 
-function ops.scan(id, consumer, epoch, cursors, mark, below, limit)
+function ops.scan(id, consumer, epoch, cursors, returns_seen, below, limit)
   local lane = lane_of(id)
   local afresh = epoch < lane.restarted
-  if afresh then cursors, mark, below = {}, -1, false end
+  if afresh then cursors, returns_seen, below = {}, -1, false end
   local found, owners, more_returns = {}, {}, false
 
   local function consider(ticket)
@@ -23,16 +23,16 @@ function ops.scan(id, consumer, epoch, cursors, mark, below, limit)
     found[#found + 1] = ticket
   end
 
-  if mark >= 0 and mark < lane.returns then
-    local page = call('ZRANGE', lane.returned_key, format('(%d', mark), '+inf', 'BYSCORE',
+  if returns_seen >= 0 and returns_seen < lane.returns then
+    local page = call('ZRANGE', lane.returned_key, format('(%d', returns_seen), '+inf', 'BYSCORE',
       'LIMIT', 0, STEP, 'WITHSCORES')
     for i = 1, #page, 2 do
       if page[i] <= (cursors[sub(page[i], 1, 1)] or '') then consider(page[i]) end
     end
     more_returns = #page == 2 * STEP
-    if more_returns then mark = tonumber(page[#page]) end
+    if more_returns then returns_seen = tonumber(page[#page]) end
   end
-  if not more_returns then mark = lane.returns end
+  if not more_returns then returns_seen = lane.returns end
 
   local head, frontier = lane.doomed == 0 and next_rank_head(lane, ''), false
   while head and not frontier do
@@ -48,5 +48,5 @@ function ops.scan(id, consumer, epoch, cursors, mark, below, limit)
 
   local positions = {}
   for _, ticket in pairs(cursors) do positions[#positions + 1] = ticket end
-  return {lane.epoch, afresh, lane.grouped > 0, found, frontier, positions, mark, more_returns}
+  return {lane.epoch, afresh, lane.grouped > 0, found, frontier, positions, returns_seen, more_returns}
 end

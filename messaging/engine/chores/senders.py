@@ -1,0 +1,13 @@
+"""Forgetting the senders that will not repeat a send any more."""
+
+from messaging.model.clock import Clock
+from messaging.store import ops
+from messaging.store.store import Store
+
+SENDER_MEMORY_MS = 24 * 3600 * 1000  # how long a repeated send is recognised (EXT-23)
+
+
+async def forget_old(store: Store, clock: Clock) -> None:
+    cursor, before_ms = "0", clock.now_ms() - SENDER_MEMORY_MS
+    while (cursor := await store.writer.run(ops.forget_senders((), cursor, before_ms))) != "0":
+        pass

@@ -1,0 +1,78 @@
+"""Makes delayed messages ready when they fall due, and moves expired ones away."""
+
+from functools import partial
+
+from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.delivery.settlement import Settlement
+from messaging.engine.routing.addresses import Addresses
+from messaging.engine.tasks import Tasks
+from messaging.model.clock import Clock, Timer
+from messaging.store import ops
+from messaging.store.batch import Reply
+
+HORIZON_MS = 2500  # The store keeps every timer. Those nearer than this are in the node too.
+
+_POSTPONED_MS = 10_000  # between looks at a deleted lane that may yet be restored
+
+
+class Timers:
+    def __init__(
+        self,
+        cluster: Cluster,
+        addresses: Addresses,
+        settlement: Settlement,
+        tasks: Tasks,
+        clock: Clock,
+    ) -> None:
+        self._cluster = cluster
+        self._addresses = addresses
+        self._settlement = settlement
+        self._tasks = tasks
+        self._clock = clock
+        self._timers: dict[str, tuple[int, Timer]] = {}
+        self._tending: dict[str, bool] = {}  # lane -> whether it needs another round
+
+    def start(self) -> None:
+        self._cluster.store.writer.reply_watchers.append(self._take_in)
+
+    def stop(self) -> None:
+        for _, timer in self._timers.values():
+            timer.cancel()
+
+    def tend_at(self, lane: str, at_ms: int) -> None:
+        wait_ms, earlier = at_ms - self._clock.now_ms(), self._timers.get(lane)
+        if wait_ms > HORIZON_MS or (earlier and earlier[0] <= at_ms):
+            return
+        if earlier:
+            earlier[1].cancel()
+        timer = self._clock.call_later((wait_ms + 1) / 1000, partial(self._due, lane))
+        self._timers[lane] = at_ms, timer
+
+    def _take_in(self, reply: Reply) -> None:
+        for lane, at_ms in reply.timers:
+            self.tend_at(lane, at_ms)
+
+    def _due(self, lane: str) -> None:
+        del self._timers[lane]
+        if lane not in self._tending:
+            self._tasks.spawn(self._tend_while_due(lane))
+        self._tending[lane] = True
+
+    async def _tend_while_due(self, lane: str) -> None:
+        try:
+            while self._tending[lane]:
+                self._tending[lane] = False
+                await self._tend(lane, self._clock.now_ms())
+        finally:
+            del self._tending[lane]
+
+    async def _tend(self, lane: str, at_ms: int) -> None:
+        """One step of making a lane's due messages ready, and moving its expired ones."""
+        await self._cluster.catalog_copy.current()
+        postponed_ms = 0 if self._addresses.of_lane(lane) else _POSTPONED_MS
+        if expired := await self._cluster.store.writer.run(
+            ops.tend(lane, at_ms, postponed_ms=postponed_ms)
+        ):
+            await self._cluster.catalog_copy.current()
+            if self._addresses.of_lane(lane):
+                await self._settlement.expire(self._settlement.orphans(lane, "", expired))

@@ -1,0 +1,1 @@
+"""What all nodes agree on: the directory, the catalog, and the notices between them."""

@@ -1,0 +1,1 @@
+"""From a ready message to its consumer, and on to its outcome."""

@@ -1,0 +1,156 @@
+"""Moving messages to their dead-letter or expiry queues."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import msgspec
+
+from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.routing.addresses import TEMPORARY_DEAD_LETTERS, Addresses
+from messaging.engine.sending import admission
+from messaging.engine.sending.capacity import Capacity
+from messaging.engine.sending.producer import Producers
+from messaging.model import lanes, limits, tickets
+from messaging.model.delivery import Delivery, Outcome, Receipt
+from messaging.model.errors import Missing, NotHeld
+from messaging.model.send import Removal, Send, SharedBody
+from messaging.model.stored import in_steps
+from messaging.store import reading
+from registry.definitions import Definition
+from registry.rights import SYSTEM
+from waypost import envelope as names
+from waypost.envelope import Envelope, decode
+from waypost.model.destinations import Queue, Temporary
+
+_REASON_LENGTH = 1000
+
+
+def _shared_body(delivery: Delivery) -> int:
+    """The entry with a large body that other lanes may hold too, or 0.
+
+    Each subscription's copy fails or expires by itself, and all go on sharing that one body.
+    """
+    if delivery.is_direct or tickets.size(delivery.ticket) <= tickets.LARGE_BYTES:
+        return 0
+    in_queue = lanes.is_queue(delivery.lane)
+    return (tickets.shared_body if in_queue else tickets.entry)(delivery.ticket)
+
+
+class Burial:
+    """Each coroutine gives whether all of its deliveries were still held."""
+
+    def __init__(
+        self, cluster: Cluster, addresses: Addresses, capacity: Capacity, producers: Producers
+    ) -> None:
+        self._cluster = cluster
+        self._addresses = addresses
+        self._capacity = capacity
+        self._mover = producers.new(SYSTEM, forced=True)
+
+    async def expire(self, deliveries: list[Delivery]) -> bool:
+        """Keep those that are persistent, unless their destination says not to (EXT-9)."""
+        held = True
+        async for step in self._loaded([d for d in deliveries if not d.is_direct]):
+            sends = []
+            for delivery, envelope in step:
+                send = Send([])
+                if envelope.persistent and not self._settings(delivery, envelope).drop_expired:
+                    send = await self._burial(delivery, envelope, "expired", "It expired.")
+                sends.append((delivery, send))
+            held = await self._move(sends, "expired") and held
+        return held
+
+    async def dead_letter(
+        self,
+        deliveries: list[Delivery],
+        reason: str,
+        keep: Callable[[list[Delivery]], Awaitable[bool]],
+    ) -> bool:
+        """A dead letter does not die again: such deliveries are passed to `keep` (EXT-7)."""
+        held, found = True, 0
+        async for step in self._loaded(deliveries):
+            sends, dead_already = [], []
+            for delivery, envelope in step:
+                if names.dead_origin(envelope):
+                    dead_already.append(delivery)
+                else:
+                    sends.append((delivery, await self._burial(delivery, envelope, "dead", reason)))
+            found += len(step)
+            kept = keep(dead_already)
+            held = await self._move(sends, "dead") & await kept and held
+        return held and found == len(deliveries)
+
+    def _settings(self, delivery: Delivery, envelope: Envelope) -> Definition:
+        """The present settings of the queue or topic that a message was sent to."""
+        catalog = self._cluster.catalog
+        if lanes.is_queue(delivery.lane) or isinstance(envelope.destination, Temporary):
+            return catalog.by_uid.get(delivery.settings.uid, delivery.settings)
+        own, name = catalog.by_uid.get(delivery.settings.uid), envelope.destination.name
+        return catalog.find("topic", name) or own or Definition("", "topic", name)
+
+    async def _loaded(
+        self, deliveries: list[Delivery]
+    ) -> AsyncIterator[list[tuple[Delivery, Envelope]]]:
+        """Yields deliveries with their messages, a step at a time. Omits those that are gone.
+
+        A shared body stays where it is, so of such a message only the head is read.
+        """
+        by_lane: dict[tuple[str, bool], dict[str, Delivery]] = {}
+        if at_hand := [(d, d.envelope()) for d in deliveries if d.payload]:
+            yield at_hand
+        for delivery in deliveries:
+            if not delivery.payload:
+                by_lane.setdefault((delivery.lane, not _shared_body(delivery)), {})[
+                    delivery.ticket
+                ] = delivery
+        for (lane, whole), its in by_lane.items():
+            for step in in_steps(list(its)):
+                found = await reading.payloads(self._cluster.store, lane, step, whole=whole)
+                yield [(its[ticket], decode(found[ticket])) for ticket in step if ticket in found]
+
+    async def _burial(
+        self, delivery: Delivery, envelope: Envelope, outcome: Outcome, reason: str
+    ) -> Send:
+        """The send that puts a message in its dead-letter or expiry queue, made if need be."""
+        settings = self._settings(delivery, envelope)
+        name = settings.companion("expiry_queue" if outcome == "expired" else "dead_letter_queue")
+        if name not in self._cluster.catalog.queues:
+            bounds: dict[str, object] = {}
+            if outcome == "expired" or name == TEMPORARY_DEAD_LETTERS:
+                # No operator has asked for these, so they must not fill the broker (EXT-9).
+                bounds = {"max_depth": limits.KEPT_MESSAGES, "max_bytes": self._capacity.kept_bytes}
+                bounds["when_full"] = "drop_oldest"
+            await self._addresses.create_companion(name, **bounds)
+        if name not in self._cluster.catalog.queues:
+            raise Missing("queue", name)
+        in_queue = lanes.is_queue(delivery.lane)
+        origin = self._addresses.of_lane(delivery.lane) if in_queue else None
+        properties = {
+            **admission.own_properties(envelope),
+            names.DEAD_ORIGIN: str(origin.destination if origin else envelope.destination),
+            names.DEAD_REASON: reason[:_REASON_LENGTH].encode(errors="replace").decode(),
+            names.DEAD_DELIVERIES: delivery.count - (outcome == "expired"),
+        }
+        properties[names.DEAD_QUEUE if in_queue else names.DEAD_SUBSCRIPTION] = delivery.lane
+        if not in_queue and settings.uid:
+            properties[names.DEAD_TOPIC] = settings.uid
+        buried = msgspec.structs.replace(
+            envelope, destination=Queue(name), properties=properties, expires_ms=0, deliver_ms=0
+        )
+        send = Send([buried])
+        send.into = lanes.of_queue(self._cluster.catalog.queues[name].uid)
+        if shared_body := _shared_body(delivery):
+            left_out = tickets.size(delivery.ticket) - len(admission.pack(envelope))
+            send.shared_body = SharedBody(shared_body, left_out)
+        return send
+
+    async def _move(self, sends: list[tuple[Delivery, Send]], outcome: Outcome) -> bool:
+        for delivery, send in sends:
+            if not delivery.is_direct:
+                receipt = Receipt(delivery.lane, delivery.holder, [delivery.ticket])
+                send.removal = Removal([receipt], outcome)
+        errors = await asyncio.gather(*(self._mover.start(send) for _, send in sends))
+        for error in errors:
+            if error and not isinstance(error, NotHeld):
+                raise error
+        return not any(errors)

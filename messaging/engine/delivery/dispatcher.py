@@ -1,0 +1,171 @@
+"""Claims a lane's ready messages for this node's consumers of it."""
+
+from functools import partial
+from typing import Any
+
+from messaging.engine.cluster.catalog_copy import CatalogCopy
+from messaging.engine.delivery.feed import Feed, LaneState
+from messaging.engine.delivery.selection import choose
+from messaging.engine.tasks import Tasks
+from messaging.model import lanes
+from messaging.model.delivery import Delivery
+from messaging.store import ops, reading
+from messaging.store.batch import Batch
+from messaging.store.store import Store
+from messaging.store.writer import CLAIMS
+
+_TAKERS = 32  # the most consumers served by one claim
+
+# Each feed of a pass, with its consumer's epoch when the pass began.
+Takers = list[tuple[Feed, int]]
+
+
+class Dispatcher:
+    """Runs one pass at a time, for the feeds that have room, least recently served first."""
+
+    def __init__(self, lane: str, store: Store, catalog_copy: CatalogCopy, tasks: Tasks) -> None:
+        self.lane = lane
+        self.state = LaneState()
+        self.with_credit: dict[Feed, None] = {}  # in the order in which they are served
+        self._store = store
+        self._catalog_copy = catalog_copy
+        self._tasks = tasks
+        self._at_hand = store.recent.take if lanes.is_queue(lane) else store.recent.get
+        self._selective = False
+        self._busy = False
+
+    def review(self, owner: str | None) -> None:
+        """Take in a change to the feeds, or to which consumer is the only one that may take."""
+        state = self.state
+        self._selective = any(feed.selector for feed in state.feeds)
+        if owner != state.owner:
+            state.owner = owner
+            for feed in state.feeds:
+                feed.consumer.reconsider()
+
+    def want(self, feed: Feed) -> bool:
+        """Serve a feed whose consumer has room. Returns whether a pass is under way."""
+        self.with_credit[feed] = None
+        self._start()
+        return self._busy
+
+    def wake(self) -> None:
+        self.state.wakes += 1
+        self._start()
+
+    def expect(self) -> None:
+        """The batch being built sends to this lane, so a claim in it will find something."""
+        if self.with_credit and not (self._selective or self.state.grouped):
+            self.wake()
+
+    def _start(self) -> None:
+        if self._busy or not self.with_credit or self.state.empty_at == self.state.wakes:
+            return
+        for feed in self.with_credit:
+            if feed.drained_at < self.state.wakes:
+                self._busy = True
+                if self._selective or self.state.grouped:
+                    self._tasks.spawn(self._choose(), vital=True)
+                else:
+                    self._store.writer.schedule(CLAIMS, self._build)
+                return
+
+    def _takers(self) -> Takers:
+        takers, without_credit = [], []
+        for feed in self.with_credit:
+            if not (feed.consumer.has_room and feed.active):
+                without_credit.append(feed)
+            elif feed.drained_at < self.state.wakes:
+                feed.consumer.claiming = True
+                takers.append((feed, feed.consumer.epoch))
+                if len(takers) == _TAKERS:
+                    break
+        for feed in without_credit:
+            del self.with_credit[feed]
+            feed.consumer.resting.append(feed)  # Whatever gives it room again asks anew.
+        return takers
+
+    def _build(self, batch: Batch) -> None:
+        if self._catalog_copy.stale:
+            self._catalog_copy.when_current(lambda: self._end([]))
+        elif self._selective or not (takers := self._takers()):
+            self._end([])
+        else:
+            wanted = [ops.Taker(feed.id, *feed.consumer.allowance()) for feed, _ in takers]
+            op = ops.claim(self.lane, wanted, len(self.with_credit), bool(self.state.owner))
+            batch.add(op, partial(self._claimed, takers, self.state.wakes))
+
+    def _claimed(self, takers: Takers, wakes: int, result: Any) -> None:
+        if isinstance(result, str):
+            self.state.grouped = result == "grouped"
+            if result == "reserved":  # The store wakes the lane when the last holder is done.
+                self.state.empty_at = wakes
+            self._end(takers)
+            return
+        left, holds = result
+        empty_at = self.state.empty_at if left else wakes
+        payloads = [self._at_hand(hold[1]) for hold in holds]
+        if all(map(all, payloads)):
+            self._deal(takers, holds, payloads, empty_at)
+        else:
+            self._tasks.spawn(self._read_and_deal(takers, holds, payloads, empty_at), vital=True)
+
+    async def _choose(self) -> None:
+        await self._catalog_copy.current()
+        takers = self._takers()
+        holds = await choose(self._store, [feed for feed, _ in takers])
+        cached = [self._at_hand(hold[1]) for hold in holds]
+        await self._read_and_deal(takers, holds, cached, self.state.empty_at)
+
+    async def _read_and_deal(
+        self, takers: Takers, holds: list[ops.Hold], cached: list[list[bytes | None]], empty_at: int
+    ) -> None:
+        missing = [
+            ticket
+            for hold, some in zip(holds, cached, strict=True)
+            for ticket, payload in zip(hold[1], some, strict=True)
+            if payload is None
+        ]
+        read = await reading.payloads(self._store, self.lane, missing, whole=True)
+        payloads = [
+            [payload or read.get(ticket) for ticket, payload in zip(hold[1], some, strict=True)]
+            for hold, some in zip(holds, cached, strict=True)
+        ]
+        self._deal(takers, holds, payloads, empty_at)
+
+    def _deal(
+        self, takers: Takers, holds: list[ops.Hold], payloads: list[Any], empty_at: int
+    ) -> None:
+        self.state.empty_at = empty_at
+        served = [hand for hand in zip(takers, holds, payloads, strict=True) if hand[2]]
+        if len(served) > 1:
+            served.sort(key=lambda hand: len(hand[2]))
+        lane = self.lane
+        for (feed, epoch), (holder, tickets, marks), its_payloads in served:
+            if self.with_credit.pop(feed, True) is None:
+                self.with_credit[feed] = None  # To the back: consumers take turns (QUEUE-2).
+            consumer, settings = feed.consumer, feed.settings
+            deliveries = [
+                Delivery(consumer, lane, ticket, holder, payload, settings)
+                for ticket, payload in zip(tickets, its_payloads, strict=True)
+            ]
+            if marks:
+                for delivery, mark in zip(deliveries, marks, strict=True):
+                    if mark:
+                        delivery.read_mark(mark)
+            if not all(its_payloads):
+                # Only a deleted lane loses held messages, and its consumers are about to end.
+                deliveries = [delivery for delivery in deliveries if delivery.payload]
+            if feed.adjust:
+                feed.adjust(deliveries)
+            consumer.accept(deliveries, epoch)
+        self._end(takers)
+
+    def _end(self, takers: Takers) -> None:
+        for feed, _ in takers:
+            feed.consumer.claiming = False
+            feed.consumer.resume()
+        for feed in self.state.watched:
+            feed.consumer.changed()
+        self._busy = False
+        self._start()

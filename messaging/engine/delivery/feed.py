@@ -1,0 +1,91 @@
+"""A feed is one consumer's use of one lane."""
+
+from bisect import insort
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from messaging.model.delivery import Delivery, Recipient
+from registry.definitions import Definition
+from waypost.envelope import Envelope
+
+FIRST_SCAN = 16
+
+
+class Taker(Recipient, Protocol):
+    """What a dispatcher needs of a consumer. `Consumer` explains each of these."""
+
+    epoch: int
+    claiming: bool
+    resting: "deque[Feed]"
+
+    @property
+    def has_room(self) -> bool: ...
+    def allowance(self) -> tuple[int, int]: ...
+    def accept(self, deliveries: list[Delivery], epoch: int) -> None: ...
+    def resume(self) -> None: ...
+    def reconsider(self) -> None: ...
+    def changed(self) -> None: ...
+
+
+@dataclass(slots=True, eq=False)
+class LaneState:
+    """What this node knows of a lane. A wake-up is news that the lane may have something ready."""
+
+    owner: str | None = None  # the one consumer that may take, if any (EXT-1)
+    wakes: int = 1  # how many wake-ups there have been
+    empty_at: int = 0  # the wake-up since which the lane has had nothing ready
+    grouped: bool = False  # whether it holds messages of groups
+    feeds: "set[Feed]" = field(default_factory=set)
+    watched: "list[Feed]" = field(default_factory=list)  # whose consumers wait for it to drain
+
+
+class Search:
+    """How far a feed has looked through the ready tickets, so that it looks at each once."""
+
+    __slots__ = ("candidates", "cursors", "epoch", "limit", "returns_seen")
+
+    def __init__(self) -> None:
+        self.epoch = -1
+        self.cursors: dict[str, str] = {}
+        self.returns_seen = -1  # of messages that went back behind the cursors
+        self.candidates: list[str] = []  # selected and not yet claimed, in delivery order
+        self.limit = FIRST_SCAN
+
+    def add(self, tickets: list[str]) -> None:
+        known = set(self.candidates)
+        for ticket in tickets:
+            if ticket not in known:
+                insort(self.candidates, ticket)
+
+
+@dataclass(slots=True, eq=False)
+class Feed:
+    id: str
+    consumer: Taker
+    lane: str
+    state: LaneState
+    settings: Definition
+    review: Callable[[], None]  # called when its subscription changes
+    adjust: Callable[[list[Delivery]], None] | None = None  # called before they are handed over
+    selector: Callable[[Envelope], bool] | None = None
+    withheld: frozenset[str] = frozenset()  # topics whose messages it must leave for now
+    checked: object = None  # the state for which the rights on its messages were checked
+    search: Search = field(default_factory=Search)
+    drained_at: int = 0  # the wake-up since which it has found nothing more
+    open: bool = False  # neither paused nor replaying
+    # After a rebind the old queue is `leaving`, and the new one `waiting` for it to drain.
+    leaving: bool = False
+    waiting: bool = False
+
+    @property
+    def active(self) -> bool:
+        return self.open and not self.waiting and self.state.owner in (None, self.id)
+
+    def is_drained(self, since_wake: int) -> bool:
+        return max(self.drained_at, self.state.empty_at) >= since_wake
+
+    def look_again(self) -> None:
+        """Its selector has changed, so what it has passed over may now be for it."""
+        self.search, self.drained_at = Search(), 0

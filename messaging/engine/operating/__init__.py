@@ -1,0 +1,1 @@
+"""What operators can see and do. Whether they may is checked by their callers."""

@@ -1,0 +1,191 @@
+"""What operators can do to messages, in steps that are bounded and safe to repeat.
+
+A step takes at most `STEP` tickets, skips those that no longer wait, and returns how many it
+handled. The right to repair is the caller's to check; the right to send is checked here.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+
+import msgspec
+
+from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.routing.addresses import Addresses
+from messaging.engine.sending import admission
+from messaging.engine.sending.producer import Producers
+from messaging.model import lanes, tickets
+from messaging.model.clock import now_ms
+from messaging.model.delivery import Receipt
+from messaging.model.send import Removal, Send
+from messaging.model.stored import STEP, Transferred, in_steps
+from messaging.store import ops, reading
+from registry.definitions import Principal
+from waypost.envelope import (
+    DEAD_QUEUE,
+    DEAD_SUBSCRIPTION,
+    DEAD_TOPIC,
+    Envelope,
+    dead_origin,
+    decode,
+)
+from waypost.errors import InvalidDestination
+from waypost.model.destinations import Destination
+
+
+def new_bin(undo_ms: int) -> str:
+    """The name of a bin that the broker empties by itself after `undo_ms`."""
+    return f"{now_ms() + undo_ms:013d}{secrets.token_hex(4)}"
+
+
+def _valid(wanted: list[str]) -> list[str]:
+    if len(wanted) > STEP:
+        raise ValueError(f"A step takes at most {STEP} tickets.")
+    return list(dict.fromkeys(filter(tickets.is_ticket, wanted)))
+
+
+class Repair:
+    def __init__(self, cluster: Cluster, addresses: Addresses, producers: Producers) -> None:
+        self._cluster = cluster
+        self._run = cluster.store.writer.run
+        self._addresses = addresses
+        self._producers = producers
+
+    async def trash(self, lane: str, wanted: list[str], bin_: str) -> int:
+        """Delete messages so that `restore` can put them back in their places."""
+        return await self._run(ops.remove(lane, _valid(wanted), "removed", bin_))
+
+    async def erase(self, lane: str, wanted: list[str]) -> int:
+        """Delete messages for good. Like `empty`, this works when the store is full."""
+        return await self._run(ops.remove(lane, _valid(wanted), "removed"))
+
+    async def restore(self, lane: str, bin_: str) -> int:
+        """One step; repeat until it returns 0."""
+        return await self._run(ops.restore(lane, bin_))
+
+    async def empty(self, lane: str, bin_: str | None = None) -> int:
+        """One step of deleting a bin, or all of a lane's trash, for good; repeat until 0."""
+        return await self._run(ops.empty_bin(lane, bin_))
+
+    async def deliver_now(self, lane: str, wanted: list[str]) -> int:
+        return await self._run(ops.hasten(lane, _valid(wanted)))
+
+    async def release(self, lane: str, wanted: list[str]) -> int:
+        """Take held messages from their consumers. Those of a prepared branch stay."""
+        wanted = _valid(wanted)
+        _, holders, _ = await self._cluster.store.read(ops.locate(lane, wanted))
+        held = [
+            Receipt(lane, holder, [ticket])
+            for ticket, holder in zip(wanted, holders, strict=True)
+            if holder and not holder.startswith("xa-")
+        ]
+        return len(held) - await self._run(ops.release(held, "orphaned"))
+
+    async def move(
+        self, lane: str, wanted: list[str], to: Destination, by: Principal
+    ) -> Transferred:
+        return await self._transfer(lane, wanted, by, lambda envelope: _sent_to(envelope, to))
+
+    async def retry(self, lane: str, wanted: list[str], by: Principal) -> Transferred:
+        """Move dead letters back, each only to the queue or subscription where it failed.
+
+        Other messages, and those whose origin is gone, stay where they are.
+        """
+        return await self._transfer(lane, wanted, by, self._sent_back)
+
+    async def resend(
+        self,
+        envelope: Envelope,
+        by: Principal,
+        original: tuple[str, str, str] | None,
+        into: str | None,
+    ) -> None:
+        """Send `envelope` and put the `original` (lane, ticket, bin) away: both or neither.
+
+        With `into`, it enters that lane and no other.
+        """
+        send = _sent_to(envelope, envelope.destination)
+        send.into = into
+        if original:
+            lane, ticket, bin_ = original
+            send.removal = Removal([Receipt(lane, "", _valid([ticket]))], "removed", bin_)
+        await self._cluster.sync()
+        await self._producers.new(by).send(send)
+
+    async def put(self, envelopes: list[Envelope], by: Principal, stamp: tuple[str, int]) -> None:
+        """Store imported messages as they are, all or none, and once for each `stamp`."""
+        send = Send(envelopes, stamp=stamp, is_transfer=True)
+        await self._producers.new(by, verbatim=True).send(send)
+
+    async def copy(
+        self, lane: str, wanted: list[str], to: Destination, by: Principal, job: str
+    ) -> Transferred:
+        """Copy messages. Within one `job`, give tickets in ready order: each is copied once.
+
+        Delayed tickets may come in any order if `job` is different for each step.
+        """
+        producer, copied = self._producers.new(by, verbatim=True), Transferred()
+        for step in in_steps(sorted(_valid(wanted))):
+            sends = []
+            for stored in await reading.messages(self._cluster.store, lane, step, whole=True):
+                sends.append(send := _sent_to(stored.envelope, to))
+                send.stamp = f"job {job} {stored.ticket[0]}", tickets.sequence(stored.ticket)
+            for error in await asyncio.gather(*map(producer.start, sends)):
+                copied.add(error)
+            if copied.error:
+                break
+        return copied
+
+    def disconnect(self, connection: str) -> None:
+        """End a connection, on whichever node it is. Its messages return."""
+        self._cluster.notices.disconnect(connection, "An operator closed the connection.")
+
+    def _sent_back(self, envelope: Envelope) -> Send | str:
+        if (destination := dead_origin(envelope)) is None:
+            return "that are not dead letters"
+        addresses, properties = self._addresses, envelope.properties
+        if lane := str(properties.get(DEAD_SUBSCRIPTION, "")):
+            entry = self._cluster.directory.subscriptions.get(lane)
+            if entry is None or entry.retired or addresses.of_lane(lane) is None:
+                return "from a subscription that no longer exists"
+            if topic := addresses.by_uid(str(properties.get(DEAD_TOPIC, ""))):
+                destination = topic.destination
+        else:
+            # By name only if the queue itself is gone, or the message came from another broker.
+            try:
+                queue = addresses.of_lane(str(properties.get(DEAD_QUEUE, "")))
+                queue = queue or addresses.member(destination)
+            except InvalidDestination:
+                queue = None
+            if queue is None or queue.is_pattern or queue.definition.kind != "queue":
+                return "from a queue that no longer exists"
+            lane, destination = lanes.of_queue(queue.definition.uid), queue.destination
+        revived = msgspec.structs.replace(envelope, properties=admission.own_properties(envelope))
+        send = _sent_to(revived, destination)
+        send.into = lane
+        return send
+
+    async def _transfer(
+        self, lane: str, wanted: list[str], by: Principal, make: Callable[[Envelope], Send | str]
+    ) -> Transferred:
+        """`make` gives each message's send, or in words what sort of message has to stay."""
+        await self._cluster.sync()
+        producer, moved = self._producers.new(by, verbatim=True), Transferred()
+        for step in in_steps(_valid(wanted)):
+            payloads = await reading.payloads(self._cluster.store, lane, step, whole=True)
+            sends = []
+            for ticket in filter(payloads.__contains__, step):
+                if isinstance(send := make(decode(payloads[ticket])), str):
+                    moved.left[send] += 1
+                else:
+                    send.removal = Removal([Receipt(lane, "", [ticket])], "removed")
+                    sends.append(send)
+            for error in await asyncio.gather(*map(producer.start, sends)):
+                moved.add(error)
+            if moved.error:
+                break
+        return moved
+
+
+def _sent_to(envelope: Envelope, destination: Destination) -> Send:
+    return Send([msgspec.structs.replace(envelope, destination=destination)], is_transfer=True)

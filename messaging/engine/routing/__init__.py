@@ -1,0 +1,1 @@
+"""Where a message goes: addresses, routes and subscriptions."""

@@ -1,0 +1,209 @@
+"""What a destination, as a client writes it, stands for."""
+
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.cluster.registry_access import RegistryAccess
+from messaging.model import lanes, limits
+from messaging.model.entries import SubscriptionEntry, TemporaryEntry
+from messaging.model.errors import DatabaseFailed, Missing, NoRoom
+from registry import patterns
+from registry.definitions import Definition, Kind, Principal, Right
+from waypost.errors import InvalidDestination, JMSSecurity, NamingError
+from waypost.model.destinations import (
+    Destination,
+    Name,
+    Queue,
+    TemporaryQueue,
+    Topic,
+    parse_destination,
+)
+
+TEMPORARY_DEAD_LETTERS = "DLQ.temporary"
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """One queue, topic or pattern of an address."""
+
+    destination: Destination
+    definition: Definition  # a pattern's has no uid and the default settings
+    temporary: TemporaryEntry | None = None
+
+    @property
+    def is_pattern(self) -> bool:
+        return not self.definition.uid
+
+
+def physical(definition: Definition) -> Member:
+    cls = Queue if definition.kind == "queue" else Topic
+    return Member(cls(definition.name), definition)
+
+
+def temporary(entry: TemporaryEntry) -> Member:
+    definition = Definition(
+        uid=entry.id,
+        kind="queue" if isinstance(entry.destination, TemporaryQueue) else "topic",
+        name=entry.destination.name,
+        dead_letter_queue=TEMPORARY_DEAD_LETTERS,
+        drop_expired=True,
+    )
+    return Member(entry.destination, definition, entry)
+
+
+class Addresses:
+    def __init__(self, cluster: Cluster, registry: RegistryAccess) -> None:
+        self._cluster = cluster
+        self._registry = registry
+
+    def members(self, address: Destination, principal: Principal, right: Right) -> list[Member]:
+        """Resolve an address, which may be composite (EXT-14), for one who needs `right` on it."""
+        if isinstance(address, Name):
+            self._cluster.catalog.require(principal, Right.LOOKUP, address.name)
+            found = [self.member(address)]
+            self.require(principal, right, found[0])
+            return found
+        parts: list[Destination] = [address]
+        if isinstance(address, Queue | Topic) and "," in address.name:
+            texts = address.name.split(",", limits.COMPOSITE_MEMBERS)
+            if len(texts) > limits.COMPOSITE_MEMBERS:
+                raise InvalidDestination(
+                    f"A composite destination may have {limits.COMPOSITE_MEMBERS} members."
+                )
+            parts = [parse_destination(text.strip(), type(address)) for text in texts]
+        found = []
+        for part in dict.fromkeys(parts):
+            if isinstance(part, Name):
+                raise InvalidDestination("A composite destination takes only physical names.")
+            # The right comes first, so that a refusal does not tell what exists.
+            if isinstance(part, Queue | Topic):
+                self._require_by_name(principal, right, part)
+            else:
+                self.require_use_of_temporaries(principal)
+            found.append(self.member(part))
+        return found
+
+    def member(self, destination: Destination) -> Member:
+        catalog = self._cluster.catalog
+        if isinstance(destination, Name):
+            try:
+                return physical(catalog.resolve(destination.name))
+            except NamingError as error:
+                raise InvalidDestination(str(error)) from None
+        if isinstance(destination, Queue | Topic):
+            kind: Kind = "queue" if isinstance(destination, Queue) else "topic"
+            if definition := catalog.find(kind, destination.name):
+                return physical(definition)
+            if patterns.is_wildcard(destination.name):
+                patterns.check_pattern(destination.name)
+                return Member(destination, Definition("", kind, destination.name))
+            raise Missing(kind, destination.name)
+        entry = self._cluster.directory.temporaries.get(destination)
+        if entry is None:
+            raise InvalidDestination(f"{destination} has been deleted, or never existed.")
+        return temporary(entry)
+
+    def by_uid(self, uid: str) -> Member | None:
+        if definition := self._cluster.catalog.by_uid.get(uid):
+            return physical(definition)
+        entry = self._cluster.directory.entries.get(uid)
+        return temporary(entry) if isinstance(entry, TemporaryEntry) else None
+
+    def bound_topic(self, subscription: SubscriptionEntry) -> Member | None:
+        """Where a subscription's bound name leads. Unbinding it changes nothing (NAME-12)."""
+        if subscription.bound_name and not subscription.retired:
+            with suppress(InvalidDestination):
+                member = self.member(Name(subscription.bound_name))
+                if member.definition.kind == "topic":
+                    return member
+        return self.by_uid(subscription.last_topic_uid)
+
+    def topic_of(self, subscription: SubscriptionEntry) -> Member | None:
+        """The topic or pattern that a subscription is on at present, if any."""
+        topic = subscription.topic
+        if isinstance(topic, Topic) and patterns.is_wildcard(topic.name):
+            return self.member(topic)
+        return self.by_uid(subscription.topic_uid) or self.bound_topic(subscription)
+
+    def governing(self, subscription: SubscriptionEntry) -> Member:
+        """Like `topic_of`, but with no topic it gives a stand-in to check rights against."""
+        # Where not even a name is known, it takes the right on every name.
+        name = subscription.last_topic_name or patterns.EVERYTHING
+        return self.topic_of(subscription) or Member(Topic(name), Definition("", "topic", name))
+
+    def of_lane(self, lane: str) -> Member | None:
+        """The queue or topic whose settings and rights govern a lane, unless it is deleted."""
+        if not (subscription := self._cluster.directory.subscriptions.get(lane)):
+            return self.by_uid(lanes.uid(lane))
+        if subscription.is_deleted:
+            return None
+        # One on a physical topic goes with that. Any other outlives its topics.
+        return (self.topic_of if subscription.topic_uid else self.governing)(subscription)
+
+    def sole_consumer(self, lane: str) -> str | None:
+        """See `Directory.sole_consumer`."""
+        member = self.of_lane(lane)
+        return self._cluster.directory.sole_consumer(lane, member.definition if member else None)
+
+    def require(self, principal: Principal, right: Right, member: Member) -> None:
+        if member.temporary:
+            self.require_use_of_temporaries(principal)
+        else:
+            self._cluster.catalog.require(principal, right, member.definition.name)
+
+    def require_use_of_temporaries(self, principal: Principal) -> None:
+        """No grant can name a temporary, so they are open to whoever may exchange messages at all.
+
+        Only its owner gets further than sending to one (TEMP-2).
+        """
+        granted = self._cluster.catalog.allowance(principal).granted
+        if not (granted.get(Right.SEND) or granted.get(Right.CONSUME)):
+            raise JMSSecurity(
+                f"User {principal.name!r} may neither send nor consume anywhere, and so may not "
+                "use temporary destinations."
+            )
+
+    def _require_by_name(self, principal: Principal, right: Right, asked: Queue | Topic) -> None:
+        """Rights go by a destination's present name, whichever name led to it."""
+        catalog = self._cluster.catalog
+        found = catalog.find(asked.kind, asked.name)
+        if not catalog.permits(principal, right, found.name if found else asked.name):
+            catalog.require(principal, right, asked.name)
+            raise JMSSecurity(
+                f"The {asked.kind} {asked.name!r} has been renamed, and user {principal.name!r} "
+                f"lacks the {right} right on its new name."
+            )
+
+    async def create(self, missing: Missing, by: Principal) -> None:
+        """Create a destination that was asked for. Raises InvalidDestination without the right."""
+        await self._create(missing, self._registry.create(missing.kind, missing.name, by))
+
+    async def create_companion(self, name: str, **settings: Any) -> None:
+        """Create a dead-letter or expiry queue."""
+        await self._create(Missing("queue", name), self._registry.create_companion(name, settings))
+
+    async def _create(self, missing: Missing, creating: Awaitable[None]) -> None:
+        try:
+            await creating
+            await self._cluster.catalog_copy.poll()
+        except DatabaseFailed as error:
+            raise NoRoom(f'Cannot create {missing.kind} "{missing.name}": {error}') from None
+        await self._cluster.catalog_copy.current()
+
+    async def resolve(
+        self, address: Destination, principal: Principal, right: Right, *, create: bool
+    ) -> list[Member]:
+        """Like `members`, after hearing the latest changes and creating what may be created."""
+        await self._cluster.sync()
+        created = set()
+        while True:
+            try:
+                return self.members(address, principal, right)
+            except Missing as missing:
+                if not create or (missing.kind, missing.name) in created:
+                    raise
+                created.add((missing.kind, missing.name))
+                await self.create(missing, principal)

@@ -1,0 +1,174 @@
+"""Works out routes from the catalog and the directory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import msgspec
+
+from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.routing.addresses import Addresses, Member
+from messaging.engine.routing.routes import Endpoint, Route, Selector, Target
+from messaging.engine.routing.sources import Sources
+from messaging.model import lanes
+from messaging.model.clock import Clock
+from messaging.model.entries import Entry, SubscriptionEntry, TemporaryEntry
+from messaging.model.errors import Missing
+from registry import patterns
+from registry.definitions import Definition, Principal, Right
+from waypost.errors import InvalidDestination
+from waypost.model.destinations import Destination, Queue, Topic
+from waypost.selectors import compile_selector
+
+
+def retains(topic: Definition) -> bool:
+    return bool(topic.retain_count or topic.retain_ms)
+
+
+def _queue_target(queue: Definition, selector: str = "") -> Target:
+    return Target(lanes.of_queue(queue.uid), queue, compile_selector(selector))
+
+
+class Router:
+    """`version` changes whenever a route may have."""
+
+    def __init__(
+        self, cluster: Cluster, addresses: Addresses, sources: Sources, clock: Clock
+    ) -> None:
+        self.version = 0
+        self._cluster = cluster
+        self._addresses = addresses
+        self._sources = sources
+        self._clock = clock
+        self._topic_endpoints: dict[str, Endpoint] = {}
+        cluster.directory.watchers.append(self._entry_changed)
+        cluster.catalog_copy.watchers.append(self._catalog_changed)
+
+    def route(self, address: Destination, principal: Principal) -> Route:
+        members = self._addresses.members(address, principal, Right.SEND)
+        if any(member.is_pattern for member in members):
+            raise InvalidDestination(f"Cannot send to {address}: it has a wildcard.")
+        reached = [(m.definition.uid, list(self._endpoints(m, (), ()))) for m in members]
+        volatile = any(each.temporary or each.history for _, its in reached for each in its)
+        return Route(reached, self._clock, volatile=volatile)
+
+    async def check(self, address: Destination, principal: Principal) -> None:
+        """Fail as a send would for want of a right or of the destination, which this may create."""
+        await self._addresses.resolve(address, principal, Right.SEND, create=True)
+        self.route(address, principal)
+
+    def route_into(self, lane: str, destination: Destination, principal: Principal) -> Route:
+        """The way into one lane, past any selector or forwarding: for dead letters and retries."""
+        member = self._addresses.of_lane(lane)
+        if member is None:
+            raise InvalidDestination("The queue or subscription no longer exists.")
+        if subscription := self._cluster.directory.subscriptions.get(lane):
+            # The subscription may have moved on, but the message is still its own topic's.
+            topic = self._cluster.catalog.find("topic", destination.name) or Definition(
+                "", "topic", destination.name
+            )
+            for name in {member.definition.name, topic.name}:
+                self._cluster.catalog.require(principal, Right.SEND, name)
+            stored = msgspec.structs.replace(subscription, direct="", no_local="")
+            endpoint = Endpoint(destination, (), (Target(lane, topic, None, stored),))
+        else:
+            self._addresses.require(principal, Right.SEND, member)
+            endpoint = Endpoint(
+                destination, (Target(lane, member.definition),), temporary=member.temporary
+            )
+        return Route([("", [endpoint])], self._clock, volatile=True)
+
+    def _entry_changed(self, entry: Entry, exists: bool) -> None:
+        if isinstance(entry, TemporaryEntry):
+            self._forget(entry.id)
+        elif isinstance(entry, SubscriptionEntry):
+            # A named one may just have left another topic, or follow a name to one.
+            self._forget("" if entry.name else entry.topic_uid)
+
+    def _catalog_changed(self) -> None:
+        self._forget("")
+        for cached in ("_subscribing_queues", "_virtual_consumers"):
+            vars(self).pop(cached, None)
+
+    def _forget(self, topic_uid: str) -> None:
+        """The subscriptions of this topic have changed; with "", those of any."""
+        self.version += 1
+        if topic_uid:
+            self._topic_endpoints.pop(topic_uid, None)
+        else:
+            self._topic_endpoints.clear()
+
+    def _endpoints(
+        self, member: Member, selectors: tuple[Selector, ...], path: tuple[str, ...]
+    ) -> Iterator[Endpoint]:
+        definition = member.definition
+        # A composite that lists itself, or is reached again through another, keeps a copy.
+        if not definition.forward_to or definition.uid in path:
+            if definition.kind == "queue":
+                targets = (_queue_target(definition),)
+                yield Endpoint(member.destination, targets, (), "", selectors, member.temporary)
+            else:
+                yield replace(self._topic_endpoint(member), selectors=selectors)
+            return
+        for route in definition.forward_to:
+            try:
+                target = self._addresses.member(
+                    Queue(route.name) if route.kind == "queue" else Topic(route.name)
+                )
+            except Missing as missing:
+                raise InvalidDestination(
+                    f'{member.destination} forwards to {route.kind} "{missing.name}", which does '
+                    "not exist."
+                ) from None
+            selector = compile_selector(route.selector)
+            narrowed = (*selectors, selector) if selector else selectors
+            yield from self._endpoints(target, narrowed, (*path, definition.uid))
+
+    def _topic_endpoint(self, member: Member) -> Endpoint:
+        topic = member.definition
+        if endpoint := self._topic_endpoints.get(topic.uid):
+            return endpoint
+        entries = self._sources.subscriptions_fed_by(member)
+        queues: list[Target] = []
+        if not member.temporary:
+            for name in self._cluster.catalog.physical_names(topic):
+                queues += self._virtual_consumers.get(name, ())
+            queues += [
+                target
+                for pattern, target in self._subscribing_queues
+                if self._cluster.catalog.matches(pattern, topic)
+            ]
+        targets = [
+            Target(entry.id, topic, compile_selector(entry.selector, coerce=entry.coerce), entry)
+            for entry in entries
+        ]
+        history = lanes.of_history(topic.uid)
+        if retains(topic):
+            kept = replace(
+                topic, max_depth=topic.retain_count, max_bytes=0, when_full="drop_oldest"
+            )
+            targets.append(Target(history, kept))
+        endpoint = Endpoint(
+            member.destination, tuple(queues), tuple(targets), history, (), member.temporary
+        )
+        self._topic_endpoints[topic.uid] = endpoint
+        return endpoint
+
+    @cached_property
+    def _subscribing_queues(self) -> list[tuple[str, Target]]:
+        """The queues that subscribe to topics, each with its pattern (EXT-18)."""
+        return [
+            (route.name, _queue_target(queue, route.selector))
+            for queue in self._cluster.catalog.queues.values()
+            for route in queue.subscribes_to
+        ]
+
+    @cached_property
+    def _virtual_consumers(self) -> dict[str, list[Target]]:
+        """The queues that take a virtual topic's messages by their names, by topic (EXT-15)."""
+        by_topic: dict[str, list[Target]] = {}
+        for queue in self._cluster.catalog.queues.values():
+            for name in self._cluster.catalog.physical_names(queue):
+                if topic := patterns.virtual_topic_of(name):
+                    by_topic.setdefault(topic, []).append(_queue_target(queue))
+        return by_topic

@@ -1,0 +1,1 @@
+"""From a send to the operation that stores it."""

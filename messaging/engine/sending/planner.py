@@ -1,0 +1,250 @@
+"""Turns a send into a plan. Every send passes through here, whoever makes it."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+import msgspec
+
+from messaging.engine.routing.router import Router
+from messaging.engine.routing.routes import Placement, Route, Target, addressed_to
+from messaging.engine.sending import admission
+from messaging.engine.sending.admission import admit, pack
+from messaging.engine.sending.capacity import INDEX_BYTES
+from messaging.engine.sending.plans import Plan, Run
+from messaging.model import lanes, tickets
+from messaging.model.send import Send
+from messaging.model.tickets import LARGE_BYTES, RANKS, suffix
+from messaging.store import ops
+from registry.definitions import Principal
+from waypost.envelope import DUPLICATE_ID, Envelope
+from waypost.errors import IllegalState, MessageFormat, ResourceAllocation, WaypostError
+from waypost.model.destinations import Destination
+
+logger = logging.getLogger(__name__)
+
+_PREVIEW_BYTES = 512
+_OFFER_BYTES = 16  # trying a selector takes about as long as storing so many
+_KEPT_ROUTES = 1000
+
+
+class Planner:
+    """Plans the sends of one user.
+
+    `origins` are those that subscriptions may omit. `verbatim` keeps JMSXUserID and the broker's
+    properties, for moves and imports. `forced` also passes limits, for what the broker must be
+    able to finish.
+    """
+
+    def __init__(
+        self,
+        router: Router,
+        principal: Principal,
+        origins: Collection[str],
+        *,
+        verbatim: bool,
+        forced: bool,
+    ) -> None:
+        self.forced = forced
+        self._router = router
+        self._principal = principal
+        self._user = None if verbatim or forced else principal.name
+        self._origins = origins
+        self._routes: dict[Destination, Route] = {}
+        self._routes_version = router.version
+
+    def plan(self, send: Send) -> Plan:
+        """The plan holds for as long as the router's version does. It may be a refusal."""
+        plan = Plan(self._router.version, [])
+        try:
+            if send.refusal is None:
+                self._place_all(plan, send)
+                self._add_up(plan, send)
+        except WaypostError as error:
+            return Plan(plan.routes_version, [], error, work=plan.work)
+        except Exception:
+            logger.exception("Planning a send failed")
+            refusal = MessageFormat("The server could not handle the message.")
+            return Plan(plan.routes_version, [], refusal, work=plan.work)
+        return plan
+
+    def _route(self, address: Destination, into: str | None) -> Route:
+        router, routes = self._router, self._routes
+        if into:
+            return router.route_into(into, address, self._principal)
+        if self._routes_version != router.version or len(routes) >= _KEPT_ROUTES:
+            self._routes_version = router.version
+            routes.clear()
+        if (route := routes.get(address)) is None:
+            route = routes[address] = router.route(address, self._principal)
+        return route
+
+    def _place_all(self, plan: Plan, send: Send) -> None:
+        envelopes, runs, user = send.envelopes, plan.runs, self._user
+        if not self.forced:
+            admission.check_transaction(len(envelopes) + len(send.receipts), 0)
+        address = run = None
+        copies = offers = 0
+        for envelope in envelopes:
+            admit(envelope, user)
+            if envelope.destination != address:
+                address = envelope.destination
+                route = self._route(address, send.into)
+                plan.volatile = plan.volatile or route.volatile
+            placements = route.fixed or route.place(envelope, self._origins)
+            if route.offers > 1 or send.is_transfer:
+                copies += _count_copies(send, envelope, placements)
+                offers += route.offers
+                plan.work = offers * _OFFER_BYTES
+                if not self.forced:
+                    admission.check_fan_out(copies, offers)
+            identified = envelopes[0] if send.one_id else envelope
+            checks = None
+            if DUPLICATE_ID in identified.properties and not send.is_transfer:
+                checks = _add_checks(plan, route, identified, once=send.one_id)
+            if send.shared_body or (route.fans_out and len(envelope.body or b"") > LARGE_BYTES):
+                runs += self._sharing_body(send, envelope, placements, checks or {})
+                run = None
+                continue
+            for placement in placements:
+                is_as_addressed = placement.destination == address
+                placed = (
+                    envelope if is_as_addressed else addressed_to(envelope, placement.destination)
+                )
+                payload = pack(placed)
+                check = checks.get(placement.addressed_uid, 0) if checks else 0
+                if (size := len(payload)) > LARGE_BYTES:
+                    runs.append(self._large(placed, placement, check, size, payload))
+                    run = None
+                    continue
+                if not (
+                    run
+                    and (run.placement is placement or run.placement == placement)
+                    and run.due_ms == envelope.deliver_ms
+                    and run.check == check
+                ):
+                    runs.append(run := Run(placement, [], [], [], envelope.deliver_ms, check))
+                run.payloads.append(payload)
+                run.ranks.append(RANKS[envelope.priority])
+                run.suffixes.append(suffix(envelope, size, placement.value_property))
+                run.size += size
+
+    def _large(
+        self, envelope: Envelope, placement: Placement, check: int, size: int, body: bytes | None
+    ) -> Run:
+        if not self.forced:
+            admission.check_size(envelope, size)
+        rank, ending = RANKS[envelope.priority], suffix(envelope, size, placement.value_property)
+        head = _head(envelope)
+        return Run(placement, [head], [rank], [ending], envelope.deliver_ms, check, size, body)
+
+    def _sharing_body(
+        self,
+        send: Send,
+        envelope: Envelope,
+        placements: Sequence[Placement],
+        checks: dict[str, int],
+    ) -> list[Run]:
+        """The runs of a large message whose body is stored once, for all of its queues."""
+        runs, whole = [], None
+        beyond_head = max(len(envelope.body or b"") - _PREVIEW_BYTES, 0)
+        beyond_head += send.shared_body.bytes_left_out if send.shared_body else 0
+        for placement in placements:
+            placed = addressed_to(envelope, placement.destination)
+            check = checks.get(placement.addressed_uid, 0)
+            if placement.lanes and lanes.is_queue(placement.lanes[0]):
+                whole = whole or (None if send.shared_body else pack(placed))
+                run = self._large(placed, placement, check, len(_head(placed)) + beyond_head, whole)
+                run.shares_body = True
+            else:
+                payload = pack(placed)
+                run = self._large(placed, placement, check, len(payload), payload)
+                whole = whole or (payload if placement.lanes else None)
+            runs.append(run)
+        return runs
+
+    def _add_up(self, plan: Plan, send: Send) -> None:
+        """Work out what the runs ask of the broker, its lanes and the owners of temporaries."""
+        counted_body = None
+        for run in plan.runs:
+            placement = run.placement
+            if not placement.lanes:
+                continue
+            size, copies = run.size, len(run.ranks) * len(placement.lanes)
+            if run.shares_body and run.body is counted_body:
+                size = len(run.payloads[0])
+            counted_body = run.body
+            plan.size += size
+            plan.copies += copies
+            for target in placement.limited:
+                self._add_to_limit(plan, send, target, run)
+            if placement.temporary:
+                costs, owner = plan.temporaries or {}, placement.temporary.connection
+                costs[owner] = costs.get(owner, 0) + size + copies * INDEX_BYTES
+                plan.temporaries = costs
+        plan.work += plan.copies * INDEX_BYTES
+        if len(plan.runs) == 1 and _is_plain(send, plan, plan.runs[0]):
+            plan.plain = plan.runs[0].placement
+
+    def _add_to_limit(self, plan: Plan, send: Send, target: Target, run: Run) -> None:
+        """Add a run to what the send needs room for in a lane (EXT-12)."""
+        lane, settings = target.lane, target.settings
+        drops = settings.when_full == "drop_oldest"
+        if send.is_transfer and not lanes.is_history(lane):
+            drops = False
+        if self.forced and not drops:
+            return
+        plan.limits = plan.limits or {}
+        if lane not in plan.limits:
+            limit = ops.Limit(lane, settings.max_depth, settings.max_bytes, drops)
+            plan.limits[lane] = limit, settings
+        limit = plan.limits[lane][0]
+        limit.messages += len(run.ranks)
+        limit.bytes += run.size
+        # Where the oldest make way, each message must fit. Elsewhere they all must, together.
+        messages, size = limit.messages, limit.bytes
+        if drops:
+            messages, size = 1, run.size if len(run.ranks) == 1 else max(map(len, run.payloads))
+        if not self.forced and (0 < limit.max_depth < messages or 0 < limit.max_bytes < size):
+            raise ResourceAllocation(
+                f'This send alone is more than {settings.kind} "{settings.name}" may hold.'
+            )
+
+
+def _count_copies(send: Send, envelope: Envelope, placements: Sequence[Placement]) -> int:
+    copies = sum(len(placement.lanes) for placement in placements)
+    if send.is_transfer and not copies:
+        # An ordinary send that nothing takes succeeds. This would be the message's end.
+        raise IllegalState(
+            f"Nothing at {envelope.destination} would keep one of these messages: it has no "
+            "subscription or route that selects it, so it was not sent there."
+        )
+    return copies
+
+
+def _add_checks(plan: Plan, route: Route, identified: Envelope, *, once: bool) -> dict[str, int]:
+    """Have each addressed destination check a duplicate id. Gives the checks' numbers by uid."""
+    digest = tickets.digest(str(identified.properties[DUPLICATE_ID]))
+    checks = plan.checks = plan.checks or []
+    numbers = {}
+    for check in ((uid, digest) for uid, _ in route.members if uid):
+        if once and check in checks:
+            numbers[check[0]] = checks.index(check) + 1
+        else:
+            checks.append(check)
+            numbers[check[0]] = len(checks)
+    return numbers
+
+
+def _is_plain(send: Send, plan: Plan, run: Run) -> bool:
+    placement = run.placement
+    return len(run.ranks) == len(send.envelopes) and not (
+        run.body or run.shares_body or run.due_ms or plan.checks
+        or placement.limited or placement.value_property or placement.direct
+        or send.receipts or send.removal or send.branch or send.is_trial
+    )  # fmt: skip
+
+
+def _head(envelope: Envelope) -> bytes:
+    """A large message with only the start of its body, for selectors and listings."""
+    preview = envelope.body and envelope.body[:_PREVIEW_BYTES]
+    return pack(msgspec.structs.replace(envelope, body=preview))

@@ -1,0 +1,51 @@
+"""A plan is a send as the store will take it: checked, routed and encoded."""
+
+import msgspec
+
+from messaging.engine.routing.routes import Placement
+from messaging.model.send import Send
+from messaging.store import ops
+from registry.definitions import Definition
+from waypost.errors import WaypostError
+
+
+class Run(msgspec.Struct):
+    """Messages that follow each other into the same lanes. A large one is a run by itself."""
+
+    placement: Placement
+    payloads: list[bytes]  # of a large message, only the head
+    ranks: list[str]  # the start of each one's ticket
+    suffixes: list[str]  # and its end
+    due_ms: int = 0
+    check: int = 0  # which of the plan's duplicate checks they must pass, counted from 1
+    size: int = 0  # of the whole messages together
+    body: bytes | None = None  # the whole of a large message
+    shares_body: bool = False  # only the body of that counts, and other runs have it too
+
+
+class Plan(msgspec.Struct):
+    routes_version: int
+    runs: list[Run]
+    refusal: WaypostError | None = None
+    volatile: bool = False  # as for a Route
+    size: int = 0  # bytes to store
+    copies: int = 0  # index entries: one for each lane that keeps each message
+    work: int = 0  # of the node and the store, beyond carrying `size` bytes, as so many more
+    checks: list[tuple[str, str]] | None = None  # a destination's uid, and a duplicate id's digest
+    limits: dict[str, tuple[ops.Limit, Definition]] | None = None  # by lane
+    temporaries: dict[str, int] | None = None  # its cost to each connection's temporaries
+    # Set if the send is one run of small messages and nothing else, so that it can be merged.
+    plain: Placement | None = None
+
+
+class Pending(msgspec.Struct):
+    """A send that has been submitted and has no outcome yet."""
+
+    send: Send
+    submitted: float
+    plan: Plan | None = None
+    work_so_far: int = 0  # of its producer's plans, up to and including this one
+    weight: int = 0  # roughly the memory that it takes in the node
+    awaited_elsewhere: bool = False  # see `Connection.sending`
+    refusal: WaypostError | None = None  # the node's answer in the present turn
+    tried_creating: tuple[str, ...] = ()

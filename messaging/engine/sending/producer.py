@@ -1,0 +1,272 @@
+"""An ordered stream of sends."""
+
+import asyncio
+from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+
+from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.connection import Connection, sender_prefix
+from messaging.engine.routing.addresses import Addresses
+from messaging.engine.routing.router import Router
+from messaging.engine.sending.capacity import Capacity
+from messaging.engine.sending.outbox import Outbox, Outcomes, Turn
+from messaging.engine.sending.planner import Planner
+from messaging.engine.sending.plans import Pending, Plan
+from messaging.engine.tasks import Tasks
+from messaging.model import limits
+from messaging.model.clock import Clock
+from messaging.model.errors import Missing, NoRoom, NotHeld
+from messaging.model.send import Send
+from messaging.store.writer import resolve
+from registry.definitions import Principal
+from waypost import errors
+from waypost.errors import WaypostError
+
+_TURN_SENDS = 1000
+# A pipelining sender gets a part of its window stored at a time, so that it, the node and the
+# store all have work at once.
+_TURN_BYTES = 192 * 1024
+_TURN_WORK = 2 * limits.MIB  # which is some thousands of copies, for one to many subscriptions
+_FINAL = (errors.TransactionRolledBack, errors.ConnectionLost)  # a commit reports these as they are
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
+
+
+@dataclass(frozen=True)
+class Producers:
+    """What all the producers of a node use."""
+
+    cluster: Cluster
+    addresses: Addresses
+    router: Router
+    capacity: Capacity
+    outbox: Outbox
+    tasks: Tasks
+    clock: Clock
+
+    def new(
+        self,
+        principal: Principal,
+        connection: Connection | None = None,
+        *,
+        origins: Collection[str] = (),
+        verbatim: bool = False,
+        forced: bool = False,
+    ) -> "Producer":
+        """`Planner` explains the options."""
+        planner = Planner(self.router, principal, origins, verbatim=verbatim, forced=forced)
+        return Producer(self, planner, principal, connection)
+
+
+class Producer:
+    """Makes its sends in order: one that has to wait holds up those behind it, and no others."""
+
+    def __init__(
+        self,
+        shared: Producers,
+        planner: Planner,
+        principal: Principal,
+        connection: Connection | None,
+    ) -> None:
+        self.sender_prefix = sender_prefix(principal)
+        self._shared = shared
+        self._planner = planner
+        self._principal = principal
+        self._connection = connection
+        self._queue: deque[Pending] = deque()
+        self._turn_sends = _TURN_SENDS
+        self._may_merge = True
+        self._pause = _FIRST_PAUSE
+
+    def submit(self, send: Send) -> None:
+        if send.stamp and not 0 <= send.stamp[1] < 1 << 53:  # Lua's numbers are doubles.
+            raise errors.ProtocolError(f"A send cannot have the number {send.stamp[1]}.")
+        queue, pending = self._queue, Pending(send, self._shared.clock.monotonic())
+        # Planning now overlaps with the store's work on the batch before. To keep one client from
+        # taking the node for long, it goes only so far ahead; the rest is planned in its turn.
+        if queue:
+            pending.work_so_far = queue[-1].work_so_far
+        if not queue or (
+            queue[-1].plan and pending.work_so_far - queue[0].work_so_far < 2 * _TURN_WORK
+        ):
+            pending.plan = self._planner.plan(send)
+            pending.work_so_far += pending.plan.work
+        if self._connection:
+            pending.weight = _weight(send, pending.plan)
+            pending.awaited_elsewhere = self._connection.sending(send, pending.weight)
+        queue.append(pending)
+        if len(queue) == 1:
+            self._shared.outbox.enlist(self)
+
+    def start(self, send: Send) -> "asyncio.Future[WaypostError | None]":
+        """Submit a send, replacing its callback with a future of the error, if any."""
+        future = self._shared.cluster.store.writer.future()
+        send.done = lambda _, error: resolve(future, error)
+        self.submit(send)
+        return future
+
+    async def send(self, send: Send) -> None:
+        if error := await self.start(send):
+            raise error
+
+    # For the outbox.
+
+    def turn(self) -> Turn | None:
+        shared = self._shared
+        if shared.cluster.catalog_copy.stale:
+            shared.cluster.catalog_copy.when_current(self._resume)
+            return None
+        sends: list[Pending] = []
+        version, plain, size, work = shared.router.version, None, 0, 0
+        for pending in islice(self._queue, self._turn_sends):
+            plan = pending.plan
+            if plan is None or plan.routes_version != version:
+                plan = pending.plan = self._planner.plan(pending.send)
+            refusal = plan.refusal
+            if isinstance(refusal, Missing) and str(refusal) not in pending.tried_creating:
+                if sends:
+                    break
+                shared.tasks.spawn(self._create(pending, refusal))
+                return None
+            pending.refusal = pending.send.refusal or refusal or self._admit(plan)
+            if pending.refusal or not self._may_merge:
+                plain = None
+            elif not sends:
+                plain = plan.plain
+            elif plain is not plan.plain and plain != plan.plain:
+                plain = None  # Stopping here instead would give each destination a batch.
+            sends.append(pending)
+            size, work = size + plan.size, work + plan.work
+            if size > _TURN_BYTES or work > _TURN_WORK:
+                break
+        self._may_merge = True
+        return Turn(sends, size + work, plain)
+
+    def try_again(self, *, may_merge: bool) -> None:
+        self._may_merge = may_merge
+        self._resume()
+
+    def finish(self, outcomes: Outcomes) -> None:
+        """Answer the first sends, and go on with the rest."""
+        queue, last, count = self._queue, outcomes[-1], len(outcomes)
+        full_lane = last[5:] if isinstance(last, str) and last.startswith("full ") else None
+        finished = [queue.popleft() for _ in range(count - bool(full_lane))]
+        if not full_lane:
+            self._turn_sends, self._pause = min(2 * self._turn_sends, _TURN_SENDS), _FIRST_PAUSE
+            if queue:
+                self._resume()
+        for following, pending in enumerate(finished, 1):
+            outcome, error = outcomes[following - 1], None
+            pending.send.followed = following < count and outcomes[following] == "ok"
+            if outcome != "ok" and outcome != "repeat" and isinstance(outcome, str):
+                error = _explain(pending, outcome)
+            self._answer(pending, error, not error and outcome != "repeat")
+        if full_lane:
+            self._wait_for_room(full_lane, len(finished))
+
+    def flush_answers(self) -> None:
+        if self._connection:
+            self._connection.tell(self._connection.on_confirmed)
+
+    def _resume(self) -> None:
+        self._shared.outbox.enlist(self)
+
+    def _admit(self, plan: Plan) -> NoRoom | None:
+        """Take room for a send from the broker, and from the owner of each temporary."""
+        if self._planner.forced or not plan.copies:
+            return None
+        capacity = self._shared.capacity
+        try:
+            for connection, cost in plan.temporaries.items() if plan.temporaries else ():
+                owner = self._shared.cluster.directory.connections.get(connection)
+                capacity.take_temporary(owner.user_id if owner else None, cost)
+            capacity.take(plan.size, plan.copies)
+        except NoRoom as refusal:
+            return refusal
+        return None
+
+    async def _create(self, pending: Pending, missing: Missing) -> None:
+        cluster = self._shared.cluster
+        pending.tried_creating += (str(missing),)
+        try:
+            await cluster.sync()
+            if not cluster.catalog.find(missing.kind, missing.name):
+                await self._shared.addresses.create(missing, self._principal)
+        except WaypostError as error:
+            pending.send.refusal = error
+        pending.plan = None
+        self._resume()
+
+    def _answer(self, pending: Pending, error: WaypostError | None, applied: bool) -> None:
+        send = pending.send
+        if connection := self._connection:
+            connection.sent(send, pending.weight, pending.awaited_elsewhere, applied)
+            connection.tell(send.done, send, error)
+        else:
+            send.done(send, error)
+
+    def _wait_for_room(self, lane: str, progress: int) -> None:
+        """The first send has found a lane full. It waits or fails, as that lane says (EXT-12)."""
+        queue, clock = self._queue, self._shared.clock
+        first = queue[0]
+        if self._connection and self._connection.closing and first.awaited_elsewhere:
+            # Its client has gone and may be told elsewhere that the send failed, so it must.
+            while queue:
+                error = errors.ConnectionLost("The connection ended while a send was waiting.")
+                self._answer(queue.popleft(), error, False)
+            return
+        assert first.plan is not None
+        assert first.plan.limits is not None
+        _, full = first.plan.limits[lane]
+        self._turn_sends = progress + 1
+        waited_ms = (clock.monotonic() - first.submitted) * 1000
+        if full.when_full != "wait" or waited_ms >= full.full_wait_ms:
+            what = "Queue" if full.kind == "queue" else "A subscription of topic"
+            # A transfer stops here, rather than go on with whichever later messages still fit.
+            for refused in queue if first.send.is_transfer else [first]:
+                refused.send.refusal = NoRoom(f'{what} "{full.name}" is full.')
+            self._resume()
+        else:
+            self._pause = _FIRST_PAUSE if progress else min(2 * self._pause, _LONGEST_PAUSE)
+            clock.call_later(self._pause, self._resume)
+
+
+def _weight(send: Send, plan: Plan | None) -> int:
+    """Roughly the memory that a send takes in the node."""
+    if plan and plan.plain:
+        return 1024 + 2 * plan.runs[0].size + 256 * len(send.envelopes)
+    total = 512 + (plan.size if plan else 0)
+    for e in send.envelopes:
+        total += 256 + len(e.body or b"") + len(e.id) + len(e.destination.name)
+        if e.properties or e.correlation_id or e.type or e.reply_to or e.content_type or e.foreign:
+            total += len(repr((e.properties, e.correlation_id, e.type, e.reply_to, e.content_type)))
+            total += len(e.foreign or b"")
+    return total
+
+
+def _explain(pending: Pending, outcome: str) -> WaypostError:
+    send, refusal = pending.send, pending.refusal
+    error = refusal if refusal and refusal.code == outcome else _error(outcome)
+    if isinstance(error, NoRoom):
+        send.found_no_room = True
+        for delivery in send.receipts:
+            delivery.refused = True
+    if send.transacted and not isinstance(error, _FINAL):
+        return errors.TransactionRolledBack(f"The transaction was rolled back: {error}")
+    return error
+
+
+def _error(outcome: str) -> WaypostError:
+    match outcome:
+        case "not_held":
+            return NotHeld()
+        case "duplicate":
+            return errors.TransactionRolledBack("A message's duplicate id has been seen before.")
+        case "sealed":
+            return errors.InvalidDestination("The destination is being deleted.")
+        case "no_branch":
+            return errors.XAUnknownBranch("The branch is no longer prepared.")
+        case errors.ConnectionLost.code:
+            return errors.ConnectionLost("The first outcome of this send is no longer known.")
+    return errors.from_code(outcome, f"This send was refused before ({outcome}).")

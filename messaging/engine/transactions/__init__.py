@@ -1,0 +1,1 @@
+"""Work that is kept until a commit: local transactions and XA branches."""

@@ -1,0 +1,1 @@
+"""Runs the engine in a Django process, and gives it SQL, logins and sockets."""

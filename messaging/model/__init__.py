@@ -1,0 +1,1 @@
+"""The values that all layers share. Nothing here knows Redis, Django or the engine."""

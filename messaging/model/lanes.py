@@ -1,0 +1,35 @@
+"""A lane is one line of waiting messages: a queue's, a subscription's, or a topic's history.
+
+Its name is a letter for its kind, and then an id that no rename changes.
+"""
+
+from registry.definitions import Definition
+
+
+def of_queue(uid: str) -> str:
+    return "q" + uid
+
+
+def of_subscription(uid: str) -> str:
+    return "s" + uid
+
+
+def of_history(topic_uid: str) -> str:
+    return "h" + topic_uid
+
+
+def of_destination(definition: Definition) -> str:
+    """A queue's lane, or a topic's history, whose `sent` counts all that was published."""
+    return (of_queue if definition.kind == "queue" else of_history)(definition.uid)
+
+
+def is_queue(lane: str) -> bool:
+    return lane[0] == "q"
+
+
+def is_history(lane: str) -> bool:
+    return lane[0] == "h"
+
+
+def uid(lane: str) -> str:
+    return lane[1:]

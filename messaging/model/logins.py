@@ -1,0 +1,22 @@
+"""What a client says about itself when it connects."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Credentials:
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.user or self.password or self.token)
+
+
+@dataclass(frozen=True)
+class Hello:
+    protocol: str
+    peer: str
+    # The same across a client's reconnects. An earlier connection of the user with it is ended.
+    connection_id: str | None = None
+    client_id: str | None = None

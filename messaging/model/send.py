@@ -1,0 +1,68 @@
+"""What a producer is asked to do."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from messaging.model.delivery import Delivery, Outcome, Receipt
+from waypost.envelope import Envelope
+from waypost.errors import WaypostError
+
+Done = Callable[[WaypostError | None], None]
+
+
+class Removal(msgspec.Struct):
+    """Messages that leave their lanes in the same step as a send stores others."""
+
+    receipts: list[Receipt]
+    outcome: Outcome = "acknowledged"
+    bin: str = ""  # where waiting ones go, if they are to be restorable
+
+
+class BranchEnd(msgspec.Struct):
+    """The prepared XA branch that a send commits. Nothing can refuse such a send."""
+
+    xid: str
+    record: str  # what stays behind for the transaction manager to find, if anything
+
+
+class SharedBody(msgspec.Struct):
+    """A large body that the store has already, for a message that carries only its start."""
+
+    entry: int  # in the topics' log
+    bytes_left_out: int
+
+
+def _ignore(send: "Send", error: WaypostError | None) -> None:
+    pass
+
+
+class Send(msgspec.Struct, eq=False):
+    """Messages to store and deliveries to acknowledge, all or nothing.
+
+    `done` gets None once it is durable, or the reason why nothing happened. A `stamp` is a
+    sender's name and a rising number: a repeat of it gets the first outcome (EXT-23). With
+    `refusal` set, that is the answer unless the stamp has an outcome already.
+    """
+
+    envelopes: Sequence[Envelope]
+    done: Callable[["Send", WaypostError | None], None] = _ignore
+    stamp: tuple[str, int] | None = None
+    receipts: Sequence[Delivery] = ()
+    transacted: bool = False
+    refusal: WaypostError | None = None
+    one_id: bool = False  # the first message's duplicate id stands for all of them (EXT-10)
+
+    # For the broker's own sends.
+    into: str | None = None  # the one lane to enter, past any selector or forwarding
+    removal: Removal | None = None
+    branch: BranchEnd | None = None
+    shared_body: SharedBody | None = None
+    is_trial: bool = False  # check everything, and store nothing
+    # An operator is moving, copying or importing. Each message must be kept somewhere, pushes no
+    # other out of a full queue, and is no duplicate even if the target has seen its id.
+    is_transfer: bool = False
+
+    # Set before `done` is called.
+    followed: bool = False  # the producer's next send is about to be confirmed too
+    found_no_room: bool = False  # it was refused, and may succeed later

@@ -1,0 +1,1 @@
+"""Getting messages in and out without a connection: by request, or as files."""

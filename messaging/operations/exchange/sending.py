@@ -1,0 +1,102 @@
+"""Sending without a connection: single messages, batches, requests, and edited copies."""
+
+from collections.abc import Sequence
+
+from django.utils import timezone
+
+from messaging.engine.admin import new_bin
+from messaging.hosting import runtime
+from messaging.model import limits
+from messaging.model.logins import Hello
+from messaging.model.stored import Stored
+from messaging.models import Job
+from messaging.operations import dead_letters
+from messaging.operations.backlogs import Backlog
+from messaging.operations.callers import Caller
+from messaging.operations.repair import actions, jobs
+from registry import audit
+from registry.definitions import Right
+from waypost.envelope import Envelope
+from waypost.errors import IllegalArgument
+from waypost.model.destinations import Destination, Name
+from waypost.wire.frames import ConsumerSpec
+
+
+def check_name(caller: Caller, destination: Destination) -> None:
+    """Raise the naming error for a bound name that leads nowhere, as a lookup would."""
+    if isinstance(destination, Name):
+        caller.require(Right.LOOKUP, destination.name)
+        caller.catalog.resolve(destination.name)
+
+
+def check_receivable(caller: Caller, spec: ConsumerSpec) -> None:
+    """A plain subscription would end with the request, and take the leased message with it."""
+    destination = spec.destination
+    found = (
+        caller.catalog.resolve(destination.name) if isinstance(destination, Name) else destination
+    )
+    if found.kind == "topic" and not spec.durable:
+        raise IllegalArgument(
+            "To receive from a topic, name a subscription: it collects messages between calls."
+        )
+
+
+def send(caller: Caller, envelopes: Sequence[Envelope], receipts: Sequence[str] = ()) -> None:
+    """Store messages and acknowledge leases, all or nothing. On return it is on disk."""
+    for destination in {envelope.destination for envelope in envelopes}:
+        check_name(caller, destination)
+    runtime.run(lambda admin: admin.leases.commit(caller.principal, envelopes, receipts))
+
+
+def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> Envelope:
+    """Send, and return the first reply (EXT-21)."""
+    check_name(caller, envelope.destination)
+    hello = Hello("rest", peer)
+    return runtime.run(
+        lambda admin: admin.calls.request(caller.principal, hello, envelope, timeout_s)
+    )
+
+
+def home_of(caller: Caller, backlog: Backlog, stored: Stored) -> Backlog:
+    """Where an edited copy goes by default: for a dead letter, only where it failed."""
+    origin = dead_letters.origin_of(caller.catalog, stored.envelope)
+    return dead_letters.place_of(caller, origin) if origin else backlog
+
+
+def resend(
+    caller: Caller,
+    backlog: Backlog,
+    stored: Stored,
+    edited: Envelope,
+    to: Backlog | None,
+    *,
+    keep: bool,
+) -> None:
+    """Send an edited copy and, unless `keep`, delete the original in the same step.
+
+    That deletion is a job, and can be undone like any other.
+    """
+    backlog.require(caller, Right.BROWSE, Right.REPAIR, Right.CONSUME)
+    to = to or home_of(caller, backlog, stored)
+    to.require(caller, Right.SEND)
+    sent_to = dead_letters.sent_to(caller.catalog, stored.envelope)
+    edited.destination = sent_to if to.subscription else to.destination
+    bin_ = new_bin(limits.KEPT_DELETED_MS)
+    original = None if keep else (backlog.lane, stored.ticket, bin_)
+    into = to.lane if to.subscription else None
+
+    runtime.run(lambda admin: admin.repair.resend(edited, caller.principal, original, into))
+    if original:
+        jobs.create(
+            caller, backlog, "delete", bin=bin_, undo_until=timezone.now() + actions.UNDO,
+            status=Job.Status.DONE, total=1, examined=1, changed=1,
+        )  # fmt: skip
+    audit.record(
+        caller.principal,
+        "edit and resend",
+        backlog.definition,
+        original=stored.envelope.id,
+        copy=edited.id,
+        to=to.name,
+        kept=keep,
+    )

@@ -1,0 +1,76 @@
+"""The figures that a caller may see, in Prometheus's text format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from messaging.operations import backlogs
+from messaging.operations.callers import Caller
+from messaging.operations.observe import broker, figures
+
+_GAUGES = {
+    "messages_ready": ("ready", "Messages that wait for a consumer."),
+    "messages_in_flight": ("held", "Messages that are delivered and not yet acknowledged."),
+    "messages_delayed": ("delayed", "Messages that are not yet due."),
+    "message_bytes": ("bytes", "The size of the messages held."),
+    "consumers": ("consumers", "Open consumers."),
+}
+_COUNTERS = {
+    "messages_sent": ("sent", "Messages sent."),
+    "messages_acknowledged": ("acknowledged", "Messages acknowledged."),
+    "messages_expired": ("expired", "Messages that expired."),
+    "messages_dead_lettered": ("dead", "Messages moved to a dead-letter queue."),
+}
+_LABELS = ("kind", "destination", "subscription")
+
+
+def render(caller: Caller) -> bytes:
+    return generate_latest(_Snapshot(caller))
+
+
+@dataclass
+class _Snapshot(Collector):
+    caller: Caller
+
+    def collect(self) -> Iterator[Metric]:
+        subscriptions = backlogs.subscriptions(self.caller)
+        durable = [
+            each for each in subscriptions if each.subscription and each.subscription.durable
+        ]
+        rows = [
+            ((b.kind, b.definition.name, b.name if b.subscription else ""), found)
+            for found in figures.measure([*backlogs.destinations(self.caller), *durable])
+            for b in [found.backlog]
+        ]
+        for family, table in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
+            for name, (figure, text) in table.items():
+                metric = family(f"waypost_{name}", text, labels=_LABELS)
+                for labels, found in rows:
+                    metric.add_metric(labels, getattr(found, figure))
+                yield metric
+        ages = GaugeMetricFamily(
+            "waypost_oldest_message_age_seconds",
+            "The longest wait of a ready message.",
+            labels=_LABELS,
+        )
+        for labels, found in rows:
+            ages.add_metric(labels, found.age_ms / 1000)
+        yield ages
+        if self.caller.sees_everything:
+            yield from self._of_broker()
+
+    def _of_broker(self) -> Iterator[Metric]:
+        health = broker.health(self.caller)
+        memory = health.storage.memory
+        for name, text, value in (
+            ("nodes", "Nodes that take clients.", len(health.nodes)),
+            ("connections", "Open connections.", sum(node.connections for node in health.nodes)),
+            ("storage_used_bytes", "Redis's memory in use.", memory.used_bytes),
+            ("storage_limit_bytes", "Where sends stop; 0 if nowhere.", memory.send_limit_bytes),
+            ("storage_full", "1 while sends are refused.", bool(health.storage.refusal)),
+            ("weak_durability", "1 if Redis may lose messages.", bool(health.storage.weaknesses)),
+        ):
+            yield GaugeMetricFamily(f"waypost_{name}", text, value)

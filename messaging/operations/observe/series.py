@@ -1,0 +1,153 @@
+"""Figures over time. Each sample is added to three tiers at once, so none needs a later roll-up."""
+
+import logging
+from dataclasses import dataclass, field
+
+from django.db import transaction
+
+from messaging.model.clock import now_ms
+from messaging.models import Reading, Sample
+from messaging.operations import backlogs
+from messaging.operations.callers import Caller
+from messaging.operations.observe import figures
+from messaging.operations.observe.figures import BROKER, SAMPLE_MS, Figures
+from registry.rights import SYSTEM
+
+logger = logging.getLogger(__name__)
+
+_MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
+
+# Each span that can be charted, with its length and its step.
+SPANS = {
+    "15m": (15 * _MINUTE, SAMPLE_MS),
+    "1h": (_HOUR, SAMPLE_MS),
+    "6h": (6 * _HOUR, 5 * _MINUTE),
+    "1d": (_DAY, 5 * _MINUTE),
+    "1w": (7 * _DAY, _HOUR),
+}
+_TIERS = {step: length for length, step in SPANS.values()}  # the longest span of each step
+# A backlog that holds messages and does not change still gets a row this often, to start a chart.
+_REPEAT_MS = _HOUR
+_KEPT_BEYOND_MS = 2 * _REPEAT_MS
+
+_LEVELS = ("depth", "oldest_ms", "sent", "acknowledged", "in_rate", "out_rate", "alerting")
+
+
+def record(at_ms: int | None = None) -> None:
+    """Measure everything, and write down what has changed."""
+    caller = Caller.now(SYSTEM)
+    named = [b for b in backlogs.subscriptions(caller) if b.subscription and b.subscription.name]
+    save(figures.measure([*backlogs.destinations(caller), *named]), at_ms or now_ms())
+
+
+def save(measured: list[Figures], at_ms: int) -> None:
+    with transaction.atomic():
+        earlier = {reading.key: reading for reading in Reading.objects.all()}
+        whole = earlier.pop(BROKER, None)
+        gap_ms = at_ms - whole.at_ms if whole else SAMPLE_MS
+        if gap_ms < SAMPLE_MS // 4:  # Turns that piled up while the worker was away.
+            return
+        total = _blank(BROKER, at_ms)
+        changes: list[tuple[Reading, int, int]] = []
+        for each in measured:
+            last = earlier.pop(each.backlog.key, None)
+            if last is None and not (each.sent or each.depth):
+                continue
+            last = last or _blank(each.backlog.key, at_ms)
+            sent = max(each.sent - last.sent, 0)
+            out = max(each.acknowledged - last.acknowledged, 0)
+            now = Reading(
+                last.key, at_ms, each.depth, each.oldest_ms, each.sent, each.acknowledged,
+                sent * 1000 / gap_ms, out * 1000 / gap_ms, bool(each.alert),
+            )  # fmt: skip
+            if now.alerting and not last.alerting and not each.backlog.is_set_aside:
+                what = each.backlog.kind, each.backlog.name
+                logger.warning("The %s %s %s.", *what, each.alert, extra={"action": "threshold"})
+            is_due = now.depth and at_ms - last.at_ms >= _REPEAT_MS
+            if is_due or any(getattr(now, name) != getattr(last, name) for name in _LEVELS):
+                changes.append((now, sent, out))
+            if not each.backlog.subscription:  # Its topic has counted it.
+                total.depth, total.sent = total.depth + now.depth, total.sent + sent
+                total.acknowledged += out
+                total.oldest_ms = min(filter(None, (total.oldest_ms, now.oldest_ms)), default=0)
+        changes.append((total, total.sent, total.acknowledged))
+        for key in earlier:  # of backlogs that are gone
+            Reading.objects.filter(key=key).delete()
+        Reading.objects.bulk_create(
+            [reading for reading, _, _ in changes],
+            update_conflicts=True,
+            unique_fields=["key"],
+            update_fields=["at_ms", *_LEVELS],
+        )
+        for step_ms in _TIERS:
+            _add_to_tier(changes, step_ms, at_ms // step_ms * step_ms, gap_ms)
+
+
+def _blank(key: str, at_ms: int) -> Reading:
+    return Reading(key, at_ms, 0, 0, 0, 0, 0, 0, False)
+
+
+def _add_to_tier(
+    changes: list[tuple[Reading, int, int]], step_ms: int, start_ms: int, gap_ms: int
+) -> None:
+    begun = {each.key: each for each in Sample.objects.filter(step_ms=step_ms, at_ms=start_ms)}
+    samples = []
+    for reading, sent, acknowledged in changes:
+        sample = begun.get(reading.key) or Sample(key=reading.key, step_ms=step_ms, at_ms=start_ms)
+        sample.pk = None
+        sample.depth, sample.oldest_ms = reading.depth, reading.oldest_ms
+        sample.peak_depth = max(sample.peak_depth, reading.depth)
+        sample.sent += sent
+        sample.acknowledged += acknowledged
+        sample.measured_ms += gap_ms
+        samples.append(sample)
+    Sample.objects.bulk_create(
+        samples,
+        update_conflicts=True,
+        unique_fields=["key", "step_ms", "at_ms"],
+        update_fields=["depth", "oldest_ms", "peak_depth", "sent", "acknowledged", "measured_ms"],
+    )
+
+
+def forget_old(at_ms: int | None = None) -> None:
+    for step_ms, length_ms in _TIERS.items():
+        before_ms = (at_ms or now_ms()) - length_ms - _KEPT_BEYOND_MS
+        Sample.objects.filter(step_ms=step_ms, at_ms__lt=before_ms).delete()
+
+
+@dataclass
+class Series:
+    """One value a step from `start_ms`, and None for a step in which nothing was measured."""
+
+    start_ms: int
+    step_ms: int
+    depth: list[float | None] = field(default_factory=list)  # the step's peak
+    in_rate: list[float | None] = field(default_factory=list)
+    out_rate: list[float | None] = field(default_factory=list)
+    age_ms: list[float | None] = field(default_factory=list)
+
+
+def read(key: str, span: str, at_ms: int | None = None) -> Series:
+    length_ms, step_ms = SPANS[span]
+    at_ms = at_ms or now_ms()
+    start_ms = (at_ms - length_ms) // step_ms * step_ms
+    tier = Sample.objects.filter(step_ms=step_ms)
+    # The broker's own row is written at every turn, so it tells when measuring went on.
+    turns = tier.filter(key=BROKER, at_ms__gte=start_ms)
+    measured = dict(turns.values_list("at_ms", "measured_ms"))
+    columns = ("at_ms", "peak_depth", "depth", "oldest_ms", "sent", "acknowledged")
+    own = tier.filter(key=key).values_list(*columns)
+    rows = {row[0]: row[1:] for row in own.filter(at_ms__gte=start_ms)}
+    before = own.filter(at_ms__lt=start_ms).order_by("-at_ms").first()
+    depth, oldest_ms = before[2:4] if before else (0, 0)
+    series = Series(start_ms, step_ms)
+    for moment in range(start_ms, at_ms + 1, step_ms):
+        peak, depth, oldest_ms, sent, out = rows.get(moment, (depth, depth, oldest_ms, 0, 0))
+        values: tuple[float | None, ...] = (None,) * 4
+        if over_ms := measured.get(moment):
+            age_ms = max(min(moment + step_ms, at_ms) - oldest_ms, 0) if oldest_ms else 0
+            values = peak, sent * 1000 / over_ms, out * 1000 / over_ms, age_ms
+        lists = (series.depth, series.in_rate, series.out_rate, series.age_ms)
+        for column, value in zip(lists, values, strict=True):
+            column.append(value)
+    return series

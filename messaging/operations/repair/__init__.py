@@ -1,0 +1,1 @@
+"""Deleting, moving and retrying messages, as jobs that can be watched and undone."""
