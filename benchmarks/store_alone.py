@@ -23,7 +23,7 @@ async def _rate(url: str, workload: Workload) -> float:
     size, ranks = batch * workload.size, [tickets.RANKS[4]] * batch
     bundled = bundles.split([bytes(workload.size)] * batch, size)
     send = ops.append(lane, False, [], bundled, ranks, [suffix] * batch, size)
-    claim = ops.claim(lane, [("alone.1", batch, size)], 1)
+    claim = ops.claim(lane, [("alone.1", batch, size)], 1, False)
     receipts, settled, started = [], 0, time.perf_counter()
     while settled < workload.count:
         steps = run(ops.settle(receipts, "acknowledged")), run(send), run(claim)
