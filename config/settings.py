@@ -158,7 +158,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "registry.api.schema.AutoSchema",
     "EXCEPTION_HANDLER": "registry.api.errors.handle",
     "URL_FORMAT_OVERRIDE": None,
 }
@@ -169,6 +169,15 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": 'Every error is a JSON object: `{"code": "NameNotFound", "message": "..."}`.',
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "COMPONENT_SPLIT_REQUEST": True,
+    # Several fields are called `kind`, so their sets of choices need names of their own.
+    "ENUM_NAME_OVERRIDES": {
+        "AddressKindEnum": ["name", "queue", "topic", "subscription"],
+        "DestinationKindEnum": ["name", "queue", "topic", "temp-queue", "temp-topic"],
+    },
+    "POSTPROCESSING_HOOKS": [
+        "drf_spectacular.hooks.postprocess_schema_enums",
+        "registry.api.schema.declare_errors",
+    ],
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",

@@ -37,6 +37,16 @@ class Batch(msgspec.Struct, forbid_unknown_fields=True):
     acknowledge: list[str] = []
 
 
+def _batch_schema() -> dict[str, Any]:
+    """A `Document` may lack a destination, but not in a batch."""
+    batch = schema(Batch)
+    message = batch["properties"]["messages"]["items"]
+    destination = {"type": "string", "minLength": 1}
+    message["properties"] = outputs.message_fields() | {"destination": destination}
+    message["required"] = ["destination"]
+    return batch
+
+
 def _body(request: HttpRequest, body_type: str | None) -> dict[str, Any]:
     """The fields of a message that the request's own body gives."""
     data, media = request.body, request.content_type or ""
@@ -93,7 +103,7 @@ class SendView(_Sender):
 
 @_tagged
 class RequestView(_Sender):
-    @extend_schema(parameters=[inputs.Ask], request=_ANY_BODY, responses={200: schema(Document)})
+    @extend_schema(parameters=[inputs.Ask], request=_ANY_BODY, responses={200: outputs.REPLY})
     def post(self, request: Request, name: str) -> Response:
         """Send as `send` does, and answer with the reply; 408 if none comes in time."""
         envelope, timeout = self.compose(name, inputs.Ask)
@@ -105,7 +115,7 @@ class RequestView(_Sender):
 class BatchView(MessagingView):
     @extend_schema(
         operation_id="send_batch",
-        request={JSON: schema(Batch)},
+        request={JSON: _batch_schema()},
         responses={201: schema(outputs.SentAll)},
     )
     def post(self, request: Request) -> Response:
@@ -132,7 +142,9 @@ class BatchView(MessagingView):
 @_tagged
 class ReceiveView(MessagingView):
     @extend_schema(
-        parameters=[inputs.Receive], request=None, responses={200: schema(Document), 204: None}
+        parameters=[inputs.Receive],
+        request=inputs.Receive,
+        responses={200: outputs.LEASED, 204: None},
     )
     def post(self, request: Request, name: str) -> Response:
         """Take one message under a lease, or answer 204. Settle it by its `receipt`."""
@@ -180,7 +192,9 @@ class AcknowledgeView(MessagingView):
 
 @_tagged
 class RenewView(MessagingView):
-    @extend_schema(parameters=[inputs.Renew], request=None, responses={200: schema(outputs.Lease)})
+    @extend_schema(
+        parameters=[inputs.Renew], request=inputs.Renew, responses={200: schema(outputs.Lease)}
+    )
     def post(self, request: Request, receipt: str) -> Response:
         """Hold the message for `lease` seconds from now."""
         by, lease_ms = self.caller.principal, int(self.options_of(inputs.Renew)["lease"] * 1000)
@@ -191,7 +205,7 @@ class RenewView(MessagingView):
 
 @_tagged
 class NackView(MessagingView):
-    @extend_schema(parameters=[inputs.Nack], request=None, responses={204: None})
+    @extend_schema(parameters=[inputs.Nack], request=inputs.Nack, responses={204: None})
     def post(self, request: Request, receipt: str) -> Response:
         """Return the message. It counts as a failed delivery."""
         by, options = self.caller.principal, self.options_of(inputs.Nack)
@@ -202,7 +216,7 @@ class NackView(MessagingView):
 
 @_tagged
 class RejectView(MessagingView):
-    @extend_schema(parameters=[inputs.Reject], request=None, responses={204: None})
+    @extend_schema(parameters=[inputs.Reject], request=inputs.Reject, responses={204: None})
     def post(self, request: Request, receipt: str) -> Response:
         """Move the message to the dead-letter queue at once."""
         by, reason = self.caller.principal, self.options_of(inputs.Reject)["reason"] or None

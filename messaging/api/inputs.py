@@ -3,9 +3,11 @@
 import math
 from typing import Any, get_args
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.serializers import BooleanField, CharField, ChoiceField, IntegerField
 
+from messaging.api.outputs import message_fields
 from messaging.operations import actions, documents, series
 from messaging.operations.backlogs import AddressKind
 from messaging.operations.figures import Order
@@ -48,16 +50,30 @@ def destination(name: str, options: dict[str, Any]) -> Destination:
     return parse_destination(f"{options.pop('kind')}://{name}")
 
 
+def _as_in_a_message(name: str, field: type[Any], **options: Any) -> Any:
+    """An option that `Document` checks. The schema shows the limits that it will be held to."""
+    limits = message_fields()[name]
+    limits.pop("default", None)
+    return extend_schema_field(limits)(type(field.__name__, (field,), {}))(
+        required=False, **options
+    )
+
+
 class Send(_Destination):
-    properties = serializers.JSONField(
+    properties = _as_in_a_message(
+        "properties",
+        serializers.JSONField,
         binary=True,
-        required=False,
         help_text='A JSON object, such as {"count": 3}. `property.region=eu` sets one string.',
     )
-    priority = IntegerField(required=False, help_text="From 0 to 9. The default is 4.")
+    priority = _as_in_a_message(
+        "priority", IntegerField, help_text="From 0 to 9. The default is 4."
+    )
     persistent = BooleanField(required=False)
-    ttl = serializers.FloatField(required=False, help_text="Seconds until it expires.")
-    delay = serializers.FloatField(required=False, help_text="Seconds until it is delivered.")
+    ttl = _as_in_a_message("ttl", serializers.FloatField, help_text="Seconds until it expires.")
+    delay = _as_in_a_message(
+        "delay", serializers.FloatField, help_text="Seconds until it is delivered."
+    )
     correlation_id = CharField(required=False, trim_whitespace=False)
     reply_to = CharField(required=False, help_text="Such as queue://replies or name://jms/replies.")
     type = CharField(required=False, trim_whitespace=False, help_text="JMSType.")
@@ -142,14 +158,16 @@ class _Starting(Selecting):
     dry_run = BooleanField(default=False, help_text="Only count the messages.")
     wait = _seconds(300, default=60, help_text="Seconds to wait for the job to end.")
 
-    def validate(self, attrs: dict[str, Any]) -> Any:
+    def get_fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = super().get_fields()
         # A script's unset variable must not mean every message. To JMS an empty selector does.
         for name in Filter.__struct_fields__:
-            if name != "selector" and self.initial_data.get(name) == "":
-                raise serializers.ValidationError(
-                    {name: "This is empty. Leave it out to choose every message."}
+            if name != "selector":
+                fields[name].allow_blank = False
+                fields[name].error_messages["blank"] = (
+                    "This is empty. Leave it out to choose every message."
                 )
-        return super().validate(attrs)
+        return fields
 
 
 class Purge(_Starting):
@@ -161,9 +179,16 @@ class Repair(_Starting):
     to = _text("For move and copy: a bound name, or such as queue://orders.")
 
 
+@extend_schema_field(
+    {"type": "object", "properties": message_fields(), "additionalProperties": False}
+)
+class _Changes(serializers.DictField):
+    """Some fields of a message. `documents.edit` checks them."""
+
+
 class Resend(Address):
     ticket = CharField()
-    changes = serializers.DictField(default=dict, help_text="The fields of the message to replace.")
+    changes = _Changes(default=dict, help_text="The fields of the message to replace.")
     to = _text("By default where it is, or where a dead letter failed.")
     keep = BooleanField(default=False, help_text="Leave the original in place.")
 

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import msgspec
+from drf_spectacular.utils import OpenApiResponse
 from msgspec import Meta, Struct
 from rest_framework.response import Response
 
@@ -12,8 +13,7 @@ from messaging.operations import broker, documents, jobs
 from messaging.operations.backlogs import Backlog
 from messaging.operations.diagnosis import Diagnosis
 from messaging.operations.figures import Figures
-
-Message = Annotated[dict[str, Any], Meta(description="A message, as `POST send` takes it.")]
+from registry.api.schema import ERROR
 
 
 def answer(value: object, status: int = 200) -> Response:
@@ -37,6 +37,63 @@ def schema(shape: Any) -> dict[str, Any]:
 
     expanded: dict[str, Any] = expand(root)
     return expanded
+
+
+def _typed_value_schema() -> dict[str, Any]:
+    """What `documents.load_value` takes: a plain value, or one wrapped as in `{"short": 7}`."""
+
+    def whole(bits: int) -> dict[str, Any]:
+        return {"type": "integer", "minimum": -(2 ** (bits - 1)), "maximum": 2 ** (bits - 1) - 1}
+
+    real = {"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]}
+    letter = {"type": "string", "minLength": 1, "maxLength": 1}
+    types = {
+        "boolean": {"type": "boolean"},
+        "byte": whole(8),
+        "short": whole(16),
+        "int": whole(32),
+        "long": whole(64),
+        "float": real,
+        "double": real,
+        "char": {"anyOf": [letter, {"type": "integer", "minimum": 0, "maximum": 0xFFFF}]},
+        "string": {"type": "string"},
+        "bytes": schema(bytes),
+    }
+    wrapped = {"type": "object", "properties": types, "additionalProperties": False}
+    plain = {"type": ["string", "number", "boolean", "null"]}
+    return {"anyOf": [plain, wrapped | {"minProperties": 1, "maxProperties": 1}]}
+
+
+def message_fields() -> dict[str, Any]:
+    """The schema of each field that a message's JSON may have."""
+    fields: dict[str, Any] = schema(documents.Document)["properties"]
+    fields["properties"]["additionalProperties"] = _typed_value_schema()
+    return fields
+
+
+def _message_schema(*also: str) -> dict[str, Any]:
+    """The schema of what `documents.dump` gives, with the fields in `also` added to it."""
+    fields = message_fields()
+    always = [
+        "id", "destination", "timestamp_ms", "persistent", "priority", "expires_ms", "deliver_ms",
+        "correlation_id", "reply_to", "type", "user", "properties", "body_type", "content_type",
+        "body", *also,
+    ]  # fmt: skip
+    sometimes = ["body_base64", "foreign_base64"]
+    sometimes += ["held_by", "held_since_ms"] if "state" in also else []
+    return {
+        "type": "object",
+        "description": "A message. `POST send` takes it as it is.",
+        "properties": {name: fields[name] for name in always + sometimes},
+        "required": always,
+    }
+
+
+REPLY = _message_schema()
+LEASED = _message_schema("receipt", "lease_until_ms", "deliveries")
+Message = Annotated[
+    dict[str, Any], Meta(extra_json_schema=_message_schema("ticket", "state", "deliveries"))
+]
 
 
 class Sent(Struct):
@@ -111,6 +168,25 @@ class JobState(Struct):
             job.status, job.total, job.examined, job.changed, job.left, jobs.summary(job),
             job.error, undo_until,
         )  # fmt: skip
+
+
+def job_responses(*, dry_run: bool = False) -> dict[int, Any]:
+    """The schemas of what `job_answer` gives. With `dry_run`, the answer may be a count."""
+    job = schema(JobState)
+    failed = job | {
+        "title": "FailedJob",
+        "properties": job["properties"] | ERROR["properties"],
+        "required": job["required"] + ERROR["required"],
+    }
+    ended = OpenApiResponse(job, "The job has ended.")
+    if dry_run:
+        either = {"oneOf": [job, schema(Counted)]}
+        ended = OpenApiResponse(either, "The job has ended; or, for a dry run, the count.")
+    return {
+        200: ended,
+        202: OpenApiResponse(job, "The job is still running."),
+        409: OpenApiResponse({"anyOf": [failed, ERROR]}, "The job failed, or could not start."),
+    }
 
 
 def job_answer(job: Job) -> Response:

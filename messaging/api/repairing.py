@@ -17,7 +17,8 @@ from registry import destinations
 from waypost.errors import IllegalArgument
 
 _tagged = extend_schema(tags=["repair"])
-_JOB = {200: schema(JobState), 202: schema(JobState)}
+_JOB = outputs.job_responses()
+_JOB_OR_COUNT = outputs.job_responses(dry_run=True)
 _MOST_JOBS = 100
 
 
@@ -36,7 +37,7 @@ class _Starter(MessagingView):
 
 @_tagged
 class PurgeView(_Starter):
-    @extend_schema(parameters=[inputs.Purge], request=None, responses=_JOB)
+    @extend_schema(parameters=[inputs.Purge], request=inputs.Purge, responses=_JOB_OR_COUNT)
     def post(self, request: Request, name: str) -> Response:
         """Delete the ready and delayed messages, or those that match. Those in flight stay."""
         options = self.options_of(inputs.Purge)
@@ -45,7 +46,7 @@ class PurgeView(_Starter):
 
 @_tagged
 class RepairView(_Starter):
-    @extend_schema(request=inputs.Repair, responses=_JOB)
+    @extend_schema(request=inputs.Repair, responses=_JOB_OR_COUNT)
     def post(self, request: Request, name: str) -> Response:
         """Delete, move, copy, retry, release or bring forward the chosen messages."""
         options = self.options_of(inputs.Repair)
@@ -55,7 +56,9 @@ class RepairView(_Starter):
 @_tagged
 class ImportView(_Starter):
     @extend_schema(
-        parameters=[inputs.Import], request={JSON_LINES: OpenApiTypes.BINARY}, responses=_JOB
+        parameters=[inputs.Import],
+        request={JSON_LINES: OpenApiTypes.BINARY},
+        responses=_JOB_OR_COUNT,
     )
     def post(self, request: Request, name: str) -> Response:
         """Send the messages of an export, unchanged. A bad line is named, and nothing is sent."""
@@ -89,7 +92,7 @@ class ResendView(MessagingView):
 class PauseView(MessagingView):
     paused = True
 
-    @extend_schema(parameters=[inputs.Address], request=None, responses={204: None})
+    @extend_schema(parameters=[inputs.Address], request=inputs.Address, responses={204: None})
     def post(self, request: Request, name: str) -> Response:
         """A paused destination accepts sends, and delivers nothing until it is resumed."""
         backlog = self.backlog(name, self.options_of(inputs.Address))
@@ -117,7 +120,7 @@ class JobView(MessagingView):
 
 @_tagged
 class CancelView(_Starter):
-    @extend_schema(parameters=[inputs.Wait], request=None, responses=_JOB)
+    @extend_schema(parameters=[inputs.Wait], request=inputs.Wait, responses=_JOB)
     def post(self, request: Request, job: int) -> Response:
         """Stop a job after its present step. What it has done stays done."""
         options = self.options_of(inputs.Wait)
@@ -128,7 +131,7 @@ class CancelView(_Starter):
 class BinView(_Starter):
     closing = "restore"
 
-    @extend_schema(parameters=[inputs.Wait], request=None, responses=_JOB)
+    @extend_schema(parameters=[inputs.Wait], request=inputs.Wait, responses=_JOB)
     def post(self, request: Request, job: int) -> Response:
         """`undo` puts a deletion's messages back in their places; `erase` frees their memory."""
         options, deletion = self.options_of(inputs.Wait), jobs.get(self.caller, job)

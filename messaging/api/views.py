@@ -38,10 +38,6 @@ class MessagingView(View):
     def backlog(self, name: str, options: dict[str, Any]) -> Backlog:
         return backlogs.find(self.caller, name, options.pop("kind"))
 
-    def perform_content_negotiation(self, request: Any, force: bool = False) -> Any:
-        # Some routes answer in another type than JSON, and a caller may ask for just that.
-        return super().perform_content_negotiation(request, force=True)
-
 
 def streamed(pieces: Generator[bytes, None, None], file_name: str = "") -> StreamingHttpResponse:
     """JSON Lines, sent as they are made. Django would read a blocking iterator to its end first.

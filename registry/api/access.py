@@ -91,7 +91,7 @@ class TokensView(View):
         """Everyone's tokens for an operator; otherwise the caller's own."""
         return Response(forms.TokenSerializer(access.tokens(self.principal), many=True).data)
 
-    @extend_schema(request=forms.TokenSerializer, responses={201: forms.TokenSerializer})
+    @extend_schema(request=forms.TokenSerializer, responses={201: forms.NewTokenSerializer})
     def post(self, request: Request) -> Response:
         """Make a token. The answer is the only place where it ever appears."""
         own = self.principal.name

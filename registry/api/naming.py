@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.utils.cache import get_conditional_response
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -29,6 +29,12 @@ class UnbindOptions(forms.Strict):
     context: Any = serializers.BooleanField(default=False, help_text="Only if it is a context.")
 
 
+_ETAG = [
+    OpenApiParameter("If-None-Match", str, "header", description="An earlier answer's ETag."),
+    OpenApiParameter("ETag", str, "header", required=True, response=[200, 304]),
+]
+
+
 def _cacheable(request: Request, data: Any) -> Any:
     etag = f'"{hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]}"'
     response = Response(data, headers={"ETag": etag, "Cache-Control": "private, no-cache"})
@@ -37,7 +43,9 @@ def _cacheable(request: Request, data: Any) -> Any:
 
 @_tagged
 class LookupView(View):
-    @extend_schema(parameters=[LookupOptions], responses=forms.BoundSerializer)
+    @extend_schema(
+        parameters=[LookupOptions, *_ETAG], responses={200: forms.BoundSerializer, 304: None}
+    )
     def get(self, request: Request, name: str = "") -> Any:
         """Look a name up. Send the ETag back in If-None-Match to get 304 while it is unchanged."""
         known = catalog.current()
@@ -52,7 +60,7 @@ class LookupView(View):
 
 @_tagged
 class NameView(View):
-    @extend_schema(responses=forms.ChildSerializer(many=True))
+    @extend_schema(parameters=_ETAG, responses={200: forms.ChildSerializer(many=True), 304: None})
     def get(self, request: Request, name: str = "") -> Any:
         """List a context's direct children, sorted."""
         known, origin = catalog.current(), Origin.of(request)

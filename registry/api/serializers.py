@@ -3,7 +3,9 @@
 from typing import Any, get_args
 
 from django.contrib.auth.models import Group, User
-from drf_spectacular.utils import extend_schema_field
+from django.contrib.auth.password_validation import MinimumLengthValidator
+from drf_spectacular.extensions import OpenApiSerializerFieldExtension
+from drf_spectacular.utils import Direction
 from rest_framework import serializers
 
 from registry import names
@@ -19,7 +21,7 @@ from registry.models import (
     Topic,
 )
 from registry.models import factories as factory_models
-from registry.models.destinations import SETTINGS
+from registry.models.destinations import MAX_ROUTES, SETTINGS
 from registry.rights import ROLES
 
 _TYPES = get_args(names.Type)
@@ -41,17 +43,26 @@ class _Row(Strict, serializers.ModelSerializer[Any]):
         return field, options
 
 
-@extend_schema_field(
-    {
-        "type": "array",
-        "items": {
-            "type": "object",
-            "properties": {key: {"type": "string"} for key in ("kind", "name", "selector")},
-        },
-    }
-)
 class _Routes(serializers.JSONField):
-    pass
+    def __init__(self, *kinds: str) -> None:
+        super().__init__(required=False)
+        self.kinds = kinds
+
+
+class _RoutesSchema(OpenApiSerializerFieldExtension):
+    target_class = _Routes
+
+    def map_serializer_field(self, auto_schema: Any, direction: Direction) -> dict[str, Any]:
+        name = {"type": "string", "minLength": 1}
+        kind = {"type": "string", "enum": [*self.target.kinds]}
+        fields = {"kind": kind, "name": name, "selector": {"type": "string"}}
+        route: dict[str, Any] = {"type": "object", "properties": fields, "required": [*fields]}
+        if direction == "request":
+            short = name | {"description": "A name, or such as queue://orders."}
+            route = {
+                "oneOf": [route | {"required": ["name"], "additionalProperties": False}, short]
+            }
+        return {"type": "array", "items": route, "maxItems": MAX_ROUTES}
 
 
 class _Bindable(_Row):
@@ -76,7 +87,7 @@ class _FormerNames(serializers.ListField):
 
 
 class _DestinationSerializer(_Bindable):
-    forward_to = _Routes(required=False)
+    forward_to = _Routes("queue", "topic")
     former_names = _FormerNames(
         child=serializers.CharField(),
         required=False,
@@ -86,7 +97,7 @@ class _DestinationSerializer(_Bindable):
 
 
 class QueueSerializer(_DestinationSerializer):
-    subscribes_to = _Routes(required=False)
+    subscribes_to = _Routes("topic")
 
     class Meta:
         model = Queue
@@ -170,7 +181,17 @@ def _group_name(**options: Any) -> Any:
 
 
 class UserSerializer(_Row):
-    password = serializers.CharField(write_only=True, required=False, trim_whitespace=False)
+    password = serializers.CharField(
+        write_only=True,
+        required=False,
+        trim_whitespace=False,
+        min_length=MinimumLengthValidator().min_length,
+        error_messages={
+            "min_length": (
+                "This password is too short. It must contain at least {min_length} characters."
+            )
+        },
+    )
     groups = _group_name(many=True, required=False, help_text="Roles and other groups.")
 
     class Meta:
@@ -205,11 +226,18 @@ class GrantSerializer(_Row):
 
 class TokenSerializer(_Row):
     user = _user_name(required=False, help_text="The caller, if left out.")
-    token = serializers.CharField(read_only=True, help_text="Given once, on creation.")
 
     class Meta:
         model = Token
-        fields = ("id", "user", "label", "created_at", "token")
+        fields = ("id", "user", "label", "created_at")
+
+
+class NewTokenSerializer(TokenSerializer):
+    token = serializers.CharField(read_only=True, help_text="The secret. It is given only once.")
+
+    class Meta:
+        model = Token
+        fields = (*TokenSerializer.Meta.fields, "token")
 
 
 class AuditSerializer(_Row):

@@ -25,6 +25,10 @@ class View(APIView):
     def query(self, form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
         return _checked(form(data=self.request.query_params.dict()))
 
+    def perform_content_negotiation(self, request: Any, force: bool = False) -> Any:
+        # Some routes answer in another type than JSON, and a caller may ask for just that.
+        return super().perform_content_negotiation(request, force=True)
+
 
 class UnknownRoute(View):
     """So that a mistyped path is answered in the API's own format."""
