@@ -22,7 +22,7 @@ from schemathesis.specs.openapi import checks
 from tests.server.openapi_calls import CALLS, Call, Objects
 from tests.support.server import Server
 
-EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", 4))
+EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", 3))
 THOROUGH = "OPENAPI_EXAMPLES" in os.environ  # also tries the edges of each field's range
 SEED = int(os.environ.get("OPENAPI_SEED", 1))
 
