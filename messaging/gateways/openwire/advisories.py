@@ -5,7 +5,6 @@ reply to it. Those are the only advisories that Waypost sends.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 from messaging.engine.clock import now_ms
 from messaging.engine.connection import Connection
@@ -45,7 +44,7 @@ class Advisories:
         directory = connection.node.directory
         for entry in directory.temporaries.values():
             self._changed(entry, True)
-        self._watcher = partial(connection.tell, self._changed)
+        self._watcher = lambda entry, exists: connection.tell(self._changed, entry, exists)
         directory.watchers.append(self._watcher)
 
     def close(self) -> None:
