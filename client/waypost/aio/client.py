@@ -6,11 +6,12 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from waypost.aio.driver import LoopDriver
 from waypost.core import connection, consumer, producer, session, xa
+from waypost.core.callbacks import OnError
 from waypost.core.composing import SendOptions
-from waypost.core.receipts import AckMode
 from waypost.core.routines import Routine
 from waypost.core.session import ConsumerOptions
-from waypost.fronts import base as fronts
+from waypost.core.state import AckMode
+from waypost.fronts.base import ConnectionFront, ConsumerFront, Front, ProducerFront, SessionFront
 from waypost.model.destinations import Destination
 from waypost.model.durations import Duration
 from waypost.model.message import Message
@@ -23,9 +24,9 @@ T = TypeVar("T")
 
 def _awaited(
     routine: Callable[Concatenate[C, P], Routine[T]],
-) -> Callable[Concatenate[fronts.Front[C], P], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[Front[C], P], Coroutine[Any, Any, T]]:
     @functools.wraps(routine)
-    async def method(self: fronts.Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    async def method(self: Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await self._driver.run(routine(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
 
     return method
@@ -61,7 +62,7 @@ class Opening(Generic[Closable]):
         await self._opened.close()
 
 
-class Consumer(fronts.ConsumerFront, Closing):
+class Consumer(ConsumerFront, Closing):
     """Receives from one destination. Cancelling a receive never loses a message."""
 
     receive = _awaited(consumer.Consumer.receive)
@@ -81,7 +82,7 @@ class Consumer(fronts.ConsumerFront, Closing):
         return message
 
 
-class Producer(fronts.ProducerFront, Closing):
+class Producer(ProducerFront, Closing):
     """Sends with a destination and options that were chosen once."""
 
     send = _awaited(producer.Producer.send)
@@ -89,7 +90,7 @@ class Producer(fronts.ProducerFront, Closing):
     close = _awaited(producer.Producer.close)
 
 
-class XAResource(fronts.Front[xa.Branches]):
+class XAResource(Front[xa.Branches]):
     """The calls with which a transaction manager drives an XA session."""
 
     start = _awaited(xa.Branches.start)
@@ -115,7 +116,7 @@ class Browser:
                 yield message
 
 
-class Session(fronts.SessionFront, Closing):
+class Session(SessionFront, Closing):
     """Sends and receives in order, under one acknowledgement mode.
 
     A send or commit that is cancelled after it has begun may still take effect.
@@ -162,7 +163,7 @@ class Session(fronts.SessionFront, Closing):
         return front(self._driver, await self._driver.run(opening))
 
 
-class Connection(fronts.ConnectionFront, Closing):
+class Connection(ConnectionFront, Closing):
     """A login to the broker that outlives lost sockets. It belongs to one event loop."""
 
     set_client_id = _awaited(connection.Connection.set_client_id)
@@ -183,16 +184,14 @@ class ConnectionFactory(Settings):
         self,
         *,
         start: bool = True,
-        on_error: connection.OnError | None = None,
+        on_error: OnError | None = None,
         **overrides: Unpack[Overrides],
     ) -> Opening[Connection]:
         """Connect and log in. With `start=False` nothing is delivered until `start()`."""
         return Opening(_connect(self.overridden(overrides), start, on_error))
 
 
-async def _connect(
-    settings: Settings, start: bool, on_error: connection.OnError | None
-) -> Connection:
+async def _connect(settings: Settings, start: bool, on_error: OnError | None) -> Connection:
     driver = LoopDriver(settings, start, on_error)
     await driver.run(driver.connection.open())
     return Connection(driver, driver.connection)

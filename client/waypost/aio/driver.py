@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from waypost.core.callbacks import OnError
 from waypost.core.channel import NOW
-from waypost.core.connection import OnError
 from waypost.core.routines import CallbackSource, Routine
 from waypost.model.settings import Settings
 from waypost.transport.client_socket import ClientSocket, dial

@@ -1,4 +1,4 @@
-"""The runners of application code: listeners, send completions and the error listener."""
+"""Running the application's callbacks in the background: send completions and `on_error`."""
 
 import contextlib
 import functools
@@ -6,21 +6,18 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from waypost.core.routines import Callback, Host, Routine, Signal, until
-from waypost.errors import WaypostError
+from waypost.errors import IllegalState, WaypostError
 from waypost.model.message import Message
-
-if TYPE_CHECKING:
-    from waypost.core.consumer import Consumer
-    from waypost.core.session import Session
 
 logger = logging.getLogger("waypost")
 
 _LINGER_SECONDS = 1.0
 
 OnCompletion = Callable[[Message], Any]
+OnError = Callable[[WaypostError], Any]
 OnException = Callable[[Message, WaypostError], Any]
 
 
@@ -53,7 +50,7 @@ def complete_send(
     return None
 
 
-class _Runner:
+class Runner:
     """A thread or task that exists only while it has something to wait for."""
 
     def __init__(self, host: Host) -> None:
@@ -97,7 +94,7 @@ class _Runner:
         raise NotImplementedError
 
 
-class Callbacks(_Runner):
+class Callbacks(Runner):
     """Runs callbacks in the order in which they were put (LIFE-7, LIFE-9)."""
 
     def __init__(self, host: Host) -> None:
@@ -115,6 +112,11 @@ class Callbacks(_Runner):
     def put(self, callback: Callback) -> None:
         self._callbacks.append(callback)
         self.work.fire()
+
+    def refuse_from_inside(self, action: str) -> None:
+        """`action` waits for the callbacks, so one of them would wait for itself (LIFE-10)."""
+        if self.is_calling():
+            raise IllegalState(f"A completion callback cannot {action}.")
 
     def until_done(self) -> Routine[None]:
         while self._expected and self._spawned:
@@ -138,41 +140,19 @@ class Callbacks(_Runner):
         return self._callbacks.popleft() if self._callbacks else None
 
 
-class Listeners(_Runner):
-    """Runs a session's listeners one at a time, its consumers taking turns (LIFE-3)."""
+class ErrorListener:
+    """Tells the application of failures that no call can raise (LIFE-7)."""
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session.channel.host)
-        self.consumers: deque[Consumer] = deque()
-        self._session = session
-        self._current: tuple[Consumer, Message] | None = None
+    def __init__(self, host: Host, on_error: OnError | None) -> None:
+        self.on_error = on_error
+        self._callbacks = Callbacks(host)
 
-    def until_idle(self, consumer: "Consumer | None" = None) -> Routine[None]:
-        """Wait for the running listener, if it is `consumer`'s or none is given."""
-        while self.busy and self._current and consumer in (None, self._current[0]):
-            yield self.idle, None
+    def report(self, error: WaypostError) -> None:
+        if self.on_error is None:
+            logger.warning("%s", error)
+        else:
+            self._callbacks.expect()
+            self._callbacks.put(functools.partial(self.on_error, error))
 
-    def _finished(self, error: BaseException | None) -> None:
-        if self._current is not None:
-            consumer, message = self._current
-            self._current = None
-            reason = None
-            if error is not None:
-                logger.error("The listener on %s raised.", consumer.destination, exc_info=error)
-                reason = describe(error)
-            self._session.receipts.handled(message, reason)
-
-    def _wait_for_callback(self) -> Routine[Callback | None]:
-        session, consumers = self._session, self.consumers
-        while consumers and not session.closing and session.channel.failure is None:
-            for _ in range(len(consumers)):
-                consumer = consumers[0]
-                consumers.rotate(-1)
-                if consumer.listener is not None and consumer.has_message():
-                    message = consumer.take(to_handle=True)
-                    self._current = consumer, message
-                    return functools.partial(consumer.listener, message)
-            for consumer in consumers:
-                consumer.pull_on_demand(None)
-            yield self.work, None
-        return None
+    def close(self) -> None:
+        self._callbacks.close()

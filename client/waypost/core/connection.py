@@ -1,35 +1,27 @@
 """A connection: its sessions, client id and temporaries, which outlive any one socket."""
 
-import functools
-import itertools
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from typing import get_args
 
-from waypost.core.callbacks import Callbacks, logger
+from waypost.core.callbacks import ErrorListener, OnError, logger
 from waypost.core.channel import Channel
 from waypost.core.consumer import Consumer
-from waypost.core.receipts import AckMode
 from waypost.core.recovery import Recovery
 from waypost.core.requests import Requests
 from waypost.core.routines import Host, Routine, until
 from waypost.core.session import Session
+from waypost.core.state import AckMode, ConnectionState
+from waypost.core.temporaries import Temporaries
 from waypost.errors import (
     IllegalArgument,
     IllegalState,
     InvalidClientID,
-    InvalidDestination,
     WaypostError,
     from_code,
 )
-from waypost.model.destinations import Temporary, TemporaryQueue, TemporaryTopic
 from waypost.model.durations import Duration, deadline_after, milliseconds
 from waypost.model.settings import Settings
 from waypost.wire import frames
-
-T = TypeVar("T", TemporaryQueue, TemporaryTopic)
-
-OnError = Callable[[WaypostError], Any]
 
 
 class Connection:
@@ -38,13 +30,11 @@ class Connection:
     ) -> None:
         self.settings = settings
         self.client_id = settings.client_id
-        self.started = started
+        self.state = ConnectionState(settings, started)
         self.closed = False
-        self.on_error = on_error
-        self.numbers = itertools.count(1)
+        self.errors = ErrorListener(host, on_error)
         self.sessions: dict[int, Session] = {}
         self.consumers: dict[int, Consumer] = {}
-        self.temporaries: set[Temporary] = set()
         self.channel = Channel(host, self._on_socket_lost)
         self.channel.handlers |= {
             frames.Confirmed: self._on_send_answered,
@@ -52,10 +42,17 @@ class Connection:
             frames.Deliver: self._on_deliver,
             frames.ConsumerEnded: self._on_consumer_ended,
         }
-        self.recovery = Recovery(self)
-        self.requests = Requests(self)
+        self._temporaries = Temporaries(self.channel)
+        self.recovery = Recovery(
+            self.channel,
+            settings,
+            self._temporaries,
+            hello=self._hello,
+            on_ready=self._resume,
+            on_tick=self._on_tick,
+        )
+        self._requests = Requests(self.channel, self._temporaries, lambda: self.session().scope)
         self._id = os.urandom(16).hex()
-        self._errors = Callbacks(host)
         self._used = self._closing = False
 
     def open(self) -> Routine[None]:
@@ -69,8 +66,17 @@ class Connection:
         self._use()
         if ack not in get_args(AckMode):
             raise IllegalArgument(f"ack must be one of {get_args(AckMode)}, not {ack!r}.")
-        session = Session(self, ack)
-        session.closing = self._closing
+        session = Session(
+            ack,
+            self.channel,
+            self.state,
+            self.errors,
+            self._temporaries,
+            self._requests,
+            self.sessions,
+            self.consumers,
+        )
+        session.state.closing = self._closing
         self.sessions[session.number] = session
         return session
 
@@ -89,7 +95,7 @@ class Connection:
     def start(self) -> Routine[None]:
         """Begin or resume delivery. Connections start by themselves unless told not to."""
         self._use()
-        self.started = True
+        self.state.started = True
         for consumer in self.consumers.values():
             consumer.grant()
             consumer.wake()
@@ -100,7 +106,7 @@ class Connection:
         self._use()
         if any(session.listeners.is_calling() for session in self.sessions.values()):
             raise IllegalState("A listener cannot stop its connection.")
-        self.started = False
+        self.state.started = False
         for session in list(self.sessions.values()):
             yield from session.listeners.until_idle()
 
@@ -128,7 +134,7 @@ class Connection:
                 session.begin_closing()
             for session in list(self.sessions.values()):
                 yield from session.until_quiet()
-            # The server would hold its answer for a send whose caller has given up on it.
+            # The server answers `Close` only after every send, even one whose caller gave up.
             all_answered = not any(session.sends.pending for session in self.sessions.values())
             calls = [call for each in list(self.sessions.values()) for call in each.detach()]
             if all_answered:
@@ -147,28 +153,20 @@ class Connection:
                 session.detach()
             self.channel.lose(IllegalState("The connection is closed."), retry=False)
 
-    def create_temporary(self, kind: type[T]) -> Routine[T]:
-        destination = kind(os.urandom(16).hex())
-        while destination not in self.temporaries:
-            yield from self.channel.ask(frames.CreateTemporary, destination)
-            if self.channel.ready:  # else it went with the socket, before we knew to restore it
-                self.temporaries.add(destination)
-        return destination
+    def set_congested(self, congested: bool) -> None:
+        self.channel.congested = congested
+        if not congested:
+            for consumer in self.consumers.values():
+                consumer.wake()
 
-    def delete_temporary(self, destination: Temporary) -> Routine[None]:
-        if destination not in self.temporaries:
-            raise InvalidDestination(f"{destination} is not a temporary of this connection.")
-        yield from self.channel.ask(frames.DeleteTemporary, destination)
-        self.temporaries.discard(destination)
-
-    def hello(self) -> frames.Hello:
+    def _hello(self) -> frames.Hello:
         settings = self.settings
         heartbeat_ms = milliseconds("heartbeat", settings.heartbeat)
         return frames.Hello(
             self._id, settings.user, settings.password, settings.token, self.client_id, heartbeat_ms
         )
 
-    def resume(self) -> None:
+    def _resume(self) -> None:
         """The socket is ready: restore the consumers, and repeat what was not answered."""
         self.channel.ready = True
         for consumer in self.consumers.values():
@@ -177,25 +175,12 @@ class Connection:
             session.sends.repeat()
         self.channel.changed.fire()
 
-    def on_tick(self) -> None:
+    def _on_tick(self) -> None:
+        """Send gathered acknowledgements, and try again to restore consumers that were refused."""
         for session in self.sessions.values():
             session.receipts.flush()
         for consumer in self.consumers.values():
             consumer.subscribe()
-
-    def set_congested(self, congested: bool) -> None:
-        self.channel.congested = congested
-        if not congested:
-            for consumer in self.consumers.values():
-                consumer.wake()
-
-    def report(self, error: WaypostError) -> None:
-        """Tell the application of a failure that no call can raise (LIFE-7)."""
-        if self.on_error is None:
-            logger.warning("%s", error)
-        else:
-            self._errors.expect()
-            self._errors.put(functools.partial(self.on_error, error))
 
     def _on_socket_lost(self, error: WaypostError, retry: bool) -> None:
         for consumer in self.consumers.values():
@@ -212,10 +197,10 @@ class Connection:
         self.channel.host.hang_up(True)
         for session in self.sessions.values():
             session.sends.fail(failure)
-        self.requests.wake()
+        self._requests.wake()
         if self.recovery.ever_ready and not self._closing:
-            self.report(failure)
-        self._errors.close()
+            self.errors.report(failure)
+        self.errors.close()
 
     def _on_send_answered(self, frame: frames.Confirmed | frames.Refused) -> None:
         if session := self.sessions.get(frame.session):

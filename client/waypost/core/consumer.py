@@ -5,13 +5,17 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from waypost.core.callbacks import describe
-from waypost.core.channel import NOW, Call
+from waypost.core.callbacks import ErrorListener, describe
+from waypost.core.channel import NOW, Call, Channel
+from waypost.core.listeners import Listeners
+from waypost.core.receipts import Receipts
 from waypost.core.routines import Routine, Signal
+from waypost.core.state import ConnectionState, SessionState
+from waypost.core.xa import Branches
 from waypost.envelope import BodyType
 from waypost.errors import (
     IllegalState,
@@ -29,21 +33,31 @@ from waypost.model.message import Message
 from waypost.model.typed_messages import message_of
 from waypost.wire import frames
 
-if TYPE_CHECKING:
-    from waypost.core.session import Session
-
 T = TypeVar("T")
 
 _LONGEST_PULL_MS = 30_000
-_RESTORE_SECONDS = 30  # longer than a dead node's claims outlive it
+_RESTORE_SECONDS = 30  # longer than a dead node's consumers can keep a subscription taken
+
+
+class ConsumerScope(NamedTuple):
+    """What the consumers of one session share. An open consumer is in both tables, by number."""
+
+    channel: Channel
+    connection: ConnectionState
+    errors: ErrorListener
+    session: SessionState
+    receipts: Receipts
+    listeners: Listeners
+    branches: Branches | None
+    of_connection: dict[int, "Consumer"]
+    of_session: dict[int, "Consumer"]
 
 
 class Consumer:
     def __init__(
-        self, session: "Session", spec: frames.ConsumerSpec, prefetch: int, prefetch_bytes: int
+        self, scope: ConsumerScope, spec: frames.ConsumerSpec, prefetch: int, prefetch_bytes: int
     ) -> None:
-        self.session = session
-        self.number = next(session.connection.numbers)
+        self.number = next(scope.connection.numbers)
         self.destination = spec.destination
         self.buffer: deque[frames.Delivered] = deque()
         self.listener: Callable[[Message], Any] | None = None
@@ -51,14 +65,20 @@ class Consumer:
         self.closed = False
         self.missed = 0
         self._spec = spec
-        self._connection = session.connection
-        self._channel = session.channel
-        self._receipts = session.receipts
+        self._channel = scope.channel
+        self._connection = scope.connection
+        self._errors = scope.errors
+        self._session = scope.session
+        self._receipts = scope.receipts
+        self._listeners = scope.listeners
+        self._branches = scope.branches
+        self._of_connection, self._of_session = scope.of_connection, scope.of_session
         self._changed = Signal()
         self._closing = self._opened = self._subscribing = False
         self._error: WaypostError | None = None
         self._restore_by: float | None = None
-        self._epoch = self._seen = 0
+        self._epoch = 0  # rises when the buffer is dropped, to tell stale deliveries from new
+        self._seen = 0  # the last tag that left the buffer
         self._prefetch, self._prefetch_bytes = prefetch, prefetch_bytes
         self._owed, self._owed_bytes = prefetch, prefetch_bytes  # credit not yet granted
         self._pull: Call | None = None
@@ -68,7 +88,7 @@ class Consumer:
 
     def open(self) -> Routine[None]:
         """Subscribe, and wait until no later send can be missed (TOPIC-12)."""
-        self._connection.consumers[self.number] = self.session.consumers[self.number] = self
+        self._of_connection[self.number] = self._of_session[self.number] = self
         try:
             self.subscribe()
             while not self._opened:
@@ -131,7 +151,7 @@ class Consumer:
 
     def listen(self, listener: Callable[[Message], Any] | None) -> None:
         self._require_usable()
-        if self.session.ack == "xa":
+        if self._session.ack == "xa":
             raise IllegalState("An XA session has no listeners: receive inside a branch.")
         if listener is not None and not callable(listener):
             raise TypeError(f"A listener must be callable, not {type(listener).__name__}.")
@@ -139,8 +159,8 @@ class Consumer:
         self._stop_listening()
         if listener is not None:
             self.listener = listener
-            self.session.listeners.consumers.append(self)
-            self.session.listeners.wake()
+            self._listeners.consumers.append(self)
+            self._listeners.wake()
 
     def close(self) -> Routine[None]:
         """End blocked receives, wait for a running listener, and return what was prefetched.
@@ -152,8 +172,8 @@ class Consumer:
         self._stop_listening()
         self.wake()
         try:
-            if not self.session.listeners.is_calling():
-                yield from self.session.listeners.until_idle(self)
+            if not self._listeners.is_calling():
+                yield from self._listeners.until_idle(self)
         finally:
             call = self.detach([])
         if call is not None:
@@ -168,15 +188,16 @@ class Consumer:
                 expired.append(self._pop().tag)
             if expired:
                 self._channel.emit(frames.Discard(0, expired, expired=True))
-        if not buffer or not self._connection.started or self._closing or self.session.closing:
+        if not buffer or not self._connection.started or self._closing or self._session.closing:
             return False
-        # ACK-1, ACK-13: what we write about a message must not queue up behind a full socket.
-        return not (self._channel.congested and (self.session.ack == "auto" or buffer[0].suspect))
+        # Taking may write an acknowledgement or a `Seen`. Stuck behind a full socket, it would be
+        # lost if the application then crashed, so wait for room (ACK-1, ACK-13).
+        return not (self._channel.congested and (self._session.ack == "auto" or buffer[0].suspect))
 
     def take(self, to_handle: bool = False) -> Message:
         delivered = self._pop()
-        if self.session.container is not None:
-            self.session.container.suspect = delivered.suspect
+        if self._receipts.defers_seen:
+            self._receipts.last_was_suspect = delivered.suspect
         elif delivered.suspect:
             self._channel.emit(frames.Seen(delivered.tag), NOW)
         message = message_of(delivered.envelope, delivered.count, delivered.tag, self._receipts)
@@ -201,7 +222,7 @@ class Consumer:
         return self._pull
 
     def drop_buffer(self) -> frames.Recall:
-        """Start a new epoch. The caller sends the recall, then calls `grant`."""
+        """Forget what was prefetched. The caller sends the recall, then calls `grant`."""
         self._reset(self._epoch + 1)
         self.wake()
         return frames.Recall(self.number, self._seen)
@@ -220,7 +241,7 @@ class Consumer:
     def wake(self) -> None:
         self._changed.fire()
         if self.listener is not None:
-            self.session.listeners.work.fire()
+            self._listeners.work.fire()
 
     def on_deliver(self, frame: frames.Deliver) -> None:
         self.missed += frame.missed
@@ -233,7 +254,7 @@ class Consumer:
         """The server closed the consumer, or will not restore it."""
         self._error = error
         if self.listener is not None:
-            self._connection.report(error)
+            self._errors.report(error)
         self._leave([])
 
     def on_socket_lost(self) -> None:
@@ -251,7 +272,7 @@ class Consumer:
         self._receivers += 1
         try:
             while not self.has_message():
-                if self._closing or self.session.closing:
+                if self._closing or self._session.closing:
                     return False
                 self._require_usable()
                 late = deadline is not None and time.monotonic() >= deadline
@@ -308,7 +329,7 @@ class Consumer:
 
     def _report_gap(self, on_topic: bool) -> None:
         if (on_topic and not self._spec.durable) or isinstance(self.destination, TemporaryQueue):
-            self._connection.report(
+            self._errors.report(
                 MessagesMissed(
                     f"The consumer on {self.destination} is restored, but may have missed "
                     "messages while the connection was lost."
@@ -334,17 +355,17 @@ class Consumer:
         self.buffer.clear()
         self.attached = False
         self.wake()
-        if self._connection.consumers.pop(self.number, None) is None:
+        if self._of_connection.pop(self.number, None) is None:
             return None
-        del self.session.consumers[self.number]
+        del self._of_session[self.number]
         self._receipts.flush()
         return self._channel.call(frames.CloseConsumer, self.number, self._seen, failed)
 
     def _stop_listening(self) -> None:
         if self.listener is not None:
             self.listener = None
-            self.session.listeners.consumers.remove(self)
-            self.session.listeners.work.fire()
+            self._listeners.consumers.remove(self)
+            self._listeners.work.fire()
 
     def _is_flowing(self) -> bool:
         return self.attached and self._connection.started
@@ -359,7 +380,7 @@ class Consumer:
     def _require_receivable(self) -> None:
         self.settle_loop_message()
         self._require_usable()
-        if self.session.listeners.consumers:
+        if self._listeners.consumers:
             raise IllegalState("A session with listeners cannot also receive: open another.")
-        if self.session.branches is not None:
-            self.session.branches.require_active()
+        if self._branches is not None:
+            self._branches.require_active()

@@ -13,26 +13,33 @@ from waypost.wire import frames
 
 class Container:
     def __init__(self, session: Session, name: str, manages_transactions: bool) -> None:
-        self.suspect = False  # the message in hand was in flight when a consumer died
-        self.owns_transaction = False
         self._session = session
         self._name = name
         self._manages = manages_transactions
         self._request_id: str | None = None  # as delivered: sending a message on changes its id
-        session.container = self
+        session.receipts.defers_seen = True
+
+    @property
+    def suspect(self) -> bool:
+        """Whether the message in hand was in flight when a consumer died."""
+        return self._session.receipts.last_was_suspect
+
+    @property
+    def owns_transaction(self) -> bool:
+        return self._session.transaction.managed
 
     def begin(self, message: Message) -> Routine[None]:
         """The handler is about to run: from here on, a crash counts against a suspect (ACK-13)."""
         if self.suspect and self._session.receipts.holds(message):
             self._session.channel.emit(frames.Seen(message._tag), NOW)
-        self.owns_transaction = self._manages
+        self._session.transaction.managed = self._manages
         self._request_id = message.id
         yield from ()
 
     def finish(self, message: Message, result: Any, error: BaseException | None) -> Routine[None]:
         """Answer and commit, or roll back with the reason."""
         session = self._session
-        self.owns_transaction = False
+        session.transaction.managed = False
         try:
             if error is not None:
                 logger.error("%s failed on %s.", self._name, message.id, exc_info=error)

@@ -34,7 +34,7 @@ class Producer:
 
     @property
     def closed(self) -> bool:
-        return self._closed or self._session.closed
+        return self._closed or self._session.state.closed
 
     def send(
         self,
@@ -69,7 +69,7 @@ class Producer:
 
     def close(self) -> Routine[None]:
         """Wait for the session's pending sends and their callbacks (LIFE-10)."""
-        self._session.refuse_own_callback("close its producer", listeners=False)
+        self._session.completions.refuse_from_inside("close its producer")
         yield from self._session.until_sent()
         self._closed = True
 

@@ -1,40 +1,59 @@
-"""The messages that a session has handed over and not yet settled (the ACK rules)."""
+"""The messages that a session has handed over and not yet settled (ACK-1 to ACK-14)."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable, Sized
+from typing import Any, Protocol
 
-from waypost.core.channel import NOW, Call
+from waypost.core.channel import NOW, Call, Channel
 from waypost.core.routines import Routine
+from waypost.core.state import SessionState
 from waypost.errors import IllegalState
 from waypost.model.durations import Duration, milliseconds
 from waypost.model.message import Message, check_text_header
 from waypost.wire import frames
 
-if TYPE_CHECKING:
-    from waypost.core.consumer import Consumer
-    from waypost.core.session import Session
-
-AckMode = Literal["auto", "client", "dups_ok", "individual", "transacted", "xa"]
-
 # What becomes of a message's tag once it is no longer this session's to settle.
 _RETURNED, _LOST = -1, -2
 _LAZY_ACKNOWLEDGEMENTS = 100
 
-Held = dict[int, tuple[Message, "Consumer", str]]  # by tag; the id as delivered comes last
+
+class Prefetcher(Protocol):
+    """What `Receipts` needs of a consumer: to have what it prefetched delivered again."""
+
+    attached: bool
+
+    @property
+    def buffer(self) -> Sized: ...
+    def drop_buffer(self) -> frames.Recall: ...
+    def grant(self) -> None: ...
+
+
+Held = dict[int, tuple[Message, Prefetcher, str]]  # by tag; the id as delivered comes last
 
 
 class Receipts:
-    def __init__(self, session: "Session") -> None:
-        self.run = session.channel.host.run
+    def __init__(self, channel: Channel, session: SessionState) -> None:
+        self.run = channel.host.run
         self.automatic = session.ack in ("auto", "dups_ok")
         self.held: Held = {}
         self.lost: set[str] = set()  # ids of messages that a lost socket took back
-        self.session = session
-        self._channel = session.channel
+        # A worker tells the server of a suspect only just before its handler runs (ACK-13).
+        self.defers_seen = False
+        self.last_was_suspect = False  # kept only with `defers_seen`
+        self._session = session
+        self._channel = channel
         self._mode = session.ack
         self._lazy: list[int] = []
 
-    def hand_over(self, message: Message, consumer: "Consumer", to_handle: bool) -> None:
+    @property
+    def front(self) -> Any:
+        return self._session.front
+
+    def hand_over(self, message: Message, consumer: Prefetcher, to_handle: bool) -> None:
+        """Hold a message for the application.
+
+        An automatic session acknowledges it at once, unless it goes to a listener or a loop
+        (`to_handle`), which may yet fail.
+        """
         if self.automatic and not to_handle:
             self._acknowledge_automatically(message._tag, consumer)
             return
@@ -61,7 +80,7 @@ class Receipts:
             self._lazy = []
 
     def acknowledge(self, message: Message) -> Routine[None]:
-        self.session.require_open()
+        self._session.require_open()
         if self._mode == "individual":
             self._require_not_taken_back(message)
             tags = [message._tag] if self.holds(message) else []
@@ -113,7 +132,7 @@ class Receipts:
 
     def recall(
         self,
-        consumers: Iterable["Consumer"],
+        consumers: Iterable[Prefetcher],
         failed: list[int],
         reason: str | None = None,
         delay_ms: int | None = None,
@@ -140,7 +159,7 @@ class Receipts:
             if self._mode in ("client", "transacted"):
                 self.lost.add(message_id)
 
-    def _acknowledge_automatically(self, tag: int, consumer: "Consumer") -> None:
+    def _acknowledge_automatically(self, tag: int, consumer: Prefetcher) -> None:
         if self._mode == "auto":
             self._channel.emit(frames.Acknowledge(0, [tag]), NOW)
             return
@@ -158,7 +177,7 @@ class Receipts:
         return message._tag == _RETURNED
 
     def _remove_one(self, message: Message) -> Held:
-        self.session.require_open()
+        self._session.require_open()
         self._require_not_taken_back(message)
         if not self.holds(message):
             raise IllegalState("The message is already acknowledged.")

@@ -2,14 +2,14 @@
 
 import random
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
 
+from waypost.core.channel import Channel
 from waypost.core.routines import Routine, until
 from waypost.errors import ConnectionLost, InvalidClientID, WaypostError
+from waypost.model.destinations import Temporary
+from waypost.model.settings import Settings
 from waypost.wire import frames
-
-if TYPE_CHECKING:
-    from waypost.core.connection import Connection
 
 _TICKS_A_BEAT = 2
 _SILENT_BEATS = 3
@@ -19,9 +19,20 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 class Recovery:
     """The first connect tries each endpoint once. Later ones go round until time runs out."""
 
-    def __init__(self, connection: "Connection") -> None:
-        self._connection = connection
-        self._settings = connection.settings
+    def __init__(
+        self,
+        channel: Channel,
+        settings: Settings,
+        temporaries: Iterable[Temporary],
+        *,
+        hello: Callable[[], frames.Hello],
+        on_ready: Callable[[], None],
+        on_tick: Callable[[], None],
+    ) -> None:
+        self._channel = channel
+        self._settings = settings
+        self._temporaries = temporaries
+        self._hello, self._on_ready, self._on_tick = hello, on_ready, on_tick
         self._turn = -1
         self._attempts = 0
         self._causes: dict[str, str] = {}
@@ -35,7 +46,7 @@ class Recovery:
 
     def next_endpoint(self) -> Routine[str | None]:
         """Where to dial next, after any pause that is due. None once the connection has ended."""
-        channel, endpoints = self._connection.channel, self._settings.endpoints
+        channel, endpoints = self._channel, self._settings.endpoints
         rounds, within_round = divmod(self._attempts, len(endpoints))
         if self.ever_ready and rounds and not within_round:
             pause = min(_FIRST_PAUSE * 2 ** min(rounds, 10), _LONGEST_PAUSE)
@@ -50,15 +61,15 @@ class Recovery:
 
     def establish(self) -> Routine[None]:
         """Log in on the socket just dialled, and restore what the connection owned."""
-        connection, channel = self._connection, self._connection.channel
+        channel = self._channel
         deadline = time.monotonic() + self._settings.connect_timeout
-        channel.log_in(connection.hello())
+        channel.log_in(self._hello())
         yield from until(
             channel.changed, lambda: channel.logged_in or not channel.attached, deadline
         )
         calls = [
             channel.call(frames.CreateTemporary, temporary, then=lambda _: channel.changed.fire())
-            for temporary in connection.temporaries
+            for temporary in self._temporaries
         ]
         answered = yield from until(channel.changed, lambda: all(c.done for c in calls), deadline)
         if not channel.attached:
@@ -70,15 +81,15 @@ class Recovery:
         else:
             self._ready_at, self._give_up_at = time.monotonic(), None
             self._causes.clear()
-            connection.resume()
+            self._on_ready()
 
     def tick(self) -> Routine[bool]:
-        """Wait half a heart-beat and do the chores. False once the socket is gone.
+        """Wait half a heart-beat and call `on_tick`. False once the socket is gone.
 
         Silence is counted in ticks, not seconds, so a client that was itself held up does not
         blame the server.
         """
-        channel = self._connection.channel
+        channel = self._channel
         if channel.silent_ticks > _SILENT_BEATS * _TICKS_A_BEAT and channel.attached:
             channel.lose(ConnectionLost(f"the server missed {_SILENT_BEATS} heart-beats"))
         if not channel.attached:
@@ -87,7 +98,7 @@ class Recovery:
         if (yield from until(channel.changed, lambda: not channel.attached, due)):
             return False
         channel.silent_ticks += 1
-        self._connection.on_tick()
+        self._on_tick()
         return True
 
     def after_failure(self, error: WaypostError, retry: bool) -> WaypostError | None:

@@ -1,19 +1,18 @@
 """Request and reply over one temporary queue for the whole connection (EXT-21)."""
 
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from waypost.core.consumer import Consumer
+from waypost.core.channel import Channel
+from waypost.core.consumer import Consumer, ConsumerScope
 from waypost.core.routines import Routine, Signal, until
+from waypost.core.temporaries import Temporaries
 from waypost.errors import IllegalArgument, RequestTimeout
 from waypost.model.destinations import Destination, TemporaryQueue
 from waypost.model.durations import Duration, deadline_after
 from waypost.model.message import Message
 from waypost.model.typed_messages import message_of
 from waypost.wire import frames
-
-if TYPE_CHECKING:
-    from waypost.core.connection import Connection
 
 _PREFETCH, _PREFETCH_BYTES = 1000, 1 << 24
 
@@ -30,6 +29,10 @@ class _ReplyConsumer(Consumer):
     """Hands each reply to its request as it comes. One that nobody awaits is dropped."""
 
     awaited: dict[str, _Awaited]
+
+    @property
+    def ended(self) -> bool:
+        return self.number not in self._of_connection
 
     def on_deliver(self, frame: frames.Deliver) -> None:
         super().on_deliver(frame)
@@ -48,23 +51,26 @@ class _ReplyConsumer(Consumer):
 
 
 class Requests:
-    def __init__(self, connection: "Connection") -> None:
-        self._connection = connection
+    def __init__(
+        self, channel: Channel, temporaries: Temporaries, new_scope: Callable[[], ConsumerScope]
+    ) -> None:
+        """`new_scope` opens an "auto" session for the consumer of replies."""
+        self._channel = channel
+        self._temporaries = temporaries
+        self._new_scope = new_scope
         self._awaited: dict[str, _Awaited] = {}
         self._consumer: _ReplyConsumer | None = None
         self._opening = False
         self._opened = Signal()
 
     def reply_queue(self) -> Routine[Destination]:
-        connection = self._connection
         yield from until(self._opened, lambda: not self._opening)
-        if self._consumer is None or self._consumer.number not in connection.consumers:
+        if self._consumer is None or self._consumer.ended:
             self._opening = True
             try:
-                queue = yield from connection.create_temporary(TemporaryQueue)
+                queue = yield from self._temporaries.create(TemporaryQueue)
                 spec = frames.ConsumerSpec(queue, auto_ack=True)
-                session = connection.session("auto")
-                consumer = _ReplyConsumer(session, spec, _PREFETCH, _PREFETCH_BYTES)
+                consumer = _ReplyConsumer(self._new_scope(), spec, _PREFETCH, _PREFETCH_BYTES)
                 consumer.awaited = self._awaited
                 yield from consumer.open()
                 self._consumer = consumer
@@ -81,7 +87,7 @@ class Requests:
         timeout: Duration | None,
     ) -> Routine[Message]:
         """Carry out `sending`, and wait for a reply with any of `correlation_ids`."""
-        channel = self._connection.channel
+        channel = self._channel
         deadline, generation = deadline_after(timeout), channel.generation
         keys, awaited = [key for key in correlation_ids if key], _Awaited()
         if any(key in self._awaited for key in keys):

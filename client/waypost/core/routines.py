@@ -1,6 +1,6 @@
 """How the core waits without doing I/O.
 
-An operation that may have to wait is a *routine*: a generator that yields a signal and a monotonic
+A call that may have to wait is a *routine*: a generator that yields a signal and a monotonic
 deadline. A driver resumes it once the signal fires or the deadline passes, and closes it if the
 caller is interrupted. Between two yields a routine has the whole connection to itself.
 """

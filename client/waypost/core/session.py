@@ -3,17 +3,27 @@
 import functools
 from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from msgspec import Raw
 
-from waypost.core.callbacks import Callbacks, Listeners, OnCompletion, OnException, complete_send
-from waypost.core.channel import LAZY, NOW, SOON, checked_pack
+from waypost.core.callbacks import (
+    Callbacks,
+    ErrorListener,
+    OnCompletion,
+    OnException,
+    complete_send,
+)
+from waypost.core.channel import LAZY, NOW, SOON, Channel, checked_pack
 from waypost.core.composing import Composer, SendOptions
-from waypost.core.consumer import Consumer
-from waypost.core.receipts import AckMode, Receipts
+from waypost.core.consumer import Consumer, ConsumerScope
+from waypost.core.listeners import Listeners
+from waypost.core.receipts import Receipts
+from waypost.core.requests import Requests
 from waypost.core.routines import Routine
 from waypost.core.sends import FRAME_OVERHEAD, SendStream
+from waypost.core.state import AckMode, ConnectionState, SessionState
+from waypost.core.temporaries import Temporaries
 from waypost.core.transaction import Transaction
 from waypost.core.xa import Branches
 from waypost.envelope import DUPLICATE_ID, decode, encode
@@ -39,10 +49,6 @@ from waypost.model.settings import check_count
 from waypost.model.typed_messages import message_of
 from waypost.wire import frames
 
-if TYPE_CHECKING:
-    from waypost.core.connection import Connection
-    from waypost.core.container import Container
-
 
 class ConsumerOptions(TypedDict, total=False):
     """The keywords of `Session.consumer`."""
@@ -59,21 +65,47 @@ class ConsumerOptions(TypedDict, total=False):
 
 
 class Session:
-    def __init__(self, connection: "Connection", ack: AckMode) -> None:
-        self.connection = connection
-        self.channel = connection.channel
-        self.ack = ack
+    def __init__(
+        self,
+        ack: AckMode,
+        channel: Channel,
+        connection: ConnectionState,
+        errors: ErrorListener,
+        temporaries: Temporaries,
+        requests: Requests,
+        all_sessions: dict[int, "Session"],
+        all_consumers: dict[int, Consumer],
+    ) -> None:
+        """The two tables are the connection's. The session leaves the first when it closes."""
+        self.channel = channel
         self.number = next(connection.numbers)
-        self.closing = self.closed = False
+        self.state = state = SessionState(channel, ack)
+        self.require_open = state.require_open
         self.consumers: dict[int, Consumer] = {}
-        self.receipts = Receipts(self)
-        self.listeners = Listeners(self)
-        self.completions = Callbacks(self.channel.host)
-        self.sends = SendStream(self.channel, self.number)
-        self.branches = Branches(self) if ack == "xa" else None
-        self.front: Any = None  # the object that the application holds
-        self.container: Container | None = None  # set if a worker runs the session
-        self.transaction = Transaction(self)
+        self.receipts = receipts = Receipts(channel, state)
+        self.listeners = Listeners(channel, state, receipts)
+        self.completions = Callbacks(channel.host)
+        self.sends = SendStream(channel, self.number)
+        self.transaction = Transaction(channel, state, receipts, self.sends, self.completions)
+        self.branches: Branches | None = None
+        if ack == "xa":
+            consumers = self.consumers.values()
+            self.branches = Branches(channel, state, receipts, self.transaction, consumers)
+        self.scope = ConsumerScope(
+            channel,
+            connection,
+            errors,
+            state,
+            receipts,
+            self.listeners,
+            self.branches,
+            all_consumers,
+            self.consumers,
+        )
+        self._settings = connection.settings
+        self._temporaries = temporaries
+        self._requests = requests
+        self._all_sessions = all_sessions
         self._buffered = ack in ("transacted", "xa")
         self._compose = Composer(self.channel.clock).compose
         self._checked: set[Destination] = set()
@@ -88,7 +120,7 @@ class Session:
         """
         target = self.resolve(destination)
         message, data = self._compose(target, body, **options)
-        yield from self._deliver(target, [Raw(data)], len(data))
+        yield from self._submit(target, [Raw(data)], len(data))
         return message
 
     def send_batch(
@@ -109,7 +141,7 @@ class Session:
         if composed:
             envelopes = [Raw(data) for _, data in composed]
             size, one_id = sum(map(len, envelopes)), ids != (None, None)
-            yield from self._deliver(target, envelopes, size, one_id)
+            yield from self._submit(target, envelopes, size, one_id)
         return [message for message, _ in composed]
 
     def send_async(
@@ -129,7 +161,7 @@ class Session:
         target = self.resolve(destination)
         message, data = self._compose(target, body, **options)
         if self._buffered:
-            yield from self._deliver(target, [Raw(data)], len(data))
+            yield from self._submit(target, [Raw(data)], len(data))
         elif self._must_wait_to_send(len(data)):
             yield from self._until_room()
         future = self.channel.host.future()
@@ -162,11 +194,11 @@ class Session:
         if self._buffered:
             raise IllegalState("A request cannot leave a transaction: use another session.")
         target = self.resolve(destination)
-        requests = self.connection.requests
+        requests = self._requests
         options["reply_to"] = yield from requests.reply_queue()
         message, data = self._compose(target, body, **options)
         keys = {message.id, options.get("correlation_id") or message.correlation_id}
-        sending = self._deliver(target, [Raw(data)], len(data))
+        sending = self._submit(target, [Raw(data)], len(data))
         return (yield from requests.send_and_wait(target, keys, sending, timeout))
 
     def reply(
@@ -198,7 +230,7 @@ class Session:
         self.require_open()
         if lead_ms := self.channel.clock.lead_ms():
             envelopes = [_postponed(data, lead_ms) for data in envelopes]
-        yield from self._deliver(destination, list(map(Raw, envelopes)), sum(map(len, envelopes)))
+        yield from self._submit(destination, list(map(Raw, envelopes)), sum(map(len, envelopes)))
 
     def recover(self, reason: str | None = None) -> Routine[None]:
         """Redeliver every unacknowledged message, oldest first (ACK-5)."""
@@ -221,7 +253,7 @@ class Session:
         prefetch: int | None = None,
         prefetch_bytes: int | None = None,
     ) -> Routine[Consumer]:
-        target, settings = self.resolve(destination), self.connection.settings
+        target, settings = self.resolve(destination), self._settings
         if subscription is not None:
             self._require_domain("topic")
         durable = subscription is not None if durable is None else durable
@@ -248,7 +280,7 @@ class Session:
         check_count("prefetch", prefetch, 0)
         check_count("prefetch_bytes", prefetch_bytes, 1)
         checked_pack(spec)  # now, since a reconnect may be what first sends it
-        consumer = Consumer(self, spec, prefetch, prefetch_bytes)
+        consumer = Consumer(self.scope, spec, prefetch, prefetch_bytes)
         yield from consumer.open()
         return consumer
 
@@ -279,18 +311,18 @@ class Session:
         """Create a queue that lasts until it is deleted or the connection ends."""
         self.require_open()
         self._require_domain("queue")
-        return (yield from self.connection.create_temporary(TemporaryQueue))
+        return (yield from self._temporaries.create(TemporaryQueue))
 
     def temporary_topic(self) -> Routine[TemporaryTopic]:
         """Create a topic that lasts until it is deleted or the connection ends."""
         self.require_open()
         self._require_domain("topic")
-        return (yield from self.connection.create_temporary(TemporaryTopic))
+        return (yield from self._temporaries.create(TemporaryTopic))
 
     def delete_temporary(self, destination: Temporary) -> Routine[None]:
         """Delete one of this connection's temporary destinations, with its messages."""
         self.require_open()
-        yield from self.connection.delete_temporary(destination)
+        yield from self._temporaries.delete(destination)
 
     def close(self) -> Routine[None]:
         """Wait for listeners and pending sends, then return all that is unacknowledged."""
@@ -304,7 +336,7 @@ class Session:
             yield from call.wait()
 
     def begin_closing(self) -> None:
-        self.closing = True
+        self.state.closing = True
         self.listeners.work.fire()
         for consumer in self.consumers.values():
             consumer.settle_loop_message()
@@ -320,10 +352,10 @@ class Session:
 
     def detach(self) -> list[Any]:
         """Close without waiting. Gives the calls that finish the close."""
-        if self.closed:
+        if self.state.closed:
             return []
-        self.closed = True
-        del self.connection.sessions[self.number]
+        self.state.closed = True
+        del self._all_sessions[self.number]
         self.transaction.take_sends()
         self.sends.fail(IllegalState("The session was closed."))
         self.completions.close()
@@ -348,31 +380,24 @@ class Session:
     def resolve(self, destination: Destination | str) -> Destination:
         self.require_open()
         target = as_destination(destination)
-        if self.connection.settings.domain != "both" and target.kind != "name":
+        if self._settings.domain != "both" and target.kind != "name":
             self._require_domain("topic" if isinstance(target, Topic | TemporaryTopic) else "queue")
         return target
 
-    def require_open(self) -> None:
-        if self.closed:
-            raise IllegalState("The session is closed.")
-        if self.channel.failure is not None:
-            self.channel.require_alive()
-
-    def refuse_own_callback(self, action: str, *, listeners: bool = True) -> None:
-        """Waiting for oneself would never end (LIFE-6, LIFE-10)."""
-        if listeners and self.listeners.is_calling():
+    def refuse_own_callback(self, action: str) -> None:
+        """`action` waits for listeners and callbacks, so none of them may ask for it (LIFE-6)."""
+        if self.listeners.is_calling():
             raise IllegalState(f"A listener cannot {action}.")
-        if self.completions.is_calling():
-            raise IllegalState(f"A completion callback cannot {action}.")
+        self.completions.refuse_from_inside(action)
 
-    def _deliver(
+    def _submit(
         self, destination: Destination, envelopes: list[Raw], size: int, one_id: bool = False
     ) -> Routine[None]:
         if not self._buffered:
             if self._must_wait_to_send(size):
                 yield from self._until_room()
-            # A lone session's only send has nothing to wait for that could share its write.
-            alone = len(self.connection.sessions) == 1 and not self.sends.pending
+            # With one session and no other send under way, nothing could share this write.
+            alone = len(self._all_sessions) == 1 and not self.sends.pending
             pending = self.sends.submit(envelopes, urgency=NOW if alone else SOON, one_id=one_id)
             error = yield from self.sends.wait(pending)
             if error is not None:
@@ -402,7 +427,7 @@ class Session:
             )
 
     def _require_domain(self, domain: str) -> None:
-        allowed = self.connection.settings.domain
+        allowed = self._settings.domain
         if allowed not in ("both", domain):
             raise IllegalState(f"A {allowed} connection factory cannot be used for {domain}s.")
 

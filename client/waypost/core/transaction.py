@@ -1,11 +1,15 @@
-"""A session's open transaction. Its sends wait here, and leave with the commit (the TX rules)."""
+"""A session's open transaction. Its sends wait here, and leave with the commit."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Raw
 
+from waypost.core.callbacks import Callbacks
+from waypost.core.channel import Channel
+from waypost.core.receipts import Receipts
 from waypost.core.routines import Routine
-from waypost.core.sends import FRAME_OVERHEAD
+from waypost.core.sends import FRAME_OVERHEAD, SendStream
+from waypost.core.state import SessionState
 from waypost.errors import (
     ConnectionLost,
     IllegalState,
@@ -15,18 +19,25 @@ from waypost.errors import (
     WaypostError,
 )
 
-if TYPE_CHECKING:
-    from waypost.core.session import Session
-
 _BYTES_A_RECEIPT = 9
 
 
 class Transaction:
-    def __init__(self, session: "Session") -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        session: SessionState,
+        receipts: Receipts,
+        sends: SendStream,
+        completions: Callbacks,
+    ) -> None:
         self.rollback_reason: str | None = None  # why it may only roll back
+        self.managed = False  # a worker will end it, so the application may not
         self._session = session
-        self._channel = session.channel
-        self._receipts = session.receipts
+        self._channel = channel
+        self._receipts = receipts
+        self._sends = sends
+        self._completions = completions
         self._envelopes: list[Raw] = []
         self._size = 0
 
@@ -61,8 +72,8 @@ class Transaction:
             if error is not None and held and generation == self._channel.generation:
                 self._receipts.give_back(held, str(error))
 
-        error = yield from self._session.sends.wait(
-            self._session.sends.submit(envelopes, list(held), then=answered)
+        error = yield from self._sends.wait(
+            self._sends.submit(envelopes, list(held), then=answered)
         )
         if isinstance(error, TransactionRolledBack | ConnectionLost):
             raise error
@@ -83,15 +94,15 @@ class Transaction:
 
     def _before_ending(self, action: str) -> Routine[None]:
         self._session.require_open()
-        if self._session.branches is not None:
+        if self._session.ack == "xa":
             raise TransactionInProgress(f"An XA session cannot {action} by itself: use session.xa.")
-        if self._session.container is not None and self._session.container.owns_transaction:
+        if self.managed:
             raise TransactionInProgress(
                 f"The worker manages this transaction, so a handler cannot {action}: return, "
                 "raise, or call set_rollback_only()."
             )
         if self._session.ack != "transacted":
             raise IllegalState(f'Only a session with ack="transacted" can {action}.')
-        self._session.refuse_own_callback(action, listeners=False)
-        yield from self._session.completions.until_done()
+        self._completions.refuse_from_inside(action)
+        yield from self._completions.until_done()
         self._session.require_open()

@@ -1,10 +1,15 @@
 """A session as an XA resource. The server keeps the branches' states (the XA rules)."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from typing import Any
 
 import msgspec
 
+from waypost.core.channel import Channel
+from waypost.core.receipts import Prefetcher, Receipts
 from waypost.core.routines import Routine
+from waypost.core.state import SessionState
+from waypost.core.transaction import Transaction
 from waypost.errors import (
     IllegalState,
     XAInvalid,
@@ -15,19 +20,27 @@ from waypost.errors import (
 from waypost.wire import frames
 from waypost.wire.frames import XaVerb, Xid
 
-if TYPE_CHECKING:
-    from waypost.core.session import Session
-
-_READ_ONLY = 3
+_READ_ONLY = 3  # X/Open's XA_RDONLY
 
 
 class Branches:
     """A call that raises ConnectionLost has an unknown outcome: `recover` tells what is left."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        session: SessionState,
+        receipts: Receipts,
+        transaction: Transaction,
+        consumers: Collection[Prefetcher],
+    ) -> None:
+        """`consumers` is a live view of the session's."""
         self.active: Xid | None = None
         self._session = session
-        self._channel = session.channel
+        self._channel = channel
+        self._receipts = receipts
+        self._transaction = transaction
+        self._consumers = consumers
         self._generation = 0
 
     def require_active(self) -> None:
@@ -51,17 +64,16 @@ class Branches:
         if xid != self.active:
             yield from self._call(verb, xid)
             return
-        session = self._session
-        session.require_open()
+        self._session.require_open()
         self.active = None
-        envelopes, held = session.transaction.take_sends(), session.receipts.remove_all()
+        envelopes, held = self._transaction.take_sends(), self._receipts.remove_all()
         try:
             if self._generation != self._channel.generation:
                 raise XARolledBack("The connection was lost, which rolled the branch back.")
             yield from self._call(verb, xid, envelopes, list(held))
         except (XARolledBack, XAUnknownBranch, XAWrongState) as error:
             if held:  # the branch never took them
-                session.receipts.give_back(held, str(error))
+                self._receipts.give_back(held, str(error))
             raise
 
     def prepare(self, xid: Xid) -> Routine[bool]:
@@ -101,8 +113,8 @@ class Branches:
 
     def _restore_order(self) -> None:
         """What the branch returned belongs ahead of what was prefetched meanwhile (QUEUE-8)."""
-        if self._session.consumers:
-            self._session.receipts.recall(self._session.consumers.values(), [])
+        if self._consumers:
+            self._receipts.recall(self._consumers, [])
 
 
 def _check_xid(xid: Xid) -> None:

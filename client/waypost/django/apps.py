@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from django.apps import AppConfig
 from django.db import close_old_connections
 
-from waypost.workers.handlers import handler_scopes
+from waypost.handlers.declaring import handler_scopes
 
 
 @contextlib.contextmanager

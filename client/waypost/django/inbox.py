@@ -12,8 +12,9 @@ from waypost.core.container import Container
 from waypost.core.receipts import Receipts
 from waypost.django import outbox
 from waypost.errors import IllegalArgument, IllegalState
+from waypost.fronts.base import SessionFront
+from waypost.handlers.declaring import name_of
 from waypost.model.message import Message
-from waypost.workers.handlers import name_of
 
 Function = Callable[[Message], Any]
 
@@ -57,7 +58,8 @@ def once(
 
 
 def _container_of(message: Message) -> Container | None:
-    container = message._receipts.session.container if message._receipts else None
+    session: SessionFront | None = message.session if message._receipts else None
+    container = session._container if session else None
     if container is not None and not container.owns_transaction:
         raise IllegalState('once() cannot be used with transaction="self".')
     return container

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from waypost.core import connection, consumer, producer, session, xa
-from waypost.core.receipts import AckMode
+from waypost.core.callbacks import OnError
+from waypost.core.container import Container
+from waypost.core.state import AckMode
 from waypost.errors import IllegalState
 from waypost.model.destinations import Destination
 from waypost.model.message import Message
@@ -36,32 +38,33 @@ class ConnectionFront(Front[connection.Connection]):
         return self._core.recovery.endpoint if self._core.channel.ready else None
 
     @property
-    def on_error(self) -> connection.OnError | None:
+    def on_error(self) -> OnError | None:
         """Called with failures that no call can raise (LIFE-7). Without one they are logged."""
-        return self._core.on_error
+        return self._core.errors.on_error
 
     @on_error.setter
-    def on_error(self, listener: connection.OnError | None) -> None:
-        self._core.on_error = listener
+    def on_error(self, listener: OnError | None) -> None:
+        self._core.errors.on_error = listener
 
 
 class SessionFront(Front[session.Session]):
     def __init__(self, driver: Driver, core: session.Session) -> None:
         super().__init__(driver, core)
-        core.front = self
+        core.state.front = self
+        self._container: Container | None = None  # set if a worker runs the session
 
     @property
     def ack(self) -> AckMode:
-        return self._core.ack
+        return self._core.state.ack
 
     @property
     def closed(self) -> bool:
-        return self._core.closed
+        return self._core.state.closed
 
     @property
     def closing(self) -> bool:
         """True once a close has begun: a long-running listener may use it to finish early."""
-        return self._core.closing
+        return self._core.state.closing
 
     def set_rollback_only(self, reason: str = "The application asked for a rollback.") -> None:
         """Make sure that the present transaction rolls back, even if it is committed."""

@@ -42,6 +42,8 @@ from waypost.errors import (
     XAUnknownBranch,
     XAWrongState,
 )
+from waypost.handlers.celery import forward_to_celery
+from waypost.handlers.declaring import message_driven
 from waypost.model.destinations import (
     Destination,
     Name,
@@ -62,8 +64,6 @@ from waypost.model.typed_messages import (
 from waypost.model.values import Byte, Char, Float, Long, Short
 from waypost.naming.names import LinkRef
 from waypost.wire.frames import Xid
-from waypost.workers.celery import forward_to_celery
-from waypost.workers.handlers import message_driven
 
 __all__ = [
     "BodyType",

@@ -1,7 +1,7 @@
 """A message as an application sees it: an envelope whose body is decoded only when read."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 
@@ -11,9 +11,6 @@ from waypost.model.bodies import decode_body, encode_body
 from waypost.model.destinations import Destination, Queue, as_destination
 from waypost.model.durations import Duration
 from waypost.model.properties import Properties, checked_properties
-
-if TYPE_CHECKING:
-    from waypost.core.receipts import Receipts
 
 T = TypeVar("T")
 
@@ -33,6 +30,18 @@ def check_priority(priority: int) -> int:
     if type(priority) is not int or not 0 <= priority <= 9:
         raise IllegalArgument(f"Priority must be a whole number from 0 to 9, not {priority!r}.")
     return priority
+
+
+class Settler(Protocol):
+    """What a received message needs of its session. `run` carries out what the others return."""
+
+    @property
+    def front(self) -> Any: ...
+    @property
+    def run(self) -> Callable[[Any], Any]: ...
+    def acknowledge(self, message: "Message") -> object: ...
+    def nack(self, message: "Message", reason: str | None, delay: Duration | None) -> object: ...
+    def reject(self, message: "Message", reason: str | None) -> object: ...
 
 
 class Message:
@@ -59,7 +68,7 @@ class Message:
         self._envelope.properties = checked_properties(properties or {})
         self._locks = 0
         self._cursor: Any = None  # where a subclass is in reading or writing the body
-        self._receipts: Receipts | None = None
+        self._receipts: Settler | None = None
         self._tag = 0
         self.delivery_count = 0
         self.correlation_id, self.reply_to, self.type = correlation_id, reply_to, type
@@ -203,7 +212,7 @@ class Message:
     @property
     def session(self) -> Any:
         """The session that received the message, for sends that belong to its transaction."""
-        return self._source().session.front
+        return self._source().front
 
     def acknowledge(self) -> Any:
         """Acknowledge all that a "client" session has handed over, or this message alone in an
@@ -236,7 +245,7 @@ class Message:
         shown = body if len(body) <= 80 else f"{body[:77]}..."
         return f"{name}({shown}, id={self.id!r}, properties={self.properties!r})"
 
-    def _source(self) -> "Receipts":
+    def _source(self) -> Settler:
         if self._receipts is None:
             raise IllegalState("No consumer received this message, so it has no session.")
         return self._receipts

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from waypost.envelope import JSON, BodyType, Envelope
 from waypost.errors import (
@@ -14,11 +14,8 @@ from waypost.errors import (
 )
 from waypost.model.bodies import check_field, check_field_name, encode_body, encode_object
 from waypost.model.conversions import TypeName, convert
-from waypost.model.message import LOCKED_BODY, LOCKED_PROPERTIES, Message
+from waypost.model.message import LOCKED_BODY, LOCKED_PROPERTIES, Message, Settler
 from waypost.model.values import Char, Value
-
-if TYPE_CHECKING:
-    from waypost.core.receipts import Receipts
 
 _LAYOUTS = {
     name: struct.Struct(f">{code}")
@@ -246,7 +243,7 @@ _new = object.__new__
 
 
 def message_of(
-    envelope: Envelope, count: int = 0, tag: int = 0, receipts: "Receipts | None" = None
+    envelope: Envelope, count: int = 0, tag: int = 0, receipts: Settler | None = None
 ) -> Message:
     """The read-only message for an envelope that was received, browsed or sent."""
     message = _new(_CLASSES[envelope.body_type])

@@ -75,7 +75,7 @@ def _literal(value: Any, kind: Kind, start: Token) -> Expression:
 
 
 def _decided_by(decisive: bool, conditions: Sequence[Condition]) -> Condition:
-    """SEL-13: OR if `decisive` is True, else AND."""
+    """OR if `decisive` is True, else AND, with None as unknown (SEL-13)."""
 
     def evaluate(message: Envelope) -> bool | None:
         result: bool | None = not decisive
@@ -91,7 +91,7 @@ def _decided_by(decisive: bool, conditions: Sequence[Condition]) -> Condition:
 
 
 def _string_test(get: Getter, test: Callable[[str], object], negated: bool) -> Condition:
-    """SEL-16."""
+    """LIKE or IN: unknown for a null, and false for any other non-string (SEL-16)."""
 
     def evaluate(message: Envelope) -> bool | None:
         value = get(message)

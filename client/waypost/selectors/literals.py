@@ -22,12 +22,12 @@ def invalid_at(token: Token, reason: str) -> InvalidSelector:
 
 
 def read_string(token: Token) -> str:
-    """SEL-5."""
+    """The text between the quotes, in which two quotes stand for one (SEL-5)."""
     return token[1:-1].replace("''", "'")
 
 
 def read_number(token: Token, sign: int) -> Long | float:
-    """SEL-6 and SEL-7."""
+    """A number as Java writes it: decimal, octal, hex or floating (SEL-6, SEL-7)."""
     text = token.lower()
     try:
         if text.startswith("0x"):

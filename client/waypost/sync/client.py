@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
 from waypost.core import connection, consumer, producer, session, xa
+from waypost.core.callbacks import OnError
 from waypost.core.composing import SendOptions
-from waypost.core.receipts import AckMode
 from waypost.core.routines import Routine
 from waypost.core.session import ConsumerOptions
-from waypost.fronts import base as fronts
+from waypost.core.state import AckMode
+from waypost.fronts.base import ConnectionFront, ConsumerFront, Front, ProducerFront, SessionFront
 from waypost.model.destinations import Destination
 from waypost.model.durations import Duration
 from waypost.model.message import Message
@@ -23,17 +24,17 @@ T = TypeVar("T")
 
 def _blocking(
     routine: Callable[Concatenate[C, P], Routine[T]],
-) -> Callable[Concatenate[fronts.Front[C], P], T]:
+) -> Callable[Concatenate[Front[C], P], T]:
     @functools.wraps(routine)
-    def method(self: fronts.Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    def method(self: Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return self._driver.run(routine(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
 
     return method
 
 
-def _closing(routine: Callable[[C], Routine[None]]) -> Callable[[fronts.Front[C]], None]:
+def _closing(routine: Callable[[C], Routine[None]]) -> Callable[[Front[C]], None]:
     @functools.wraps(routine)
-    def close(self: fronts.Front[C]) -> None:
+    def close(self: Front[C]) -> None:
         cast(ThreadDriver, self._driver).run_close(routine(self._core))
 
     return close
@@ -49,7 +50,7 @@ class Closing:
         self.close()
 
 
-class Consumer(fronts.ConsumerFront, Closing):
+class Consumer(ConsumerFront, Closing):
     """Receives from one destination. Iterating goes on until the consumer is closed."""
 
     receive = _blocking(consumer.Consumer.receive)
@@ -64,7 +65,7 @@ class Consumer(fronts.ConsumerFront, Closing):
             yield message
 
 
-class Producer(fronts.ProducerFront, Closing):
+class Producer(ProducerFront, Closing):
     """Sends with a destination and options that were chosen once."""
 
     send = _blocking(producer.Producer.send)
@@ -72,7 +73,7 @@ class Producer(fronts.ProducerFront, Closing):
     close = _closing(producer.Producer.close)
 
 
-class XAResource(fronts.Front[xa.Branches]):
+class XAResource(Front[xa.Branches]):
     """The calls with which a transaction manager drives an XA session."""
 
     start = _blocking(xa.Branches.start)
@@ -97,7 +98,7 @@ class Browser:
             yield from messages
 
 
-class Session(fronts.SessionFront, Closing):
+class Session(SessionFront, Closing):
     """Sends and receives in order, under one acknowledgement mode, for one thread at a time."""
 
     send = _blocking(session.Session.send)
@@ -141,7 +142,7 @@ class Session(fronts.SessionFront, Closing):
         return Browser(fetch)
 
 
-class Connection(fronts.ConnectionFront, Closing):
+class Connection(ConnectionFront, Closing):
     """A login to the broker that outlives lost sockets. Threads may share it."""
 
     set_client_id = _blocking(connection.Connection.set_client_id)
@@ -162,7 +163,7 @@ class ConnectionFactory(Settings):
         self,
         *,
         start: bool = True,
-        on_error: connection.OnError | None = None,
+        on_error: OnError | None = None,
         **overrides: Unpack[Overrides],
     ) -> Connection:
         """Connect and log in. With `start=False` nothing is delivered until `start()`."""

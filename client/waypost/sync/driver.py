@@ -14,7 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from waypost.core.connection import OnError
+from waypost.core.callbacks import OnError
 from waypost.core.routines import CallbackSource, Routine, Signal
 from waypost.errors import IllegalState
 from waypost.model.settings import Settings

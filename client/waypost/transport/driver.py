@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from waypost.core.connection import Connection, OnError
+from waypost.core.callbacks import OnError
+from waypost.core.connection import Connection
 from waypost.core.routines import CallbackSource, Routine
 from waypost.errors import ConnectionLost, IllegalState
 from waypost.model.settings import Settings

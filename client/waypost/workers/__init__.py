@@ -1,1 +1,1 @@
-"""Message-driven workers: functions that a container calls with each message."""
+"""The worker: it connects each declared handler, and calls it inside a transaction."""

@@ -8,9 +8,9 @@ from typing import Any
 
 from waypost.core.container import Container
 from waypost.fronts.base import SessionFront
+from waypost.handlers.declaring import Handler, handler_scopes
 from waypost.model.message import Message
 from waypost.model.tracing import trace_context
-from waypost.workers.handlers import Handler, handler_scopes
 
 # Suspects run one at a time in the process, so that a crash is charged to the one that caused it.
 _suspect_running = threading.Lock()
@@ -18,7 +18,8 @@ _POLL_SECONDS = 0.01
 
 
 def _container(handler: Handler, session: SessionFront) -> Container:
-    return Container(session._core, handler.name, handler.transaction == "container")
+    session._container = Container(session._core, handler.name, handler.transaction == "container")
+    return session._container
 
 
 def blocking_listener(handler: Handler, session: SessionFront) -> Callable[[Message], None]:

@@ -24,9 +24,9 @@ from waypost.errors import (
     ResourceAllocation,
     WaypostError,
 )
+from waypost.handlers.declaring import Handler, declared
 from waypost.model.destinations import Name, Topic
 from waypost.workers import calling
-from waypost.workers.handlers import Handler, declared
 
 logger = logging.getLogger("waypost.worker")
 

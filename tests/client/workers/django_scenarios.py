@@ -18,9 +18,9 @@ from tests.support.clients import bodies, in_thread, take
 from tests.support.naming import unique
 from tests.support.proxy import Proxy
 from waypost.django import once, send
+from waypost.handlers.declaring import Handler
 from waypost.naming.rest import Access, Request, Rest
 from waypost.workers.calling import blocking_listener
-from waypost.workers.handlers import Handler
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "shop.settings"
 django.setup()

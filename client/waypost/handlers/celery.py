@@ -5,10 +5,10 @@ import logging
 import time
 from typing import Any, Unpack
 
+from waypost.handlers.declaring import HandlerOptions, message_driven
 from waypost.model.destinations import Destination
 from waypost.model.message import Message
 from waypost.model.tracing import current_trace
-from waypost.workers.handlers import HandlerOptions, message_driven
 
 logger = logging.getLogger("waypost.worker")
 

@@ -1,0 +1,1 @@
+"""Declaring message-driven handlers. `waypost.workers` runs them."""
