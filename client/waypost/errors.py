@@ -52,6 +52,10 @@ class LinkLoop(NamingError):
     """Links lead in a circle, or through too many hops."""
 
 
+class UnexpectedType(NamingError, TypeError):
+    """The name leads to another kind of object than the lookup asked for."""
+
+
 class OperationNotSupported(NamingError):
     """This part of the name tree is read-only."""
 

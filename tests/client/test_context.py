@@ -121,3 +121,26 @@ def test_a_str_destination_follows_a_rebind(server, names, session, queue):
     names.rebind(name, new)
     producer.send("to the new queue")
     assert [message.destination for message in take(consumer, 2)] == [queue, new]
+
+
+def test_a_lookup_checks_the_kind_that_it_is_given(names, queue, topic):
+    assert names.lookup(queue.name, Queue) == queue
+    assert names.lookup(topic.name, waypost.Topic) == topic
+    with pytest.raises(
+        waypost.UnexpectedType, match=f"'{topic.name}' leads to the type Topic, not Queue"
+    ):
+        names.lookup(topic.name, Queue)
+
+
+def test_a_lookup_tells_the_two_clients_classes_apart(sync_client):
+    with sync_client.context() as names:
+        assert names.lookup("", waypost.Context) == names
+        assert names.lookup("ConnectionFactory", waypost.ConnectionFactory).endpoints
+        with pytest.raises(waypost.UnexpectedType, match=r"not aio\.ConnectionFactory"):
+            names.lookup("ConnectionFactory", aio.ConnectionFactory)
+
+
+def test_both_clients_have_the_same_message_classes():
+    classes = [name for name in dir(waypost) if name.endswith("Message")]
+    assert len(classes) == 6
+    assert [getattr(aio, name) for name in classes] == [getattr(waypost, name) for name in classes]

@@ -9,4 +9,10 @@ from waypost.aio.client import Session as Session
 from waypost.aio.client import XAResource as XAResource
 from waypost.aio.context import Context as Context
 from waypost.aio.context import InitialContext as InitialContext
+from waypost.aio.messages import BytesMessage as BytesMessage
+from waypost.aio.messages import MapMessage as MapMessage
+from waypost.aio.messages import Message as Message
+from waypost.aio.messages import ObjectMessage as ObjectMessage
+from waypost.aio.messages import StreamMessage as StreamMessage
+from waypost.aio.messages import TextMessage as TextMessage
 from waypost.fronts.public import *  # noqa: F403

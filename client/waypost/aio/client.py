@@ -2,7 +2,17 @@
 
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from waypost.aio.driver import LoopDriver
 from waypost.core import connection, consumer, producer, session, xa
@@ -12,24 +22,70 @@ from waypost.core.routines import Routine
 from waypost.core.session import ConsumerOptions
 from waypost.core.state import AckMode
 from waypost.fronts.base import ConnectionFront, ConsumerFront, Front, ProducerFront, SessionFront
+from waypost.model import message as model
 from waypost.model.destinations import Destination
 from waypost.model.durations import Duration
-from waypost.model.message import Message
 from waypost.model.settings import Overrides, Settings
 
 C = TypeVar("C")
 P = ParamSpec("P")
 T = TypeVar("T")
+Awaited = Coroutine[Any, Any, T]
+
+__all__ = [
+    "Browser",
+    "Closing",
+    "Connection",
+    "ConnectionFactory",
+    "Consumer",
+    "Message",
+    "Producer",
+    "Session",
+    "XAResource",
+]
+
+if TYPE_CHECKING:
+
+    class Message(model.Message):
+        """`waypost.Message`, as a type checker should see it under asyncio."""
+
+        @property
+        def session(self) -> "Session": ...
+        async def acknowledge(self) -> None: ...
+        async def nack(
+            self, reason: str | None = None, *, delay: Duration | None = None
+        ) -> None: ...
+        async def reject(self, reason: str | None = None) -> None: ...
+
+else:
+    Message = model.Message
 
 
 def _awaited(
     routine: Callable[Concatenate[C, P], Routine[T]],
-) -> Callable[Concatenate[Front[C], P], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[Front[C], P], Awaited[T]]:
     @functools.wraps(routine)
     async def method(self: Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await self._driver.run(routine(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
 
     return method
+
+
+@overload
+def _awaited_messages(
+    routine: Callable[Concatenate[C, P], Routine[model.Message]],
+) -> Callable[Concatenate[Front[C], P], Awaited[Message]]: ...
+@overload
+def _awaited_messages(
+    routine: Callable[Concatenate[C, P], Routine[model.Message | None]],
+) -> Callable[Concatenate[Front[C], P], Awaited[Message | None]]: ...
+@overload
+def _awaited_messages(
+    routine: Callable[Concatenate[C, P], Routine[list[model.Message]]],
+) -> Callable[Concatenate[Front[C], P], Awaited[list[Message]]]: ...
+def _awaited_messages(routine: Any) -> Any:
+    """`_awaited`, for a routine that gives messages: they are typed as this module's."""
+    return _awaited(routine)
 
 
 class Closing:
@@ -62,10 +118,10 @@ class Opening(Generic[Closable]):
         await self._opened.close()
 
 
-class Consumer(ConsumerFront, Closing):
+class Consumer(ConsumerFront[Message], Closing):
     """Receives from one destination. Cancelling a receive never loses a message."""
 
-    receive = _awaited(consumer.Consumer.receive)
+    receive = _awaited_messages(consumer.Consumer.receive)
     close = _awaited(consumer.Consumer.close)
 
     async def receive_body(self, cls: type[T], timeout: Duration | None = None) -> T | None:
@@ -85,7 +141,7 @@ class Consumer(ConsumerFront, Closing):
 class Producer(ProducerFront, Closing):
     """Sends with a destination and options that were chosen once."""
 
-    send = _awaited(producer.Producer.send)
+    send = _awaited_messages(producer.Producer.send)
     send_async = _awaited(producer.Producer.send_async)
     close = _awaited(producer.Producer.close)
 
@@ -122,11 +178,11 @@ class Session(SessionFront, Closing):
     A send or commit that is cancelled after it has begun may still take effect.
     """
 
-    send = _awaited(session.Session.send)
-    send_batch = _awaited(session.Session.send_batch)
+    send = _awaited_messages(session.Session.send)
+    send_batch = _awaited_messages(session.Session.send_batch)
     send_async = _awaited(session.Session.send_async)
-    request = _awaited(session.Session.request)
-    reply = _awaited(session.Session.reply)
+    request = _awaited_messages(session.Session.request)
+    reply = _awaited_messages(session.Session.reply)
     commit = _awaited(session.Session.commit)
     rollback = _awaited(session.Session.rollback)
     recover = _awaited(session.Session.recover)

@@ -16,9 +16,10 @@ logger = logging.getLogger("waypost")
 
 _LINGER_SECONDS = 1.0
 
-OnCompletion = Callable[[Message], Any]
 OnError = Callable[[WaypostError], Any]
-OnException = Callable[[Message, WaypostError], Any]
+# The first argument is the message, which a type checker sees as another class in each client.
+OnCompletion = Callable[[Any], Any]
+OnException = Callable[[Any, WaypostError], Any]
 
 
 def describe(error: BaseException) -> str:

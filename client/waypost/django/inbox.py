@@ -4,7 +4,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from django.db import DEFAULT_DB_ALIAS, IntegrityError, transaction
 
@@ -19,6 +19,10 @@ from waypost.model.message import Message
 Function = Callable[[Message], Any]
 
 
+@overload
+def once(function: Function, /, *, name: str | None = None, using: str = ...) -> Function: ...
+@overload
+def once(*, name: str | None = None, using: str = ...) -> Callable[[Function], Function]: ...
 def once(
     function: Function | None = None, /, *, name: str | None = None, using: str = DEFAULT_DB_ALIAS
 ) -> Any:

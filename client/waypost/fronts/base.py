@@ -13,6 +13,7 @@ from waypost.model.message import Message
 from waypost.transport.driver import Driver
 
 C_co = TypeVar("C_co", covariant=True)
+M = TypeVar("M", bound=Message)
 
 
 class Front(Generic[C_co]):
@@ -86,7 +87,7 @@ class ProducerFront(Front[producer.Producer]):
         return self._core.closed
 
 
-class ConsumerFront(Front[consumer.Consumer]):
+class ConsumerFront(Front[consumer.Consumer], Generic[M]):
     @property
     def destination(self) -> Destination:
         return self._core.destination
@@ -100,7 +101,7 @@ class ConsumerFront(Front[consumer.Consumer]):
         """How many directly delivered messages were lost to a full buffer (EXT-20)."""
         return self._core.missed
 
-    def listen(self, listener: Callable[[Message], Any] | None) -> None:
+    def listen(self, listener: Callable[[M], Any] | None) -> None:
         """Call `listener` with each message, in the background. None stops that.
 
         A session runs one listener at a time. With `waypost.aio` it may be a coroutine function.

@@ -31,6 +31,7 @@ from waypost.errors import (
     ResourceAllocation,
     TransactionInProgress,
     TransactionRolledBack,
+    UnexpectedType,
     UnsupportedOperation,
     WaypostError,
     XADuplicateBranch,
@@ -52,15 +53,7 @@ from waypost.model.destinations import (
     TemporaryTopic,
     Topic,
 )
-from waypost.model.message import Message
 from waypost.model.tracing import trace_context
-from waypost.model.typed_messages import (
-    BytesMessage,
-    MapMessage,
-    ObjectMessage,
-    StreamMessage,
-    TextMessage,
-)
 from waypost.model.values import Byte, Char, Float, Long, Short
 from waypost.naming.names import LinkRef
 from waypost.wire.frames import Xid
@@ -68,7 +61,6 @@ from waypost.wire.frames import Xid
 __all__ = [
     "BodyType",
     "Byte",
-    "BytesMessage",
     "Char",
     "ConnectionLost",
     "ContextNotEmpty",
@@ -85,8 +77,6 @@ __all__ = [
     "LinkLoop",
     "LinkRef",
     "Long",
-    "MapMessage",
-    "Message",
     "MessageEOF",
     "MessageFormat",
     "MessageNotReadable",
@@ -100,20 +90,18 @@ __all__ = [
     "NotContext",
     "NullPointer",
     "NumberFormat",
-    "ObjectMessage",
     "OperationNotSupported",
     "ProtocolError",
     "Queue",
     "RequestTimeout",
     "ResourceAllocation",
     "Short",
-    "StreamMessage",
     "TemporaryQueue",
     "TemporaryTopic",
-    "TextMessage",
     "Topic",
     "TransactionInProgress",
     "TransactionRolledBack",
+    "UnexpectedType",
     "UnsupportedOperation",
     "WaypostError",
     "XADuplicateBranch",

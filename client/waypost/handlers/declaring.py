@@ -10,7 +10,7 @@ from waypost.model.destinations import Destination, as_destination
 from waypost.model.message import Message
 from waypost.model.settings import check_count
 
-F = TypeVar("F", bound=Callable[[Message], Any])
+F = TypeVar("F", bound=Callable[[Any], Any])  # takes a `waypost.Message` or an `aio.Message`
 
 
 class HandlerOptions(TypedDict, total=False):

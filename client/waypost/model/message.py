@@ -1,7 +1,7 @@
 """A message as an application sees it: an envelope whose body is decoded only when read."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 
@@ -54,6 +54,16 @@ class Message:
     __slots__ = ("_cursor", "_envelope", "_locks", "_receipts", "_tag", "delivery_count")
 
     _only: ClassVar[BodyType | None] = None  # the one body type that a subclass holds
+
+    if TYPE_CHECKING:
+        # Which subclass arrives is known only at run time, so a type checker must allow the
+        # readers and writers of each.
+        @property
+        def body_length(self) -> int: ...
+        def read(self, *arguments: Any, **keywords: Any) -> Any: ...
+        def read_into(self, buffer: bytearray | memoryview) -> int: ...
+        def write(self, *arguments: Any, **keywords: Any) -> None: ...
+        def reset(self) -> None: ...
 
     def __init__(
         self,

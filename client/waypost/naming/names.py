@@ -4,9 +4,9 @@ import builtins
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from waypost.errors import IllegalArgument, InvalidName
+from waypost.errors import IllegalArgument, InvalidName, UnexpectedType
 from waypost.model.destinations import LOOKED_UP, Queue, Topic
 from waypost.model.settings import Settings
 from waypost.naming.rest import Access, Request, path_of
@@ -14,6 +14,9 @@ from waypost.naming.rest import Access, Request, path_of
 T = TypeVar("T")
 
 RegistryCall = tuple[Request, Callable[[Any], T]]
+
+# A new registry has factories under these names, so a type checker may count on them.
+DefaultFactory = Literal["ConnectionFactory", "QueueConnectionFactory", "TopicConnectionFactory"]
 
 _FACTORY_FIELDS = frozenset(field.name for field in dataclasses.fields(Settings))
 
@@ -48,12 +51,16 @@ class Names:
     factory_class: type[Settings]
     make_context: Callable[["Names"], Any]
 
-    def lookup(self, name: str) -> RegistryCall[Any]:
-        """The queue, topic, connection factory or context that a name leads to."""
+    def lookup(self, name: str, kind: type | None = None) -> RegistryCall[Any]:
         path = self._full(name)
 
         def build(answer: dict[str, Any]) -> Any:
-            if isinstance(found := self._build(answer), Topic):
+            found = self._build(answer)
+            if kind is not None and not isinstance(found, kind):
+                raise UnexpectedType(
+                    f"{path!r} leads to the type {_public_name(type(found))}, not {_public_name(kind)}."
+                )
+            if isinstance(found, Topic):
                 LOOKED_UP[found] = path
             return found
 
@@ -92,7 +99,6 @@ class Names:
         return Request("POST", "rename", body), _nothing
 
     def create_subcontext(self, name: str) -> RegistryCall[Any]:
-        """Create a context under a free name, and return it."""
         return Request("POST", self._writable(name), {"type": "context"}), self._build
 
     def destroy_subcontext(self, name: str) -> RegistryCall[None]:
@@ -123,6 +129,12 @@ class Names:
         for name in ("user", "password", "token", "ssl_context"):
             fields[name] = getattr(self.access, name)
         return self.factory_class(**fields)
+
+
+def _public_name(kind: type) -> str:
+    """Both clients have a `Context` and a `ConnectionFactory`: say which is meant."""
+    prefix = "aio." if kind.__module__.startswith("waypost.aio") else ""
+    return prefix + getattr(kind, "__name__", str(kind))
 
 
 def _describe(target: object) -> dict[str, str]:

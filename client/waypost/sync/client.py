@@ -50,11 +50,19 @@ class Closing:
         self.close()
 
 
-class Consumer(ConsumerFront, Closing):
+class Consumer(ConsumerFront[Message], Closing):
     """Receives from one destination. Iterating goes on until the consumer is closed."""
 
-    receive = _blocking(consumer.Consumer.receive)
     close = _closing(consumer.Consumer.close)
+
+    # `Any` stands for None, as in the standard library's `re.Match.group`: a type checker knows
+    # the message's attributes, and leaves it to the caller whether a timeout needs handling.
+    def receive(self, timeout: Duration | None = None) -> Message | Any:
+        """The next message, or None if `timeout` passes or the consumer is closed meanwhile.
+
+        `timeout=None` waits as long as it takes, and `timeout=0` takes only what is ready.
+        """
+        return self._driver.run(self._core.receive(timeout))
 
     def receive_body(self, cls: type[T], timeout: Duration | None = None) -> T | None:
         """The next message's body as a `cls`, or None on timeout (ACK-10)."""

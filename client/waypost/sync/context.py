@@ -3,16 +3,18 @@
 import functools
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack, overload
 
 from waypost.errors import ConnectionLost, NameNotFound
+from waypost.model.destinations import Queue, Topic
 from waypost.model.durations import Duration, seconds
-from waypost.naming.names import ContextFront, Names, RegistryCall
+from waypost.naming.names import ContextFront, DefaultFactory, Names, RegistryCall
 from waypost.naming.rest import Access, Login, Rest
 from waypost.sync.client import Closing, ConnectionFactory
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Bound = TypeVar("Bound", bound="Queue | Topic | ConnectionFactory | Context")
 
 
 def _remote(
@@ -32,7 +34,26 @@ class Context(ContextFront, Closing):
     def __init__(self, rest: Rest, names: Names) -> None:
         self._rest, self._names = rest, names
 
-    lookup = _remote(Names.lookup)
+    @overload
+    def lookup(self, name: str, kind: type[Bound]) -> Bound: ...
+    @overload
+    def lookup(self, name: DefaultFactory) -> ConnectionFactory: ...
+    @overload
+    def lookup(self, name: str) -> Any: ...
+    def lookup(self, name: str, kind: type | None = None) -> Any:
+        """The queue, topic, connection factory or context that a name leads to.
+
+        Given one of those classes as `kind`, raises UnexpectedType for anything else.
+        """
+        request, read = self._names.lookup(name, kind)
+        return read(self._rest.call(request))
+
+    def create_subcontext(self, name: str) -> "Context":
+        """Create a context under a free name, and return it."""
+        request, read = self._names.create_subcontext(name)
+        created: Context = read(self._rest.call(request))
+        return created
+
     lookup_link = _remote(Names.lookup_link)
     list = _remote(Names.list)
     list_bindings = _remote(Names.list_bindings)
@@ -40,7 +61,6 @@ class Context(ContextFront, Closing):
     rebind = _remote(Names.rebind)
     unbind = _remote(Names.unbind)
     rename = _remote(Names.rename)
-    create_subcontext = _remote(Names.create_subcontext)
     destroy_subcontext = _remote(Names.destroy_subcontext)
 
     def watch(self, name: str, interval: Duration = 1) -> Iterator[Any]:
