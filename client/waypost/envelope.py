@@ -29,6 +29,7 @@ JAVA_OBJECT = "application/x-java-serialized-object"
 GROUP_ID = "JMSXGroupID"
 GROUP_SEQUENCE = "JMSXGroupSeq"
 DUPLICATE_ID = "_AMQ_DUPL_ID"
+REQUEST_ERROR = "WaypostError"  # marks a reply as a worker's report of why a request failed
 
 # The broker sets these on a dead or expired message, and strips them from what clients send.
 BROKER_PREFIX = "JMS_Waypost"

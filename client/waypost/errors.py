@@ -112,6 +112,10 @@ class RequestTimeout(JMSError, TimeoutError):
     """No reply came in time."""
 
 
+class RequestFailed(JMSError):
+    """The request's handler failed for good, and the request is a dead letter."""
+
+
 class ProtocolError(JMSError):
     """The peer sent bytes that the protocol does not allow."""
 

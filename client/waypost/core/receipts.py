@@ -1,6 +1,6 @@
 """The messages that a session has handed over and not yet settled (ACK-1 to ACK-14)."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from typing import Any, Protocol
 
 from waypost.core.channel import NOW, Call, Channel
@@ -39,6 +39,8 @@ class Receipts:
         # A worker tells the server of a suspect only just before its handler runs (ACK-13).
         self.defers_seen = False
         self.last_was_suspect = False  # kept only with `defers_seen`
+        # Told of each message that this session sends to a dead-letter queue, with the reason.
+        self.on_dead: Callable[[Message, str | None], None] | None = None
         self._session = session
         self._channel = channel
         self._mode = session.ack
@@ -114,6 +116,8 @@ class Receipts:
         tags = list(self._remove_one(message))
         message._tag = _RETURNED
         yield from self._channel.call(frames.Discard, tags, reason).result()
+        if self.on_dead is not None:
+            self.on_dead(message, reason)
 
     def give_back_all(self, reason: str | None) -> Routine[None]:
         """Return everything unsettled as failed (ACK-5, TX-3)."""
@@ -128,7 +132,13 @@ class Receipts:
         for message, _, _ in held.values():
             message._tag = _RETURNED
         consumers = {consumer for _, consumer, _ in held.values()} if delay_ms is None else ()
-        return self.recall(consumers, list(held), reason, delay_ms)
+
+        def answered(call: Call) -> None:
+            if self.on_dead is not None and call.error is None:
+                for tag in call.answer.result or ():
+                    self.on_dead(held[tag][0], reason)
+
+        return self.recall(consumers, list(held), reason, delay_ms, then=answered)
 
     def recall(
         self,
@@ -136,11 +146,12 @@ class Receipts:
         failed: list[int],
         reason: str | None = None,
         delay_ms: int | None = None,
+        then: Callable[[Call], None] | None = None,
     ) -> Call:
         """Return what `consumers` have prefetched, and ask for it again."""
         live = [consumer for consumer in consumers if consumer.attached]
         recalls = [consumer.drop_buffer() for consumer in live]
-        call = self._channel.call(frames.Recover, failed, recalls, reason, delay_ms)
+        call = self._channel.call(frames.Recover, failed, recalls, reason, delay_ms, then=then)
         for consumer in live:
             consumer.grant()
         return call

@@ -7,7 +7,8 @@ from waypost.core.channel import Channel
 from waypost.core.consumer import Consumer, ConsumerScope
 from waypost.core.routines import Routine, Signal, until
 from waypost.core.temporaries import Temporaries
-from waypost.errors import IllegalArgument, RequestTimeout
+from waypost.envelope import REQUEST_ERROR
+from waypost.errors import IllegalArgument, RequestFailed, RequestTimeout
 from waypost.model.destinations import Destination, TemporaryQueue
 from waypost.model.durations import Duration, deadline_after
 from waypost.model.message import Message
@@ -105,6 +106,8 @@ class Requests:
             for key in keys:
                 del self._awaited[key]
         if awaited.reply is not None:
+            if reason := awaited.reply.properties.get(REQUEST_ERROR):
+                raise RequestFailed(f"The request to {destination} failed: {reason}")
             return awaited.reply
         channel.require_alive()
         hint = "" if generation == channel.generation else " The connection was lost meanwhile."

@@ -190,7 +190,10 @@ class Session:
         timeout: Duration | None = 30,
         **options: Unpack[SendOptions],
     ) -> Routine[Message]:
-        """Send, and wait for the reply. Raises RequestTimeout if none comes (EXT-21)."""
+        """Send, and wait for the reply (EXT-21).
+
+        Raises RequestTimeout if none comes, and RequestFailed if a worker gives the request up.
+        """
         if self._buffered:
             raise IllegalState("A request cannot leave a transaction: use another session.")
         target = self.resolve(destination)

@@ -1,6 +1,6 @@
 """Declaring handlers. Importing a module that declares them is all that registers them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
@@ -22,6 +22,7 @@ class HandlerOptions(TypedDict, total=False):
     transaction: Literal["container", "self"]
     prefetch: int
     factory: str | None
+    final_errors: type[BaseException] | Iterable[type[BaseException]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Handler:
     transaction: Literal["container", "self"] = "container"
     prefetch: int = 1  # for each session
     factory: str | None = None  # a connection factory's bound name, instead of the worker's
+    final_errors: tuple[type[BaseException], ...] = ()  # not worth a retry, like MessageFormat
 
     def __post_init__(self) -> None:
         check_count("concurrency", self.concurrency, 1)
@@ -58,6 +60,13 @@ def name_of(function: Callable[..., Any]) -> str:
     return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__name__)}"
 
 
+def _exception_classes(given: Any) -> tuple[type[BaseException], ...]:
+    classes = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
+        raise IllegalArgument(f"final_errors takes exception classes, not {given!r}.")
+    return classes
+
+
 def message_driven(
     destination: Destination | str, **options: Unpack[HandlerOptions]
 ) -> Callable[[F], F]:
@@ -66,12 +75,14 @@ def message_driven(
     The receipt and all that the function sends through `message.session` commit when it returns,
     and roll back when it raises or calls `message.session.set_rollback_only()`. With
     `transaction="self"` it calls `message.session.commit()` itself. A returned value answers a
-    message that has a `reply_to`.
+    message that has a `reply_to`. If it raises MessageFormat or one of `final_errors`, the message
+    goes to its dead-letter queue with no further try.
     """
-    target = as_destination(destination)
+    target, fields = as_destination(destination), dict[str, Any](options)
+    fields["final_errors"] = _exception_classes(options.get("final_errors", ()))
 
     def declare(function: F) -> F:
-        declared.append(Handler(function, target, **options))
+        declared.append(Handler(function, target, **fields))
         return function
 
     return declare

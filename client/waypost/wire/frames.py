@@ -155,7 +155,8 @@ class Recall(msgspec.Struct, array_like=True, gc=False):
 class Recover(_Frame, tag=8):
     """Return deliveries as failed (rollback, recover, nack), after applying `recalls`.
 
-    `delay_ms` replaces the destination's back-off, and lets later messages pass.
+    `delay_ms` replaces the destination's back-off, and lets later messages pass. The result lists
+    the tags for which this was the last failure allowed, if there are any.
     """
 
     call: int

@@ -18,7 +18,8 @@ _POLL_SECONDS = 0.01
 
 
 def _container(handler: Handler, session: SessionFront) -> Container:
-    session._container = Container(session._core, handler.name, handler.transaction == "container")
+    manages = handler.transaction == "container"
+    session._container = Container(session._core, handler.name, manages, handler.final_errors)
     return session._container
 
 
