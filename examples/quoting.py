@@ -5,7 +5,7 @@ import waypost
 PRICES = {"tea": 4, "coffee": 5}
 
 
-@waypost.message_driven("examples/quotes", concurrency=4)
+@waypost.message_driven("examples/quotes", concurrency=4, final_errors=KeyError)
 def quote(message: waypost.Message) -> dict[str, int]:
-    """An unknown product raises, so its request ends in the dead-letter queue as a KeyError."""
+    """For an unknown product the caller gets RequestFailed, and the request is a dead letter."""
     return {"price": PRICES[message.body["product"]] * message.body["quantity"]}

@@ -9,7 +9,7 @@ import waypost
 
 with waypost.InitialContext() as names:
     factory = names.lookup("ConnectionFactory")
-    orders = names.lookup("examples/orders")
+    orders = names.lookup("examples/orders", waypost.Queue)
 
 with factory.connect() as connection:
     session = connection.session(ack="client")

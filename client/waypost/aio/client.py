@@ -11,7 +11,6 @@ from typing import (
     Self,
     TypeVar,
     Unpack,
-    overload,
 )
 
 from waypost.aio.driver import LoopDriver
@@ -71,21 +70,17 @@ def _awaited(
     return method
 
 
-@overload
-def _awaited_messages(
+def _awaited_message(
     routine: Callable[Concatenate[C, P], Routine[model.Message]],
-) -> Callable[Concatenate[Front[C], P], Awaited[Message]]: ...
-@overload
-def _awaited_messages(
-    routine: Callable[Concatenate[C, P], Routine[model.Message | None]],
-) -> Callable[Concatenate[Front[C], P], Awaited[Message | None]]: ...
-@overload
+) -> Callable[Concatenate[Front[C], P], Awaited[Message]]:
+    """`_awaited`, with the result typed as this module's `Message`."""
+    return _awaited(routine)  # type: ignore[arg-type]
+
+
 def _awaited_messages(
     routine: Callable[Concatenate[C, P], Routine[list[model.Message]]],
-) -> Callable[Concatenate[Front[C], P], Awaited[list[Message]]]: ...
-def _awaited_messages(routine: Any) -> Any:
-    """`_awaited`, for a routine that gives messages: they are typed as this module's."""
-    return _awaited(routine)
+) -> Callable[Concatenate[Front[C], P], Awaited[list[Message]]]:
+    return _awaited(routine)  # type: ignore[arg-type]
 
 
 class Closing:
@@ -121,8 +116,15 @@ class Opening(Generic[Closable]):
 class Consumer(ConsumerFront[Message], Closing):
     """Receives from one destination. Cancelling a receive never loses a message."""
 
-    receive = _awaited_messages(consumer.Consumer.receive)
     close = _awaited(consumer.Consumer.close)
+
+    async def receive(self, timeout: Duration | None = None) -> Message | None:
+        """The next message, or None if `timeout` passes or the consumer is closed meanwhile.
+
+        `timeout=None` waits as long as it takes, and `timeout=0` takes only what is ready.
+        """
+        message: Message | None = await self._driver.run(self._core.receive(timeout))
+        return message
 
     async def receive_body(self, cls: type[T], timeout: Duration | None = None) -> T | None:
         """The next message's body as a `cls`, or None on timeout (ACK-10)."""
@@ -141,7 +143,7 @@ class Consumer(ConsumerFront[Message], Closing):
 class Producer(ProducerFront, Closing):
     """Sends with a destination and options that were chosen once."""
 
-    send = _awaited_messages(producer.Producer.send)
+    send = _awaited_message(producer.Producer.send)
     send_async = _awaited(producer.Producer.send_async)
     close = _awaited(producer.Producer.close)
 
@@ -178,11 +180,11 @@ class Session(SessionFront, Closing):
     A send or commit that is cancelled after it has begun may still take effect.
     """
 
-    send = _awaited_messages(session.Session.send)
+    send = _awaited_message(session.Session.send)
     send_batch = _awaited_messages(session.Session.send_batch)
     send_async = _awaited(session.Session.send_async)
-    request = _awaited_messages(session.Session.request)
-    reply = _awaited_messages(session.Session.reply)
+    request = _awaited_message(session.Session.request)
+    reply = _awaited_message(session.Session.reply)
     commit = _awaited(session.Session.commit)
     rollback = _awaited(session.Session.rollback)
     recover = _awaited(session.Session.recover)

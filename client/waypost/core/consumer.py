@@ -99,10 +99,6 @@ class Consumer:
             raise
 
     def receive(self, timeout: Duration | None = None) -> Routine[Message | None]:
-        """The next message, or None if `timeout` passes or the consumer is closed meanwhile.
-
-        `timeout=None` waits as long as it takes, and `timeout=0` takes only what is ready.
-        """
         self._require_receivable()
         if (self.buffer and self.has_message()) or (yield from self._wait(timeout)):
             return self.take()

@@ -31,7 +31,7 @@ class Container:
         self._name = name
         self._manages = manages_transactions
         self._request_id: str | None = None  # as delivered: sending a message on changes its id
-        self._final_errors = (MessageFormat, *final_errors)
+        self._final_errors: tuple[type[BaseException], ...] = (MessageFormat, *final_errors)
         self._in_hand: Message | None = None
         self._dead_reason: str | None = None  # set once the message in hand is a dead letter
         session.receipts.defers_seen = True

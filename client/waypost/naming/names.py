@@ -57,9 +57,8 @@ class Names:
         def build(answer: dict[str, Any]) -> Any:
             found = self._build(answer)
             if kind is not None and not isinstance(found, kind):
-                raise UnexpectedType(
-                    f"{path!r} leads to the type {_public_name(type(found))}, not {_public_name(kind)}."
-                )
+                its, asked = _public_name(type(found)), _public_name(kind)
+                raise UnexpectedType(f"{path!r} leads to the type {its}, not {asked}.")
             if isinstance(found, Topic):
                 LOOKED_UP[found] = path
             return found
