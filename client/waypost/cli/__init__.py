@@ -63,6 +63,20 @@ _EXIT_CODES: dict[type, int] = {
 }
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        # The server's package contains the client, so either may be what is installed.
+        found = (
+            each
+            for name in ("waypost", "waypost-client")
+            for each in metadata.distributions(name=name)
+        )
+        print(next((f"{each.name} {each.version}" for each in found), "waypost (not installed)"))
+        raise typer.Exit
+
+
 def _waypost(
     url: Annotated[
         str, typer.Option(help="The server, in place of WAYPOST_URL.", show_default=False)
@@ -70,6 +84,12 @@ def _waypost(
     user: Annotated[
         str, typer.Option(help="The user, in place of WAYPOST_USER.", show_default=False)
     ] = "",
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
 ) -> None:
     """Waypost: queues, topics and the names that lead to them.
 
@@ -85,15 +105,21 @@ def _waypost(
         os.environ.pop("WAYPOST_TOKEN", None)
 
 
-def _commands(asked: str) -> dict[str, str]:
-    known = COMMANDS
-    if asked not in known:
-        from importlib.metadata import entry_points
+def _add_commands(app: typer.Typer, asked: str) -> None:
+    """Add only the command that is asked for, or all if it is not known which that is."""
+    if asked == "--version":
+        return
+    if asked not in COMMANDS:
+        from waypost.cli import server_commands  # reading entry points is slow
 
-        known = {
-            point.name: point.value for point in entry_points(group="waypost.commands")
-        } | known
-    return {asked: known[asked]} if asked in known else known
+        if server_commands.add(app, asked):
+            return
+    for name in [asked] if asked in COMMANDS else COMMANDS:
+        command = pkgutil.resolve_name(COMMANDS[name])
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, no_args_is_help=True)
+        else:
+            app.command(name)(command)
 
 
 def main() -> None:
@@ -105,12 +131,7 @@ def main() -> None:
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["--help", "-h"]},
     )
-    for name, location in _commands("".join(sys.argv[1:2])).items():
-        command = pkgutil.resolve_name(location)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, no_args_is_help=True)
-        else:
-            app.command(name)(command)
+    _add_commands(app, "".join(sys.argv[1:2]))
     try:
         app(prog_name="waypost")
     except errors.WaypostError as error:
