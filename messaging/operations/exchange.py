@@ -1,7 +1,5 @@
 """Export and import as JSON Lines: one message to a line, with nothing lost."""
 
-import io
-import json
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
@@ -23,7 +21,8 @@ from messaging.operations.selections import Selection
 from messaging.store import tickets
 from registry import audit
 from registry.definitions import Principal, Right
-from waypost.errors import IllegalArgument, MessageFormat, WaypostError
+from waypost.errors import IllegalArgument, WaypostError
+from waypost.model.files import read_lines
 
 # A text body may be spelled out twice: as text with every character escaped, and in base 64.
 _LONGEST_LINE = 8 * limits.MESSAGE_BYTES
@@ -111,24 +110,17 @@ def _authorise(caller: Caller, backlog: Backlog) -> None:
 
 
 def _read(file: IO[bytes], backlog: Backlog, first_line: int) -> Iterator[bytes]:
-    encoding = json.detect_encoding(file.read(4))
-    file.seek(0)
-    # Bad bytes pass the decoder, which reads ahead, so that they are met on their own line.
-    text = io.TextIOWrapper(file, encoding, errors="surrogateescape")
-    number = first_line
-    try:
-        while line := text.readline(_LONGEST_LINE):
-            if line.strip():
-                envelope = documents.load(documents.parse(line.encode()), backlog.destination)
-                envelope.destination = backlog.destination
-                intake.admit(envelope, None)
-                intake.check_size(envelope, len(packed := intake.pack(envelope)))
-                yield packed
-            number += 1
-    except UnicodeError:
-        raise MessageFormat(f"Line {number} is not valid {encoding}.") from None
-    except WaypostError as error:
-        raise type(error)(f"Line {number}: {error}") from None
+    for number, line in read_lines(file, first_line, _LONGEST_LINE):
+        if not line.strip():
+            continue
+        try:
+            envelope = documents.load(documents.parse(line.encode()), backlog.destination)
+            envelope.destination = backlog.destination
+            intake.admit(envelope, None)
+            intake.check_size(envelope, len(packed := intake.pack(envelope)))
+        except WaypostError as error:
+            raise type(error)(f"Line {number}: {error}") from None
+        yield packed
 
 
 def _chunks(packed: Iterator[bytes], most: int) -> Iterator[list[bytes]]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from waypost.cli import output
+from waypost.cli.messages import read_file
 from waypost.cli.output import Json, Yes
 from waypost.cli.remote import transfer
 from waypost.errors import IllegalArgument
@@ -53,10 +54,7 @@ def apply(
     as_json: Json = False,
 ) -> None:
     """Show how a file of definitions differs from the registry, and apply it atomically."""
-    try:
-        content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-    except OSError as error:
-        raise IllegalArgument(f"Cannot read {file}: {error.strerror}.") from None
+    content = read_file(file)
 
     def send(**options: Any) -> Any:
         options |= {"format": _format(file, format), "prune": prune, "force": force}

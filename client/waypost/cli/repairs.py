@@ -16,7 +16,8 @@ from waypost.cli import addressing, deleting, output, remote
 from waypost.cli.addressing import CorrelationId, MessageId, Selector, Since, Text, Until, Where
 from waypost.cli.messages import State, read_file
 from waypost.cli.output import Json, Yes
-from waypost.errors import IllegalArgument, IllegalState, MessageFormat, NameNotFound
+from waypost.errors import IllegalArgument, IllegalState, NameNotFound
+from waypost.model.files import read_lines
 
 _PART_BYTES = 32 * 1024 * 1024  # well within what the server takes in one request
 
@@ -154,11 +155,15 @@ def export(
 
 
 def _parts(content: bytes) -> Iterator[tuple[int, bytes]]:
-    """A file in pieces of whole lines, each with the number of its first."""
-    lines, number = io.BytesIO(content), 1
-    while some := lines.readlines(_PART_BYTES):
-        yield number, b"".join(some)
-        number += len(some)
+    """A file in pieces of whole lines, in UTF-8, each with the number of its first."""
+    first, part = 1, bytearray()
+    for number, line in read_lines(io.BytesIO(content)):
+        part += line.encode()
+        if len(part) >= _PART_BYTES:
+            yield first, bytes(part)
+            first, part = number + 1, bytearray()
+    if part:
+        yield first, bytes(part)
 
 
 @messages.command("import")
@@ -168,19 +173,13 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Send the messages of an export, unchanged. A bad line is named, and nothing is sent."""
-    content = read_file(file)
-    if (encoding := json.detect_encoding(content[:4])) not in ("utf-8", "utf-8-sig"):
-        try:
-            content = content.decode(encoding).encode()
-        except UnicodeDecodeError as error:
-            number = content[: error.start].decode(encoding).count("\n") + 1
-            raise MessageFormat(f"Line {number} is not valid {encoding}.") from None
-    if len(content) > _PART_BYTES:
-        for line, part in _parts(content):
+    parts = list(_parts(read_file(file)))
+    if len(parts) > 1:
+        for line, part in parts:
             addressing.slow_call("import-messages", name, part, first_line=line, dry_run=True)
     done = [
         _await(addressing.slow_call("import-messages", name, part, first_line=line))
-        for line, part in _parts(content)
+        for line, part in parts
     ]
     count = sum(state["changed"] for state in done)
     left = sum((Counter(state["left"]) for state in done), Counter[str]())
