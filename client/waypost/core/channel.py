@@ -69,7 +69,7 @@ class Channel:
         self.logged_in = False  # and the server has accepted the login on it
         self.ready = False  # and what the connection owned has been restored
         self.congested = False  # the socket has not taken all that was written
-        self.generation = 0  # counts lost sockets; tags do not outlive theirs
+        self.generation = 0  # counts lost sockets; a delivery's tag is valid on one socket only
         self.silent_ticks = 0
         self.failure: WaypostError | None = None  # why there will be no more sockets
         self.changed = Signal()

@@ -36,7 +36,7 @@ from waypost.wire import frames
 T = TypeVar("T")
 
 _LONGEST_PULL_MS = 30_000
-_RESTORE_SECONDS = 30  # longer than a dead node's consumers can keep a subscription taken
+_RESTORE_SECONDS = 30  # by then the broker has dropped a dead node's consumers
 
 
 class ConsumerScope(NamedTuple):

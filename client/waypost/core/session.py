@@ -354,7 +354,7 @@ class Session:
         yield from self.completions.until_done()
 
     def detach(self) -> list[Any]:
-        """Close without waiting. Gives the calls that finish the close."""
+        """Close without waiting. Gives the calls that the server has yet to answer."""
         if self.state.closed:
             return []
         self.state.closed = True

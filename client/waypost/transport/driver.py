@@ -1,4 +1,4 @@
-"""What the two drivers share: moving bytes between the core and its sock."""
+"""What the two drivers share: moving bytes between the core and its socket."""
 
 import os
 import weakref

@@ -24,7 +24,7 @@ class _Heartbeats:
         self._running = False
 
     def keep_alive(self, sock: ClientSocket, heartbeat: float) -> None:
-        """Let at most `heartbeat` seconds pass between writes, until the sock is closed."""
+        """Let at most `heartbeat` seconds pass between writes, until the socket is closed."""
         with self._changed:
             self._schedule(weakref.ref(sock), heartbeat / 2)
             self._changed.notify()
