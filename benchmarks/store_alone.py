@@ -10,21 +10,25 @@ from benchmarks.workloads import Workload
 from messaging.model import lanes, tickets
 from messaging.store import bundles, ops
 from messaging.store.store import Store, StoreConfig
-from messaging.store.writer import ignore
+from messaging.model.clock import Clock
+from messaging.model.delivery import Receipt
+from waypost import Queue
+from waypost.envelope import Envelope
 from tests.support.naming import unique
 from tests.support.redis_server import RedisServer
 
 
 async def _rate(url: str, workload: Workload) -> float:
     config = StoreConfig(url, "benchmark", may_be_new=True)
-    store = Store(config, "alone", on_reply=ignore, on_notice=ignore, on_end=ignore)
+    store = Store(config, "alone", Clock())
     await store.open()
     lane, batch, run = lanes.of_queue("benchmark"), workload.batch, store.writer.run
-    suffix = tickets.suffix(workload.size, 0, "", False, "")
+    suffix = tickets.suffix(Envelope("ID:1", Queue("benchmark"), 0), workload.size)
     size, ranks = batch * workload.size, [tickets.RANKS[4]] * batch
     bundled = bundles.split([bytes(workload.size)] * batch, size)
-    send = ops.append(lane, False, [], bundled, ranks, [suffix] * batch, size)
-    claim = ops.claim(lane, [("alone.1", batch, size)], 1, False)
+    write = ops.Write([lane], ranks, [suffix] * batch, size, list(map(len, bundled)), 0)
+    send = ops.send([ops.Send([write])], list(map(bundles.pack, bundled)), [lane])
+    claim = ops.claim(lane, [ops.Taker("alone.1", batch, size)], 1, exclusive=False)
     receipts, settled, started = [], 0, time.perf_counter()
     while settled < workload.count:
         steps = run(ops.settle(receipts, "acknowledged")), run(send), run(claim)
@@ -32,7 +36,7 @@ async def _rate(url: str, workload: Workload) -> float:
         if lost or len(held) != batch:
             raise SystemExit("The store lost a message.")
         settled += batch if receipts else 0
-        receipts = [(lane, holder, held)]
+        receipts = [Receipt(lane, holder, held)]
     seconds = time.perf_counter() - started
     store.close(None)
     return workload.count / seconds

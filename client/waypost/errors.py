@@ -52,6 +52,10 @@ class LinkLoop(NamingError):
     """Links lead in a circle, or through too many hops."""
 
 
+class UnexpectedType(NamingError, TypeError):
+    """The name leads to another kind of object than the lookup asked for."""
+
+
 class OperationNotSupported(NamingError):
     """This part of the name tree is read-only."""
 
@@ -106,6 +110,10 @@ class TransactionInProgress(JMSError):
 
 class RequestTimeout(JMSError, TimeoutError):
     """No reply came in time."""
+
+
+class RequestFailed(JMSError):
+    """The request's handler failed for good, and the request is a dead letter."""
 
 
 class ProtocolError(JMSError):

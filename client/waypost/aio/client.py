@@ -2,33 +2,85 @@
 
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeVar,
+    Unpack,
+)
 
 from waypost.aio.driver import LoopDriver
 from waypost.core import connection, consumer, producer, session, xa
+from waypost.core.callbacks import OnError
 from waypost.core.composing import SendOptions
-from waypost.core.receipts import AckMode
 from waypost.core.routines import Routine
 from waypost.core.session import ConsumerOptions
-from waypost.fronts import base as fronts
+from waypost.core.state import AckMode
+from waypost.fronts.base import ConnectionFront, ConsumerFront, Front, ProducerFront, SessionFront
+from waypost.model import message as model
 from waypost.model.destinations import Destination
 from waypost.model.durations import Duration
-from waypost.model.message import Message
 from waypost.model.settings import Overrides, Settings
 
 C = TypeVar("C")
 P = ParamSpec("P")
 T = TypeVar("T")
+Awaited = Coroutine[Any, Any, T]
+
+__all__ = [
+    "Browser",
+    "Closing",
+    "Connection",
+    "ConnectionFactory",
+    "Consumer",
+    "Message",
+    "Producer",
+    "Session",
+    "XAResource",
+]
+
+if TYPE_CHECKING:
+
+    class Message(model.Message):
+        """`waypost.Message`, as a type checker should see it under asyncio."""
+
+        @property
+        def session(self) -> "Session": ...
+        async def acknowledge(self) -> None: ...
+        async def nack(
+            self, reason: str | None = None, *, delay: Duration | None = None
+        ) -> None: ...
+        async def reject(self, reason: str | None = None) -> None: ...
+
+else:
+    Message = model.Message
 
 
 def _awaited(
     routine: Callable[Concatenate[C, P], Routine[T]],
-) -> Callable[Concatenate[fronts.Front[C], P], Coroutine[Any, Any, T]]:
+) -> Callable[Concatenate[Front[C], P], Awaited[T]]:
     @functools.wraps(routine)
-    async def method(self: fronts.Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    async def method(self: Front[C], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await self._driver.run(routine(self._core, *arguments, **keywords))  # type: ignore[no-any-return]
 
     return method
+
+
+def _awaited_message(
+    routine: Callable[Concatenate[C, P], Routine[model.Message]],
+) -> Callable[Concatenate[Front[C], P], Awaited[Message]]:
+    """`_awaited`, with the result typed as this module's `Message`."""
+    return _awaited(routine)  # type: ignore[arg-type]
+
+
+def _awaited_messages(
+    routine: Callable[Concatenate[C, P], Routine[list[model.Message]]],
+) -> Callable[Concatenate[Front[C], P], Awaited[list[Message]]]:
+    return _awaited(routine)  # type: ignore[arg-type]
 
 
 class Closing:
@@ -61,11 +113,18 @@ class Opening(Generic[Closable]):
         await self._opened.close()
 
 
-class Consumer(fronts.ConsumerFront, Closing):
+class Consumer(ConsumerFront[Message], Closing):
     """Receives from one destination. Cancelling a receive never loses a message."""
 
-    receive = _awaited(consumer.Consumer.receive)
     close = _awaited(consumer.Consumer.close)
+
+    async def receive(self, timeout: Duration | None = None) -> Message | None:
+        """The next message, or None if `timeout` passes or the consumer is closed meanwhile.
+
+        `timeout=None` waits as long as it takes, and `timeout=0` takes only what is ready.
+        """
+        message: Message | None = await self._driver.run(self._core.receive(timeout))
+        return message
 
     async def receive_body(self, cls: type[T], timeout: Duration | None = None) -> T | None:
         """The next message's body as a `cls`, or None on timeout (ACK-10)."""
@@ -81,15 +140,15 @@ class Consumer(fronts.ConsumerFront, Closing):
         return message
 
 
-class Producer(fronts.ProducerFront, Closing):
+class Producer(ProducerFront, Closing):
     """Sends with a destination and options that were chosen once."""
 
-    send = _awaited(producer.Producer.send)
+    send = _awaited_message(producer.Producer.send)
     send_async = _awaited(producer.Producer.send_async)
     close = _awaited(producer.Producer.close)
 
 
-class XAResource(fronts.Front[xa.Branches]):
+class XAResource(Front[xa.Branches]):
     """The calls with which a transaction manager drives an XA session."""
 
     start = _awaited(xa.Branches.start)
@@ -115,17 +174,17 @@ class Browser:
                 yield message
 
 
-class Session(fronts.SessionFront, Closing):
+class Session(SessionFront, Closing):
     """Sends and receives in order, under one acknowledgement mode.
 
     A send or commit that is cancelled after it has begun may still take effect.
     """
 
-    send = _awaited(session.Session.send)
-    send_batch = _awaited(session.Session.send_batch)
+    send = _awaited_message(session.Session.send)
+    send_batch = _awaited_messages(session.Session.send_batch)
     send_async = _awaited(session.Session.send_async)
-    request = _awaited(session.Session.request)
-    reply = _awaited(session.Session.reply)
+    request = _awaited_message(session.Session.request)
+    reply = _awaited_message(session.Session.reply)
     commit = _awaited(session.Session.commit)
     rollback = _awaited(session.Session.rollback)
     recover = _awaited(session.Session.recover)
@@ -162,7 +221,7 @@ class Session(fronts.SessionFront, Closing):
         return front(self._driver, await self._driver.run(opening))
 
 
-class Connection(fronts.ConnectionFront, Closing):
+class Connection(ConnectionFront, Closing):
     """A login to the broker that outlives lost sockets. It belongs to one event loop."""
 
     set_client_id = _awaited(connection.Connection.set_client_id)
@@ -183,16 +242,14 @@ class ConnectionFactory(Settings):
         self,
         *,
         start: bool = True,
-        on_error: connection.OnError | None = None,
+        on_error: OnError | None = None,
         **overrides: Unpack[Overrides],
     ) -> Opening[Connection]:
         """Connect and log in. With `start=False` nothing is delivered until `start()`."""
         return Opening(_connect(self.overridden(overrides), start, on_error))
 
 
-async def _connect(
-    settings: Settings, start: bool, on_error: connection.OnError | None
-) -> Connection:
+async def _connect(settings: Settings, start: bool, on_error: OnError | None) -> Connection:
     driver = LoopDriver(settings, start, on_error)
     await driver.run(driver.connection.open())
     return Connection(driver, driver.connection)

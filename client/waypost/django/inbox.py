@@ -4,7 +4,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from django.db import DEFAULT_DB_ALIAS, IntegrityError, transaction
 
@@ -12,12 +12,17 @@ from waypost.core.container import Container
 from waypost.core.receipts import Receipts
 from waypost.django import outbox
 from waypost.errors import IllegalArgument, IllegalState
+from waypost.fronts.base import SessionFront
+from waypost.handlers.declaring import name_of
 from waypost.model.message import Message
-from waypost.workers.handlers import name_of
 
 Function = Callable[[Message], Any]
 
 
+@overload
+def once(function: Function, /, *, name: str | None = None, using: str = ...) -> Function: ...
+@overload
+def once(*, name: str | None = None, using: str = ...) -> Callable[[Function], Function]: ...
 def once(
     function: Function | None = None, /, *, name: str | None = None, using: str = DEFAULT_DB_ALIAS
 ) -> Any:
@@ -57,7 +62,8 @@ def once(
 
 
 def _container_of(message: Message) -> Container | None:
-    container = message._receipts.session.container if message._receipts else None
+    session: SessionFront | None = message.session if message._receipts else None
+    container = session._container if session else None
     if container is not None and not container.owns_transaction:
         raise IllegalState('once() cannot be used with transaction="self".')
     return container

@@ -27,10 +27,12 @@ from waypost.errors import (
     NumberFormat,
     OperationNotSupported,
     ProtocolError,
+    RequestFailed,
     RequestTimeout,
     ResourceAllocation,
     TransactionInProgress,
     TransactionRolledBack,
+    UnexpectedType,
     UnsupportedOperation,
     WaypostError,
     XADuplicateBranch,
@@ -42,6 +44,8 @@ from waypost.errors import (
     XAUnknownBranch,
     XAWrongState,
 )
+from waypost.handlers.celery import forward_to_celery
+from waypost.handlers.declaring import message_driven
 from waypost.model.destinations import (
     Destination,
     Name,
@@ -50,25 +54,14 @@ from waypost.model.destinations import (
     TemporaryTopic,
     Topic,
 )
-from waypost.model.message import Message
 from waypost.model.tracing import trace_context
-from waypost.model.typed_messages import (
-    BytesMessage,
-    MapMessage,
-    ObjectMessage,
-    StreamMessage,
-    TextMessage,
-)
 from waypost.model.values import Byte, Char, Float, Long, Short
 from waypost.naming.names import LinkRef
 from waypost.wire.frames import Xid
-from waypost.workers.celery import forward_to_celery
-from waypost.workers.handlers import message_driven
 
 __all__ = [
     "BodyType",
     "Byte",
-    "BytesMessage",
     "Char",
     "ConnectionLost",
     "ContextNotEmpty",
@@ -85,8 +78,6 @@ __all__ = [
     "LinkLoop",
     "LinkRef",
     "Long",
-    "MapMessage",
-    "Message",
     "MessageEOF",
     "MessageFormat",
     "MessageNotReadable",
@@ -100,20 +91,19 @@ __all__ = [
     "NotContext",
     "NullPointer",
     "NumberFormat",
-    "ObjectMessage",
     "OperationNotSupported",
     "ProtocolError",
     "Queue",
+    "RequestFailed",
     "RequestTimeout",
     "ResourceAllocation",
     "Short",
-    "StreamMessage",
     "TemporaryQueue",
     "TemporaryTopic",
-    "TextMessage",
     "Topic",
     "TransactionInProgress",
     "TransactionRolledBack",
+    "UnexpectedType",
     "UnsupportedOperation",
     "WaypostError",
     "XADuplicateBranch",
