@@ -8,14 +8,14 @@ import uvloop
 
 from benchmarks.workloads import Workload
 from messaging.model import lanes, tickets
-from messaging.store import bundles, ops
-from messaging.store.store import Store, StoreConfig
 from messaging.model.clock import Clock
 from messaging.model.delivery import Receipt
-from waypost import Queue
-from waypost.envelope import Envelope
+from messaging.store import bundles, ops
+from messaging.store.store import Store, StoreConfig
 from tests.support.naming import unique
 from tests.support.redis_server import RedisServer
+from waypost import Queue
+from waypost.envelope import Envelope
 
 
 async def _rate(url: str, workload: Workload) -> float:

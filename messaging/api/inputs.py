@@ -7,8 +7,8 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.serializers import BooleanField, CharField, ChoiceField, IntegerField
 
-from messaging.operations import documents
 from messaging.api.outputs import message_fields
+from messaging.operations import documents
 from messaging.operations.backlogs import AddressKind
 from messaging.operations.observe import series
 from messaging.operations.observe.figures import Order
@@ -177,7 +177,7 @@ class Purge(_Starting):
 
 
 class Repair(_Starting):
-    action = ChoiceField(list(actions.ON_MESSAGES))
+    action = ChoiceField(list(map(str, actions.ON_MESSAGES)))
     to = _text("For move and copy: a bound name, or such as queue://orders.")
 
 

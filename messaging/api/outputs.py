@@ -15,7 +15,6 @@ from messaging.operations.observe import broker
 from messaging.operations.observe.diagnosis import Diagnosis
 from messaging.operations.observe.figures import Figures
 from messaging.operations.repair import jobs
-
 from registry.api.schema import ERROR
 
 

@@ -26,6 +26,7 @@ _STATUS: dict[type, int] = {
     errors.TransactionRolledBack: 409,
     errors.MessageTooLarge: 413,
     TooManyFailures: 429,
+    errors.RequestFailed: 502,
     errors.ConnectionLost: 503,
     errors.ResourceAllocation: 507,
 }

@@ -29,6 +29,7 @@ _ERRORS = {
     "413": ("TooLarge", "The request or message is over the limit."),
     "415": ("NotJson", "The body's Content-Type is not `application/json`."),
     "429": ("TooManyFailures", "Too many logins have failed."),
+    "502": ("RequestFailed", "A worker reports that the request has failed for good."),
     "503": ("Unavailable", "The database or Redis does not answer."),
     "507": ("Full", "A destination or the broker is full, or a limit was passed."),
 }

@@ -107,6 +107,7 @@ def test_send_options_and_selectors(server):
         (b"[1, null]", "application/json", {"body_type": "stream"}, [1, None]),
         (b"caf\xe9", "text/plain; charset=latin-1", {}, "café"),
         (b"\x00\xff", "application/octet-stream", {}, b"\x00\xff"),
+        (b"no form", "multipart/form-data", {}, b"no form"),
         (b"", "text/plain", {"body_type": "none"}, None),
     ],
 )
@@ -193,6 +194,19 @@ def test_a_request_gets_its_reply(server):
         kind, _, name = receive(server, queue, wait=30)["reply_to"].partition("://")
         post(server, f"send/{name}", "pong", kind=kind)
         assert asking.result().json()["body"] == "pong"
+
+
+def test_a_workers_report_of_failure_is_no_success(server):
+    queue = server.queue()
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(post, server, f"request/{queue}", "ping")
+        kind, _, name = receive(server, queue, wait=30)["reply_to"].partition("://")
+        post(server, f"send/{name}", "", kind=kind, **{"property.WaypostError": "no stock"})
+    assert asking.result().status_code == 502
+    assert asking.result().json() == {
+        "code": "RequestFailed",
+        "message": "The request failed: no stock",
+    }
 
 
 def test_browsing_pages_to_any_depth_and_takes_nothing(server):

@@ -164,9 +164,15 @@ def test_the_original_of_an_edited_message_can_be_restored(server, session):
 
 
 CLEAR_LATER = """
-import time
 from messaging.hosting import runtime
-runtime.run(lambda node: node.chores.clear_deleted(int(time.time() + {seconds}) * 1000))
+from messaging.model.clock import Clock
+
+async def clear(admin):
+    await admin.retirements.tidy()
+    await admin.deletions.drop_deleted()
+
+Clock.now_ms = lambda self, real=Clock.now_ms: real(self) + {seconds} * 1000
+runtime.run(clear)
 """
 
 

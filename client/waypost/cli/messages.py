@@ -14,8 +14,7 @@ import typer
 from waypost.cli import addressing, output, remote
 from waypost.cli.addressing import CorrelationId, MessageId, Selector, Text, Where
 from waypost.cli.output import Json
-from waypost.envelope import REQUEST_ERROR
-from waypost.errors import IllegalArgument, NameNotFound, RequestFailed, RequestTimeout, from_code
+from waypost.errors import IllegalArgument, NameNotFound, RequestTimeout, from_code
 
 _LONGEST_POLL = 300
 
@@ -104,8 +103,6 @@ def send(
     )
     if request is None:
         output.report(answer, as_json, f"Sent {answer['id']}.")
-    elif reason := answer["properties"].get(REQUEST_ERROR):
-        raise RequestFailed(f"The request failed: {output.as_text(reason)}")
     else:
         _print(answer, as_json)
 

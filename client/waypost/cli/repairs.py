@@ -18,6 +18,7 @@ from waypost.cli.messages import State, read_file
 from waypost.cli.output import Json, Yes
 from waypost.errors import IllegalArgument, IllegalState, NameNotFound
 from waypost.model.files import read_lines
+from waypost.model.repairs import RepairAction
 
 _PART_BYTES = 32 * 1024 * 1024  # well within what the server takes in one request
 
@@ -28,14 +29,8 @@ JobId = Annotated[int, typer.Argument(metavar="JOB")]
 ChosenState = Annotated[State | None, typer.Option(help="By default ready and delayed.")]
 
 
-class Action(enum.StrEnum):
-    DELETE = "delete"
-    ERASE = "erase"
-    MOVE = "move"
-    COPY = "copy"
-    RETRY = "retry"
-    DELIVER_NOW = "deliver-now"
-    RELEASE = "release"
+# The command line spells them with hyphens.
+Action = enum.StrEnum("Action", {each.name: each.replace("_", "-") for each in RepairAction})  # type: ignore[misc]
 
 
 def _await(state: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +108,7 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Delete the ready and delayed messages, and return when done. Those in flight stay."""
-    action = Action.ERASE if for_good else Action.DELETE
+    action = Action(RepairAction.ERASE if for_good else RepairAction.DELETE)
     repair(action, name, selector=selector, yes=yes, as_json=as_json)
 
 

@@ -12,8 +12,8 @@ from messaging.model.delivery import Delivery
 from messaging.model.logins import Hello
 from messaging.model.send import Send
 from registry.definitions import Principal
-from waypost.envelope import Envelope
-from waypost.errors import RequestTimeout, WaypostError
+from waypost.envelope import REQUEST_ERROR, Envelope
+from waypost.errors import RequestFailed, RequestTimeout, WaypostError
 from waypost.model.destinations import TemporaryQueue
 from waypost.wire.frames import ConsumerSpec
 
@@ -78,6 +78,8 @@ class Calls:
             await consumer.pull(int(timeout_s * 1000))
         finally:
             await session.close("unseen")
+        if received and (reason := received[0].properties.get(REQUEST_ERROR)):
+            raise RequestFailed(f"The request failed: {reason}")
         if received:
             return received[0]
         raise failures[0] if failures else RequestTimeout(f"No reply came in {timeout_s:g} s.")

@@ -97,7 +97,7 @@ class Packer:
                 if stamp:
                     senders.append(sender_prefix + stamp[0])
                     numbers.append(stamp[1])
-            self._volatile = self._volatile or plan.volatile
+                self._volatile = self._volatile or plan.volatile
             self._sources.update(run.placement.sources)
         assert merged is not None
         self._sends.append(ops.Send([self._write(merged, "")], senders, numbers, merged=True))

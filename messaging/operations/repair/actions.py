@@ -14,6 +14,7 @@ from messaging.operations.repair.selections import WAITING
 from registry.definitions import Right
 from waypost.errors import InvalidDestination
 from waypost.model.destinations import Destination
+from waypost.model.repairs import RepairAction
 
 UNDO = timedelta(milliseconds=limits.UNDO_MS)
 
@@ -59,15 +60,15 @@ async def _move(admin: Admin, job: Job) -> Transferred:
 _ROUTING = (Right.REPAIR, Right.CONSUME)
 _FOR_GOOD = "This frees their memory at once, and cannot be undone."
 
-ON_MESSAGES = {
-    "delete": Action(
+ON_MESSAGES: dict[str, Action] = {
+    RepairAction.DELETE: Action(
         "Delete",
         "Deleted",
         f"You can undo this for {wording.duration(limits.UNDO_MS)}, and they return in order.",
         lambda admin, job: admin.repair.trash(job.lane, job.pending, job.bin),
         takes_away=True,
     ),
-    "erase": Action(
+    RepairAction.ERASE: Action(
         "Delete for good",
         "Deleted for good",
         _FOR_GOOD,
@@ -75,7 +76,7 @@ ON_MESSAGES = {
         takes_away=True,
         is_urgent=True,
     ),
-    "move": Action(
+    RepairAction.MOVE: Action(
         "Move",
         "Moved",
         "Each leaves here and arrives there in one step, so none is lost or doubled.",
@@ -84,10 +85,10 @@ ON_MESSAGES = {
         takes_target=True,
         takes_away=True,
     ),
-    "copy": Action(
+    RepairAction.COPY: Action(
         "Copy", "Copied", "The originals stay where they are.", _copy, _ROUTING, takes_target=True
     ),
-    "retry": Action(
+    RepairAction.RETRY: Action(
         "Retry",
         "Retried",
         "Each dead letter goes back only to the queue or subscription where it failed.",
@@ -95,14 +96,14 @@ ON_MESSAGES = {
         _ROUTING,
         takes_away=True,
     ),
-    "deliver_now": Action(
+    RepairAction.DELIVER_NOW: Action(
         "Deliver now",
         "Brought forward",
         "They become ready at once.",
         lambda admin, job: admin.repair.deliver_now(job.lane, job.pending),
         states=("delayed",),
     ),
-    "release": Action(
+    RepairAction.RELEASE: Action(
         "Release",
         "Released",
         "They go back to their places. A consumer that acknowledges one later is refused.",

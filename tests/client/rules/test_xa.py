@@ -1,8 +1,5 @@
 """The XA rules. Restarts are in test_restarts.py."""
 
-import subprocess
-import sys
-
 import pytest
 
 import waypost
@@ -167,34 +164,6 @@ def test_a_lost_connection_rolls_the_active_branch_back(client, xid, queue):
     proxy.cut()
     assert bodies(session.browse(queue)) == []
     assert code_of(session.xa.end, xid) == 100
-
-
-TIMING_OUT = """
-import django
-django.setup()
-from messaging.hosting import runtime
-from messaging.engine.transactions import xa
-from registry.rights import SYSTEM
-from waypost import Xid
-
-async def scenario(node):
-    connection, xid = await node.connect(SYSTEM, protocol="test", peer=""), Xid(1, b"slow")
-    await node.xa.start(connection, xid)
-    await node.xa.time_out()
-    early = node.xa.knows(xid)
-    await node.xa.time_out(after_seconds=0)
-    late = node.xa.knows(xid)
-    await connection.close()
-    return early, late, xa.TIMEOUT_SECONDS
-
-print(*runtime.run(scenario))
-"""
-
-
-def test_a_branch_that_is_never_prepared_times_out(server):
-    """XA-7: the chore's pass, on a node of its own, with a chosen age."""
-    printed = subprocess.check_output([sys.executable, "-c", TIMING_OUT], env=server.env, text=True)
-    assert printed.split() == ["True", "False", "300.0"]
 
 
 @pytest.mark.parametrize(("decision", "code"), [("commit", 7), ("rollback", 6)])

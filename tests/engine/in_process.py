@@ -1,0 +1,155 @@
+"""An engine in the test's own process, on a real Redis, with no Django and a clock that jumps."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from messaging.engine.node import Node, NodeConfig
+from messaging.model import lanes
+from messaging.model.clock import Clock
+from messaging.model.logins import Hello
+from messaging.model.send import Send
+from messaging.store.store import StoreConfig
+from registry.catalog import Account, Catalog
+from registry.definitions import Definition
+from registry.rights import ALL, SYSTEM
+from tests.support.naming import unique
+from waypost import Queue
+from waypost.envelope import BodyType, Envelope
+from waypost.wire.frames import ConsumerSpec
+
+HELLO = Hello("test", "here")
+_TIMEOUT_SECONDS = 20
+
+
+class JumpingClock(Clock):
+    """Runs like any other, and can also be moved on."""
+
+    def __init__(self):
+        self._timers = {}  # each one's due time and the loop's own timer
+
+    def call_later(self, seconds, callback):
+        timer = _Timer(self, callback)
+        self._set(timer, self.monotonic() + seconds)
+        return timer
+
+    def jump(self, seconds):
+        self.ahead_ms += round(seconds * 1000)
+        for timer, (due, _) in sorted(self._timers.items(), key=lambda item: item[1][0]):
+            timer.cancel()
+            self._set(timer, due)
+
+    def _set(self, timer, due):
+        loop = asyncio.get_running_loop()
+        self._timers[timer] = due, loop.call_later(due - self.monotonic(), timer.fire)
+
+
+class _Timer:
+    def __init__(self, clock, callback):
+        self._clock, self._callback = clock, callback
+
+    def cancel(self):
+        if entry := self._clock._timers.pop(self, None):
+            entry[1].cancel()
+
+    def fire(self):
+        self.cancel()
+        self._callback()
+
+
+class MemoryRegistry:
+    def __init__(self):
+        self.catalog = Catalog(accounts={SYSTEM.credential: Account(SYSTEM, ALL)})
+
+    def add_queue(self, name, **settings):
+        queue, old = Definition(unique("u"), "queue", name, **settings), self.catalog
+        self.catalog = replace(
+            old,
+            revision=old.revision + 1,
+            by_uid={**old.by_uid, queue.uid: queue},
+            queues={**old.queues, name: queue},
+        )
+
+    async def load(self, previous=None):
+        return self.catalog
+
+    async def create_companion(self, name, settings):
+        self.add_queue(name, **settings)
+
+
+class Taker:
+    """A consumer, with what it has been given and the test has not looked at yet."""
+
+    def __init__(self):
+        self.given = []
+
+    def on_deliveries(self, deliveries):
+        self.given += [(delivery.envelope().body.decode(), delivery) for delivery in deliveries]
+
+    async def ready_now(self):
+        """The bodies that it can have without any time passing."""
+        await self.consumer.catch_up()
+        return [body for body, _ in self.given]
+
+    async def next(self):
+        await until(lambda: self.given)
+        return self.given.pop(0)
+
+
+class Engine:
+    def __init__(self, node, registry, clock, session):
+        self.admin, self.registry, self.clock, self.session = node.admin, registry, clock, session
+
+    async def queue(self, **settings):
+        self.registry.add_queue(name := unique("q"), **settings)
+        await self.admin.announce(self.registry.catalog.revision)
+        return Queue(name)
+
+    def start_send(self, queue, *bodies, stamp=None, **headers):
+        """Returns a future of the error, if any."""
+        now_ms, outcome = self.clock.now_ms(), asyncio.get_running_loop().create_future()
+        envelopes = [
+            Envelope(f"ID:{unique('m')}", queue, now_ms, BodyType.TEXT, body.encode(), **headers)
+            for body in bodies
+        ]
+        self.session.send(Send(envelopes, lambda _, error: outcome.set_result(error), stamp))
+        return outcome
+
+    async def send(self, queue, *bodies, **options):
+        assert await self.start_send(queue, *bodies, **options) is None
+
+    async def taker(self, queue, credit=100):
+        taker, spec = Taker(), ConsumerSpec(queue)
+        taker.consumer = await self.session.subscribe(spec, taker.on_deliveries, print)
+        taker.consumer.grant(credit)
+        return taker
+
+    async def counts(self, name):
+        """Of the queue with this name; None if there is none."""
+        if queue := self.registry.catalog.queues.get(name):
+            lane = lanes.of_queue(queue.uid)
+            return (await self.admin.inspector.counts([lane]))[lane]
+        return None
+
+    def in_ms(self, seconds):
+        return self.clock.now_ms() + round(seconds * 1000)
+
+
+async def until(condition):
+    """Wait for a condition, which may be a coroutine function."""
+    async with asyncio.timeout(_TIMEOUT_SECONDS):
+        while not (await result if asyncio.iscoroutine(result := condition()) else result):
+            await asyncio.sleep(0.002)
+
+
+@asynccontextmanager
+async def engine(url):
+    registry, clock = MemoryRegistry(), JumpingClock()
+    config = NodeConfig(StoreConfig(url, "test", may_be_new=True), "test", {"host": "nowhere"})
+    node = Node(config, registry.catalog, registry, clock)
+    await node.start()
+    try:
+        yield Engine(node, registry, clock, await node.sessions.open(SYSTEM, HELLO, print))
+        assert not node.ended.done()
+    finally:
+        await node.stop()
