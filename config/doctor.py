@@ -26,7 +26,7 @@ from config.environment import Environment, StartError
 from messaging.engine.sending.capacity import disk_room
 from messaging.model import limits
 from messaging.store import health
-from messaging.store.link import Link
+from messaging.store.link import RedisLink
 from messaging.store.locator import Locator
 from registry.loading import load_catalog
 from registry.models import Registry
@@ -112,7 +112,7 @@ async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
     server, replicas = await Locator(env.redis_url).locate()
     if refused := await redis_rights.refused(server, with_replicas=bool(replicas)):
         return "fail", f"Its user may not use {', '.join(refused)}. Give it: {redis_rights.RULE}"
-    link = await Link.open(server)
+    link = await RedisLink.open(server)
     try:
         fields = health.parse_info(await link.ask("INFO"))
         version = health.check_version(fields)

@@ -7,7 +7,7 @@ import hiredis
 
 from config import redis_urls
 from messaging.store import keys
-from messaging.store.link import Link, Server
+from messaging.store.link import RedisLink, Server
 from messaging.store.scripts import BATCH_LIBRARY, JOIN
 
 # As in docs/deployment.md.
@@ -31,7 +31,7 @@ async def refused(server: Server, *, with_replicas: bool) -> list[str]:
     ACL DRYRUN would itself take an administrator's rights. But Redis also checks a command as it
     is queued in a transaction, and this one is never committed.
     """
-    link = await Link.open(server)
+    link = await RedisLink.open(server)
     try:
         try:
             await link.ask("MULTI")
@@ -59,7 +59,7 @@ def _needs(with_replicas: bool) -> Iterator[tuple[str, str]]:
     yield from ((command, f"{redis_urls.KEY_PREFIX}any") for command in _CELERY)
 
 
-async def _refusal(link: Link, *command: str) -> str:
+async def _refusal(link: RedisLink, *command: str) -> str:
     """Redis's reason, or an empty string."""
     try:
         await link.ask(*command)

@@ -11,7 +11,7 @@ from registry.definitions import Definition, Principal, Right
 from waypost.errors import InvalidDestination, JMSSecurity
 
 
-class Bindable(Protocol):
+class Bound(Protocol):
     """The row of a destination or a connection factory."""
 
     name: Any
@@ -102,7 +102,7 @@ class Catalog:
                 paths[entry.target].append(path)
         return dict(paths)
 
-    def names_of(self, row: Bindable) -> list[str]:
+    def names_of(self, row: Bound) -> list[str]:
         return self.bound_names.get(row.catalog_key, [])
 
     def target_name(self, entry: names.Entry) -> str:
@@ -158,7 +158,7 @@ class Catalog:
         """
         return self._sees(principal, definition.name, definition.uid)
 
-    def sees_factory(self, principal: Principal, factory: Bindable) -> bool:
+    def sees_factory(self, principal: Principal, factory: Bound) -> bool:
         return self._sees(principal, factory.name, factory.catalog_key)
 
     def _sees(self, principal: Principal, name: str, key: str) -> bool:

@@ -49,8 +49,8 @@ class Connection:
         self.last_tag = 0
         self.uncommitted_bytes = 0  # of messages that wait in the node for a commit
         self.congested = False  # the gateway should stop reading until some sends are answered
-        self.on_congestion: Callable[[], None] = lambda: None
-        self.on_confirmed: Callable[[], None] = lambda: None
+        self.on_congestion: Callable[[], None] = lambda: None  # called when that changes
+        self.on_confirmed: Callable[[], None] = lambda: None  # time to flush answers to sends
         self._on_failure = on_failure
         self._on_abandoned = on_abandoned
         self._unanswered_bytes = 0

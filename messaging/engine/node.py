@@ -73,7 +73,7 @@ class Node:
         self._config, self._clock = config, clock
         self._stopping = False
 
-        # Parts hear of a change to the catalog or the directory in the order that they are made.
+        # Watchers of the catalog and the directory are called in the order of construction here.
         self._tasks = tasks = Tasks(self.end)
         store = Store(config.store, self.id, clock)
         store.on_end = self.end

@@ -1,6 +1,6 @@
 """The one door for gateways. A session is a logged-in client, and all that ends with it.
 
-A gateway names what it keeps from a session by the types that this module passes on.
+Gateways import the engine's other types from here too.
 """
 
 import asyncio

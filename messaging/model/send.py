@@ -20,7 +20,7 @@ class Removal(msgspec.Struct):
 
 
 class BranchEnd(msgspec.Struct):
-    """The prepared XA branch that a send commits. Nothing can refuse such a send."""
+    """The prepared XA branch that a send commits. Its receipts and limits are not checked."""
 
     xid: str
     record: str  # what stays behind for the transaction manager to find, if anything
@@ -54,6 +54,7 @@ class Send(msgspec.Struct, eq=False):
     one_id: bool = False  # the first message's duplicate id stands for all of them (EXT-10)
 
     # For the broker's own sends.
+    to_uid: str = ""  # the destination, whatever it is called by the time that there is room
     into: str | None = None  # the one lane to enter, past any selector or forwarding
     removal: Removal | None = None
     branch: BranchEnd | None = None

@@ -4,7 +4,7 @@ import hiredis
 
 from messaging.model.storage import Memory, Usage
 from messaging.store import keys
-from messaging.store.link import Link
+from messaging.store.link import RedisLink
 from waypost.errors import WaypostError
 
 _DURABLE_SETTINGS = {
@@ -34,7 +34,7 @@ def usage(fields: dict[str, str]) -> Usage:
     return Usage(memory(fields), int(fields.get("aof_current_size", 0)), is_compacting=not idle)
 
 
-async def weaknesses(link: Link) -> list[str]:
+async def weaknesses(link: RedisLink) -> list[str]:
     """The settings by which this Redis could evict keys or forget a confirmed write."""
     try:
         flat = await link.ask("CONFIG", "GET", *_DURABLE_SETTINGS)
@@ -60,7 +60,7 @@ def check_version(fields: dict[str, str]) -> str:
     return f"Redis {fields['redis_version']}"
 
 
-async def check_identity(link: Link, registry_id: str, *, may_be_new: bool) -> None:
+async def check_identity(link: RedisLink, registry_id: str, *, may_be_new: bool) -> None:
     """Check that the data is this registry's, in a format that we read. Marks a new store."""
     stored_format, owner = await link.ask("HMGET", keys.STATE, "format", "registry")
     if stored_format is None:

@@ -35,7 +35,7 @@ class Server:
         return self.path or f"{self.host}:{self.port}"
 
 
-class Link(asyncio.Protocol):
+class RedisLink(asyncio.Protocol):
     def __init__(self) -> None:
         self.on_lost: Callable[[], None] | None = None
         self.on_push: Callable[[list[bytes]], None] | None = None
@@ -45,7 +45,7 @@ class Link(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None
 
     @classmethod
-    async def open(cls, server: Server) -> "Link":
+    async def open(cls, server: Server) -> "RedisLink":
         loop, link = asyncio.get_running_loop(), cls()
         if server.path:
             await loop.create_unix_connection(lambda: link, server.path)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import hiredis
 from redis.connection import parse_url
 
-from messaging.store.link import Link, Server
+from messaging.store.link import RedisLink, Server
 from messaging.store.replicas import Replica
 from waypost.errors import ConnectionLost, IllegalArgument
 
@@ -85,7 +85,7 @@ class Locator:
         raise ConnectionLost(f'No Sentinel answers for the service "{self.service}".{refusal}')
 
     async def _ask(self, sentinel: Server) -> list[Any]:
-        link = await Link.open(sentinel)
+        link = await RedisLink.open(sentinel)
         try:
             return await link.ask_all(
                 [

@@ -33,7 +33,7 @@ class Write(msgspec.Struct, omit_defaults=True, gc=False):
     ranks: list[str]  # the start of each message's ticket
     suffixes: list[str]  # and its end
     bytes: int
-    # How many of the messages each entry of the log holds. An entry uses one sequence more.
+    # How many of the messages each entry of the log holds. An entry of n uses n + 1 sequences.
     counts: list[int]
     argument: int  # the entries are the operation's arguments after this one
     history: str = ""  # the history of the topic that they were sent to, which counts them

@@ -14,7 +14,7 @@ from messaging.model.clock import Clock
 from messaging.model.storage import Usage
 from messaging.store import health, keys
 from messaging.store.batch import Batch, Header, decode_reply
-from messaging.store.link import Command, Link, Server
+from messaging.store.link import Command, RedisLink, Server
 from messaging.store.locator import Locator
 from messaging.store.ops import Op
 from messaging.store.recent import Recent
@@ -57,7 +57,7 @@ class Store:
         self._clock = clock
         self._locator = Locator(config.url)
         self._server: Server | None = None
-        self._links: list[Link] = []
+        self._links: list[RedisLink] = []
         self._up = asyncio.Event()
         self._down = asyncio.Event()
         self._closed: WaypostError | None = None
@@ -131,7 +131,7 @@ class Store:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 server, replicas = await self._locator.locate()
                 for _ in range(3):
-                    self._links.append(await Link.open(server))
+                    self._links.append(await RedisLink.open(server))
                 writing, reading, listening = self._links
                 await self._check(reading, may_be_new=may_be_new)
                 if not await reading.ask("FUNCTION", "LIST", "LIBRARYNAME", BATCH):
@@ -156,7 +156,7 @@ class Store:
         if self._links:
             self._up.set()
 
-    async def _check(self, link: Link, *, may_be_new: bool) -> None:
+    async def _check(self, link: RedisLink, *, may_be_new: bool) -> None:
         fields = health.parse_info(await link.ask("INFO", "server", "replication", "persistence"))
         if fields["role"] != "master" or fields["loading"] != "0":
             raise ConnectionLost("Redis is a replica, or is still loading its data.")

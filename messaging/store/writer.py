@@ -12,7 +12,7 @@ import hiredis
 from messaging.model.clock import Clock
 from messaging.store import health, keys
 from messaging.store.batch import Batch, Header, Reply, decode_reply
-from messaging.store.link import Link
+from messaging.store.link import RedisLink
 from messaging.store.ops import Op
 from messaging.store.replicas import Replica, Replicas
 from messaging.store.scripts import JOIN
@@ -57,7 +57,7 @@ class Writer:
         self._clock = clock
         self._on_trouble = on_trouble
         self._loop = asyncio.get_running_loop()
-        self._link: Link | None = None
+        self._link: RedisLink | None = None
         self._link_number = 0
         self._builders: tuple[deque[Builder], ...] = (deque(), deque(), deque(), deque())
         self._deferred: list[Builder] = []
@@ -130,7 +130,7 @@ class Writer:
             future.add_done_callback(self._futures.discard)
         return future
 
-    async def attach(self, link: Link) -> None:
+    async def attach(self, link: RedisLink) -> None:
         """Take a new link into use. Raises Fenced if Redis has gone back, or on without us."""
         self._link_number += 1
         try:

@@ -10,7 +10,7 @@ from tests.engine.raw import Raw, a_send
 from tests.support import stored
 from tests.support.clients import bodies, drain, take
 from tests.support.waiting import wait_until
-from waypost import Queue
+from waypost import Queue, Topic
 from waypost.wire import frames
 from waypost.wire.framing import pack
 
@@ -139,3 +139,21 @@ def test_the_function_is_loaded_again_if_redis_loses_it(make_server, client_of):
     stored.client_of(server).function_flush()
     session.send(queue, "after")
     assert bodies(session.browse(queue)) == ["before", "after"]
+
+
+def test_a_topics_bundle_serves_subscriptions_and_replay_and_is_then_freed(make_server, client_of):
+    server = make_server().start()
+    topic, redis = Topic(server.topic(retain_ms=3_600_000)), stored.client_of(server)
+    session, sent = client_of(server).session(), [f"{number:04}" * 250 for number in range(30)]
+    session.consumer(topic, subscription="early", shared=True).close()
+    session.send_batch(topic, sent)
+    assert redis.xlen(keys.TOPICS_LOG) == 3
+
+    server.restart()  # so that all is read from Redis
+    session = client_of(server).session()
+    with session.consumer(topic, subscription="early", shared=True) as consumer:
+        assert drain(consumer) == sent
+    with session.consumer(topic, replay=True) as consumer:
+        assert drain(consumer) == sent
+    server.api("POST", f"repair/{topic.name}", {"action": "erase"})
+    wait_until(lambda: not (redis.xlen(keys.TOPICS_LOG) or redis.hlen(keys.TOPICS_SHARES)))

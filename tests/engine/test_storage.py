@@ -6,7 +6,7 @@ from collections import namedtuple
 import pytest
 
 from messaging.engine.sending import capacity
-from messaging.store import keys
+from messaging.store import health, keys
 from tests.support import stored
 from tests.support.clients import bodies, take
 from tests.support.waiting import wait_until
@@ -114,12 +114,12 @@ def test_a_redis_that_comes_back_empty_is_noticed(make_server, make_redis, clien
 def test_a_nearly_full_disk_refuses_sends(tmp_path, monkeypatch):
     usage = namedtuple("usage", "free")
     guard = capacity.Capacity(tmp_path)
-    fields = {"used_memory": str(100 << 20), "maxmemory": "0"}
+    used = health.usage({"used_memory": str(100 << 20), "maxmemory": "0"})
 
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage(1 << 30))
-    guard.record(fields)
+    guard.record(used)
     guard.take(1 << 20)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage(150 << 20))
-    guard.record(fields)
+    guard.record(used)
     with pytest.raises(ResourceAllocation, match="disk is full: 150 MiB"):
         guard.take(1)

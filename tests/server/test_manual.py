@@ -42,3 +42,11 @@ def test_every_server_variable_is_in_the_manual():
     described = re.findall(r"`(WAYPOST_\w+)`", (ROOT / "docs/configuration.md").read_text())
     assert read
     assert read <= {*described}
+
+
+def test_the_tour_of_the_code_names_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|\.lua|/))`", (ROOT / "docs/a-message.md").read_text())
+    assert len(named) > 30
+    assert [
+        n for n in named if not ((ROOT / n).exists() or (ROOT / "messaging" / n).exists())
+    ] == []

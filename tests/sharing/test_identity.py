@@ -197,8 +197,8 @@ def test_a_running_move_keeps_its_target_through_a_rename(server, session):
     job = server.api("POST", f"repair/{source}", {"action": "move", "to": target, "wait": 0})
     wait_until(lambda: status(server, target)["depth"] == 1000)
     renamed = rename(server, "queue", target)
+    server.queue(target, bind=[unique("n")])  # while a step of the job waits for room
     server.api("PATCH", f"queues/{renamed}", {"max_depth": 0})
-    server.queue(target, bind=[unique("n")])
     assert server.api("GET", f"jobs/{job['id']}", wait=60)["changed"] == 2500
     assert status(server, renamed, kind="queue")["depth"] == 2500
 
@@ -233,3 +233,14 @@ def test_disabling_a_user_ends_their_browser_sessions(server):
         server.api("PATCH", f"users/{login.user}", {"is_active": is_active})
     assert browser.get("/").status_code == 302
     browser.close()
+
+
+@pytest.mark.parametrize("mode", ["auto", "transacted"])
+def test_a_composite_of_both_names_is_no_duplicate_of_itself(server, session_of, mode):
+    """EXT-10, EXT-24"""
+    old, session = server.queue(), session_of(server, ack=mode)
+    server.api("PATCH", f"queues/{old}", {"name": (new := f"{old}.new")})
+    session.send(Queue(f"{old},{new}"), "once", duplicate_id="x")
+    if mode == "transacted":
+        session.commit()
+    assert bodies(session.browse(Queue(new))) == ["once"]

@@ -13,7 +13,6 @@ from messaging.model.storage import StorageHealth
 from messaging.model.stored import Listing, State, Stored
 from messaging.store import reading
 from registry.definitions import Definition
-from waypost.model.destinations import Destination
 
 
 class Inspector:
@@ -58,9 +57,9 @@ class Inspector:
 
     # Who and what exists.
 
-    def destination(self, uid: str) -> Destination | None:
+    def destination(self, uid: str) -> Definition | None:
         member = self._addresses.by_uid(uid)
-        return member.destination if member else None
+        return member.definition if member else None
 
     def governing(self, lane: str) -> Definition | None:
         """The queue or topic whose settings and rights govern a lane, unless it is deleted."""

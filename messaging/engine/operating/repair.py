@@ -11,7 +11,8 @@ from collections.abc import Callable
 import msgspec
 
 from messaging.engine.cluster.cluster import Cluster
-from messaging.engine.routing.addresses import Addresses
+from messaging.engine.routing.addresses import Addresses, physical
+from messaging.engine.routing.routes import addressed_to
 from messaging.engine.sending import admission
 from messaging.engine.sending.producer import Producers
 from messaging.model import lanes, tickets
@@ -20,7 +21,7 @@ from messaging.model.delivery import Receipt
 from messaging.model.send import Removal, Send
 from messaging.model.stored import STEP, Transferred, in_steps
 from messaging.store import ops, reading
-from registry.definitions import Principal
+from registry.definitions import Definition, Principal
 from waypost.envelope import (
     DEAD_QUEUE,
     DEAD_SUBSCRIPTION,
@@ -30,7 +31,6 @@ from waypost.envelope import (
     decode,
 )
 from waypost.errors import InvalidDestination
-from waypost.model.destinations import Destination
 
 
 def new_bin(undo_ms: int) -> str:
@@ -82,9 +82,9 @@ class Repair:
         return len(held) - await self._run(ops.release(held, "orphaned"))
 
     async def move(
-        self, lane: str, wanted: list[str], to: Destination, by: Principal
+        self, lane: str, wanted: list[str], to: Definition, by: Principal
     ) -> Transferred:
-        return await self._transfer(lane, wanted, by, lambda envelope: _sent_to(envelope, to))
+        return await self._transfer(lane, wanted, by, lambda envelope: _moved(envelope, to))
 
     async def retry(self, lane: str, wanted: list[str], by: Principal) -> Transferred:
         """Move dead letters back, each only to the queue or subscription where it failed.
@@ -98,27 +98,31 @@ class Repair:
         envelope: Envelope,
         by: Principal,
         original: tuple[str, str, str] | None,
-        into: str | None,
+        to: Definition | str,
     ) -> None:
         """Send `envelope` and put the `original` (lane, ticket, bin) away: both or neither.
 
-        With `into`, it enters that lane and no other.
+        `to` is a destination, or the one lane that it is to enter.
         """
-        send = _sent_to(envelope, envelope.destination)
-        send.into = into
+        if isinstance(to, str):
+            send = Send([envelope], into=to, is_transfer=True)
+        else:
+            send = _moved(envelope, to)
         if original:
             lane, ticket, bin_ = original
             send.removal = Removal([Receipt(lane, "", _valid([ticket]))], "removed", bin_)
         await self._cluster.sync()
         await self._producers.new(by).send(send)
 
-    async def put(self, envelopes: list[Envelope], by: Principal, stamp: tuple[str, int]) -> None:
+    async def put(
+        self, envelopes: list[Envelope], to: Definition, by: Principal, stamp: tuple[str, int]
+    ) -> None:
         """Store imported messages as they are, all or none, and once for each `stamp`."""
-        send = Send(envelopes, stamp=stamp, is_transfer=True)
+        send = Send(envelopes, stamp=stamp, to_uid=to.uid, is_transfer=True)
         await self._producers.new(by, verbatim=True).send(send)
 
     async def copy(
-        self, lane: str, wanted: list[str], to: Destination, by: Principal, job: str
+        self, lane: str, wanted: list[str], to: Definition, by: Principal, job: str
     ) -> Transferred:
         """Copy messages. Within one `job`, give tickets in ready order: each is copied once.
 
@@ -128,7 +132,7 @@ class Repair:
         for step in in_steps(sorted(_valid(wanted))):
             sends = []
             for stored in await reading.messages(self._cluster.store, lane, step, whole=True):
-                sends.append(send := _sent_to(stored.envelope, to))
+                sends.append(send := _moved(stored.envelope, to))
                 send.stamp = f"job {job} {stored.ticket[0]}", tickets.sequence(stored.ticket)
             for error in await asyncio.gather(*map(producer.start, sends)):
                 copied.add(error)
@@ -160,10 +164,9 @@ class Repair:
             if queue is None or queue.is_pattern or queue.definition.kind != "queue":
                 return "from a queue that no longer exists"
             lane, destination = lanes.of_queue(queue.definition.uid), queue.destination
-        revived = msgspec.structs.replace(envelope, properties=admission.own_properties(envelope))
-        send = _sent_to(revived, destination)
-        send.into = lane
-        return send
+        own = admission.own_properties(envelope)
+        revived = msgspec.structs.replace(envelope, destination=destination, properties=own)
+        return Send([revived], into=lane, is_transfer=True)
 
     async def _transfer(
         self, lane: str, wanted: list[str], by: Principal, make: Callable[[Envelope], Send | str]
@@ -187,5 +190,5 @@ class Repair:
         return moved
 
 
-def _sent_to(envelope: Envelope, destination: Destination) -> Send:
-    return Send([msgspec.structs.replace(envelope, destination=destination)], is_transfer=True)
+def _moved(envelope: Envelope, to: Definition) -> Send:
+    return Send([addressed_to(envelope, physical(to).destination)], to_uid=to.uid, is_transfer=True)

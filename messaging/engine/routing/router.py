@@ -57,6 +57,11 @@ class Router:
         await self._addresses.resolve(address, principal, Right.SEND, create=True)
         self.route(address, principal)
 
+    def route_to(self, uid: str, principal: Principal) -> Route:
+        if member := self._addresses.by_uid(uid):
+            return self.route(member.destination, principal)
+        raise InvalidDestination("The target has been deleted.")
+
     def route_into(self, lane: str, destination: Destination, principal: Principal) -> Route:
         """The way into one lane, past any selector or forwarding: for dead letters and retries."""
         member = self._addresses.of_lane(lane)

@@ -27,7 +27,7 @@ class Turn(msgspec.Struct):
     """The first sends of a producer, which go into one batch."""
 
     sends: list[Pending]
-    cost: int
+    cost: int  # their size and work, in bytes
     plain: Placement | None  # set if all of them can be merged, since all go there
 
 
@@ -43,11 +43,15 @@ class Sender(Protocol):
 
 
 class Outbox:
-    """`expect` hears which lanes a batch sends to, and says whether any has a consumer here."""
+    """Takes the producers in the order in which they enlisted, until the batch is full.
+
+    `expect` hears which lanes a batch sends to, and says whether any has a consumer on this node.
+    """
 
     def __init__(
         self, store: Store, notices: Notices, expect: Callable[[Iterable[str]], bool]
     ) -> None:
+        self.work_ahead = 0  # of the plans that producers have made since the last batch
         self._store = store
         self._notices = notices
         self._expect = expect
@@ -61,7 +65,7 @@ class Outbox:
             self._store.writer.schedule(SENDS, self._build)
 
     def _build(self, batch: Batch) -> None:
-        waiting, room = self._waiting, _MERGED_BYTES
+        waiting, room, self.work_ahead = self._waiting, _MERGED_BYTES, 0
         merged: dict[object, list[tuple[Sender, Turn]]] = {}
         while waiting and room > 0 and len(merged) < _MERGED_OPERATIONS:
             sender = waiting.popleft()

@@ -1,4 +1,4 @@
-"""The planner's last pass: merges plans and bundles their messages, for one store operation."""
+"""The last pass over plans, as a batch is built: merges them, and bundles their messages."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -30,9 +30,9 @@ _KEPT_ROUTES = 1000
 class Planner:
     """Plans the sends of one user.
 
-    `origins` are those that subscriptions may omit. `verbatim` keeps JMSXUserID and the broker's
-    properties, for moves and imports. `forced` also passes limits, for what the broker must be
-    able to finish.
+    `origins` identify the sender, so that no-local subscriptions can skip its messages. `verbatim`
+    keeps JMSXUserID and the broker's properties, for moves and imports. `forced` also passes
+    limits, for what the broker must be able to finish.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Planner:
         self._principal = principal
         self._user = None if verbatim or forced else principal.name
         self._origins = origins
-        self._routes: dict[Destination, Route] = {}
+        self._routes: dict[Destination | str, Route] = {}  # by address or uid
         self._routes_version = router.version
 
     def plan(self, send: Send) -> Plan:
@@ -67,15 +67,16 @@ class Planner:
             return Plan(plan.routes_version, [], refusal, work=plan.work)
         return plan
 
-    def _route(self, address: Destination, into: str | None) -> Route:
-        router, routes = self._router, self._routes
-        if into:
-            return router.route_into(into, address, self._principal)
+    def _route(self, address: Destination, send: Send) -> Route:
+        router, routes, by = self._router, self._routes, self._principal
+        if send.into:
+            return router.route_into(send.into, address, by)
         if self._routes_version != router.version or len(routes) >= _KEPT_ROUTES:
             self._routes_version = router.version
             routes.clear()
-        if (route := routes.get(address)) is None:
-            route = routes[address] = router.route(address, self._principal)
+        if (route := routes.get(key := send.to_uid or address)) is None:
+            route = router.route_to(key, by) if isinstance(key, str) else router.route(key, by)
+            routes[key] = route
         return route
 
     def _place_all(self, plan: Plan, send: Send) -> None:
@@ -88,7 +89,7 @@ class Planner:
             admit(envelope, user)
             if envelope.destination != address:
                 address = envelope.destination
-                route = self._route(address, send.into)
+                route = self._route(address, send)
                 plan.volatile = plan.volatile or route.volatile
             placements = route.fixed or route.place(envelope, self._origins)
             if route.offers > 1 or send.is_transfer:
@@ -226,7 +227,8 @@ def _add_checks(plan: Plan, route: Route, identified: Envelope, *, once: bool) -
     digest = tickets.digest(str(identified.properties[DUPLICATE_ID]))
     checks = plan.checks = plan.checks or []
     numbers = {}
-    for check in ((uid, digest) for uid, _ in route.members if uid):
+    # A composite may name one destination twice, by its present name and a former one.
+    for check in dict.fromkeys((uid, digest) for uid, _ in route.members if uid):
         if once and check in checks:
             numbers[check[0]] = checks.index(check) + 1
         else:

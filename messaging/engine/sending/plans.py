@@ -30,7 +30,7 @@ class Plan(msgspec.Struct):
     volatile: bool = False  # as for a Route
     size: int = 0  # bytes to store
     copies: int = 0  # index entries: one for each lane that keeps each message
-    work: int = 0  # of the node and the store, beyond carrying `size` bytes, as so many more
+    work: int = 0  # the cost of routing and indexing it, as so many bytes on top of `size`
     checks: list[tuple[str, str]] | None = None  # a destination's uid, and a duplicate id's digest
     limits: dict[str, tuple[ops.Limit, Definition]] | None = None  # by lane
     temporaries: dict[str, int] | None = None  # its cost to each connection's temporaries
@@ -44,7 +44,6 @@ class Pending(msgspec.Struct):
     send: Send
     submitted: float
     plan: Plan | None = None
-    work_so_far: int = 0  # of its producer's plans, up to and including this one
     weight: int = 0  # roughly the memory that it takes in the node
     awaited_elsewhere: bool = False  # see `Connection.sending`
     refusal: WaypostError | None = None  # the node's answer in the present turn

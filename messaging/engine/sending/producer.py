@@ -83,21 +83,18 @@ class Producer:
         if send.stamp and not 0 <= send.stamp[1] < 1 << 53:  # Lua's numbers are doubles.
             raise errors.ProtocolError(f"A send cannot have the number {send.stamp[1]}.")
         queue, pending = self._queue, Pending(send, self._shared.clock.monotonic())
-        # Planning now overlaps with the store's work on the batch before. To keep one client from
-        # taking the node for long, it goes only so far ahead; the rest is planned in its turn.
-        if queue:
-            pending.work_so_far = queue[-1].work_so_far
-        if not queue or (
-            queue[-1].plan and pending.work_so_far - queue[0].work_so_far < 2 * _TURN_WORK
-        ):
+        outbox = self._shared.outbox
+        # Planning now overlaps with the store's work on the batch before. So that no client can
+        # take the node for long, only so much is planned between batches, and the rest in its turn.
+        if outbox.work_ahead < 2 * _TURN_WORK:
             pending.plan = self._planner.plan(send)
-            pending.work_so_far += pending.plan.work
+            outbox.work_ahead += pending.plan.work
         if self._connection:
             pending.weight = _weight(send, pending.plan)
             pending.awaited_elsewhere = self._connection.sending(send, pending.weight)
         queue.append(pending)
         if len(queue) == 1:
-            self._shared.outbox.enlist(self)
+            outbox.enlist(self)
 
     def start(self, send: Send) -> "asyncio.Future[WaypostError | None]":
         """Submit a send, replacing its callback with a future of the error, if any."""
@@ -236,7 +233,7 @@ def _weight(send: Send, plan: Plan | None) -> int:
     """Roughly the memory that a send takes in the node."""
     if plan and plan.plain:
         return 1024 + 2 * plan.runs[0].size + 256 * len(send.envelopes)
-    total = 512 + (plan.size if plan else 0)
+    total = 512 + (plan.size + plan.work if plan else 0)
     for e in send.envelopes:
         total += 256 + len(e.body or b"") + len(e.id) + len(e.destination.name)
         if e.properties or e.correlation_id or e.type or e.reply_to or e.content_type or e.foreign:

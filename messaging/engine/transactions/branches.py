@@ -1,4 +1,4 @@
-"""XA branches until they are prepared, when they live only in their node's memory."""
+"""The XA branches in a node's memory. Until one is prepared, it is nowhere else."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -83,9 +83,9 @@ def resend(
     edited.destination = sent_to if to.subscription else to.destination
     bin_ = new_bin(limits.KEPT_DELETED_MS)
     original = None if keep else (backlog.lane, stored.ticket, bin_)
-    into = to.lane if to.subscription else None
+    target = to.lane if to.subscription else to.definition
 
-    runtime.run(lambda admin: admin.repair.resend(edited, caller.principal, original, into))
+    runtime.run(lambda admin: admin.repair.resend(edited, caller.principal, original, target))
     if original:
         jobs.create(
             caller, backlog, "delete", bin=bin_, undo_until=timezone.now() + actions.UNDO,

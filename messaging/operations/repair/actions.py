@@ -11,9 +11,8 @@ from messaging.model.stored import State, Transferred
 from messaging.models import Job
 from messaging.operations import wording
 from messaging.operations.repair.selections import WAITING
-from registry.definitions import Right
+from registry.definitions import Definition, Right
 from waypost.errors import InvalidDestination
-from waypost.model.destinations import Destination
 from waypost.model.repairs import RepairAction
 
 UNDO = timedelta(milliseconds=limits.UNDO_MS)
@@ -40,7 +39,7 @@ class Action:
         return Right.CONSUME in self.rights
 
 
-async def _target(admin: Admin, job: Job) -> Destination:
+async def _target(admin: Admin, job: Job) -> Definition:
     await admin.sync()
     if target := admin.inspector.destination(job.target_uid):
         return target

@@ -183,7 +183,7 @@ def _send_chunk(job: Job, backlog: Backlog) -> None:
     for envelope in batch:  # It may have been renamed since the file was read.
         envelope.destination = backlog.destination
     stamp = f"job {job.uid}", job.step
-    runtime.run(lambda admin: admin.repair.put(batch, job.principal, stamp))
+    runtime.run(lambda admin: admin.repair.put(batch, backlog.definition, job.principal, stamp))
     job.changed, job.examined = job.changed + len(batch), job.examined + len(read)
     job.left = Counter(job.left) + Counter({"that had expired": len(read) - len(batch)})
 

@@ -88,13 +88,13 @@ local function remove_held(lane, tickets, outcome)
   lane[outcome] = lane[outcome] + #tickets
 end
 
--- Puts held tickets back in their place. A mark is "<deliveries counted>,<doubts>,<excused>", the
+-- Puts held tickets back in their place. A mark is "<deliveries counted>,<crashes>,<excused>", the
 -- last being how many of those deliveries do not count towards the dead-letter queue.
 -- `why` is one of:
 --   unseen    the application never had it: not counted
 --   failed    counted
 --   crashed   its consumer vanished: counted only once, which flags it (ACK-13)
---   orphaned  it was taken from its consumer, which may be in doubt later: flagged, and excused
+--   orphaned  it was taken from its consumer, which may have had it: flagged, and excused
 --   excused   the broker refused to commit it: flagged, and excused (ACK-15)
 local function return_held(lane, tickets, why, due_ms)
   if #tickets == 0 then return end
@@ -103,15 +103,15 @@ local function return_held(lane, tickets, why, due_ms)
     local fields = {}
     for i, mark in ipairs(read_all('HMGET', lane.marks_key, tickets)) do
       if not mark then lane.marked = lane.marked + 1 end
-      local counted, doubts, excused = string.match(mark or '0,0', '^(%d+),(%d+),?(%d*)$')
-      counted, doubts, excused = tonumber(counted), tonumber(doubts), tonumber(excused) or 0
-      if why == 'failed' or (why == 'crashed' and doubts == 0) then
+      local counted, crashes, excused = string.match(mark or '0,0', '^(%d+),(%d+),?(%d*)$')
+      counted, crashes, excused = tonumber(counted), tonumber(crashes), tonumber(excused) or 0
+      if why == 'failed' or (why == 'crashed' and crashes == 0) then
         counted = counted + 1
-      elseif (why == 'orphaned' and doubts == 0) or counted == 0 then
+      elseif (why == 'orphaned' and crashes == 0) or counted == 0 then
         counted, excused = counted + 1, excused + 1
       end
-      if why == 'crashed' or (why == 'orphaned' and doubts == 0) then doubts = doubts + 1 end
-      fields[2 * i - 1], fields[2 * i] = tickets[i], counted .. ',' .. doubts .. ',' .. excused
+      if why == 'crashed' or (why == 'orphaned' and crashes == 0) then crashes = crashes + 1 end
+      fields[2 * i - 1], fields[2 * i] = tickets[i], counted .. ',' .. crashes .. ',' .. excused
     end
     write_all('HSET', lane.marks_key, fields)
   end

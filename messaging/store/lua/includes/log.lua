@@ -1,5 +1,5 @@
 -- Freeing the entries of logs. An entry stays while any ticket names it: it may hold several
--- messages of a queue, and a topic's message or a large body may be in several lanes.
+-- messages, and a topic's message or a large body may be in several lanes.
 
 local logs -- by key, what this batch has done to each log; nothing if it has touched none
 
