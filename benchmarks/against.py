@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 from contextlib import ExitStack
+from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -74,8 +75,9 @@ def main() -> None:
                 for runner in runners[:: -1 if turn % 2 else 1]:
                     results[runner].append(_ask(runner, f"{workload.key} {name}"))
             counted = [values[1:] for values in results.values()]  # The first turn warms up.
-            own, *others = map(median, counted)
-            ratios = [other / own if workload.rate else own / other for other in others]
+            # A machine's speed drifts, so each run is compared with those of its own turn.
+            ratios = [median(map(truediv, counted[0], other)) for other in counted[1:]]
+            ratios = [1 / ratio if workload.rate else ratio for ratio in ratios]
             lines.append([workload.key, name, *map(_cell, counted), *(f"{r:.2f}" for r in ratios)])
             print(*lines[-1], sep=" | ", file=sys.stderr)
     names = [checkout.name for checkout in checkouts]

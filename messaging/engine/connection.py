@@ -55,7 +55,7 @@ class Connection:
         self._on_abandoned = on_abandoned
         self._unanswered_bytes = 0
         self._awaited_elsewhere = 0
-        self._answered = asyncio.Event()
+        self._answered: asyncio.Event | None = None  # only while something waits for it
 
     @property
     def client_origin(self) -> str:
@@ -73,7 +73,7 @@ class Connection:
 
     def begin_closing(self) -> None:
         self.closing = True
-        self._answered.set()
+        self._wake()
 
     # Sends.
 
@@ -102,8 +102,8 @@ class Connection:
         self._awaited_elsewhere -= awaited_elsewhere
         if send.receipts and not applied:
             self.give_back(send.receipts)
-        if self.closing or not self._unanswered_bytes:
-            self._answered.set()
+        if self._answered and (self.closing or not self._unanswered_bytes):
+            self._wake()
         if self.congested and self._unanswered_bytes <= limits.UNCONFIRMED_BYTES:
             self.congested = False
             self.tell(self.on_congestion)
@@ -111,18 +111,25 @@ class Connection:
     async def all_sent(self) -> None:
         """Wait until every send so far has its outcome, or the connection closes."""
         while self._unanswered_bytes and not self.closing:
-            self._answered.clear()
-            await self._answered.wait()
+            await self._an_answer()
 
     async def none_awaited_elsewhere(self) -> None:
         while self._awaited_elsewhere:
-            self._answered.clear()
-            await self._answered.wait()
+            await self._an_answer()
 
     def forget_sends(self) -> None:
         """The node has ended, so no send will get an outcome."""
         self._awaited_elsewhere = 0
-        self._answered.set()
+        self._wake()
+
+    async def _an_answer(self) -> None:
+        self._answered = self._answered or asyncio.Event()
+        await self._answered.wait()
+
+    def _wake(self) -> None:
+        if self._answered:
+            self._answered.set()
+            self._answered = None
 
     # Deliveries.
 

@@ -37,6 +37,7 @@ class Sender(Protocol):
     def turn(self) -> Turn | None:
         """None if it has to wait first. It then enlists again by itself."""
 
+    def confirm(self, count: int) -> None: ...
     def finish(self, outcomes: Outcomes) -> None: ...
     def try_again(self, *, may_merge: bool) -> None: ...
     def flush_answers(self) -> None: ...
@@ -108,7 +109,10 @@ class Outbox:
             return
         before, outcomes = result
         for sender, turn in turns:
-            sender.finish(["ok"] * len(turn.sends) if turn.plain else outcomes)
+            if turn.plain:
+                sender.confirm(len(turn.sends))
+            else:
+                sender.finish(outcomes)
         for sender, _ in turns:
             sender.flush_answers()  # so that clients make their next messages while these are dealt
         for packed in packer.packed:

@@ -55,6 +55,8 @@ class Planner:
     def plan(self, send: Send) -> Plan:
         """The plan holds for as long as the router's version does. It may be a refusal."""
         plan = Plan(self._router.version, [])
+        if self._routes_version != plan.routes_version:
+            self._routes_version, self._routes = plan.routes_version, {}
         try:
             if send.refusal is None:
                 self._place_all(plan, send)
@@ -68,20 +70,18 @@ class Planner:
         return plan
 
     def _route(self, address: Destination, send: Send) -> Route:
-        router, routes, by = self._router, self._routes, self._principal
+        router, by = self._router, self._principal
         if send.into:
             return router.route_into(send.into, address, by)
-        if self._routes_version != router.version or len(routes) >= _KEPT_ROUTES:
-            self._routes_version = router.version
-            routes.clear()
-        if (route := routes.get(key := send.to_uid or address)) is None:
-            route = router.route_to(key, by) if isinstance(key, str) else router.route(key, by)
-            routes[key] = route
+        if len(self._routes) >= _KEPT_ROUTES:
+            self._routes.clear()
+        route = router.route_to(send.to_uid, by) if send.to_uid else router.route(address, by)
+        self._routes[send.to_uid or address] = route
         return route
 
     def _place_all(self, plan: Plan, send: Send) -> None:
         envelopes, runs, user = send.envelopes, plan.runs, self._user
-        if not self.forced:
+        if (len(envelopes) > 1 or send.receipts) and not self.forced:
             admission.check_transaction(len(envelopes) + len(send.receipts), 0)
         address = run = None
         copies = offers = 0
@@ -89,7 +89,8 @@ class Planner:
             admit(envelope, user)
             if envelope.destination != address:
                 address = envelope.destination
-                route = self._route(address, send)
+                known = None if send.into else self._routes.get(send.to_uid or address)
+                route = known or self._route(address, send)
                 plan.volatile = plan.volatile or route.volatile
             placements = route.fixed or route.place(envelope, self._origins)
             if route.offers > 1 or send.is_transfer:
@@ -183,8 +184,12 @@ class Planner:
                 costs[owner] = costs.get(owner, 0) + size + copies * INDEX_BYTES
                 plan.temporaries = costs
         plan.work += plan.copies * INDEX_BYTES
-        if len(plan.runs) == 1 and _is_plain(send, plan, plan.runs[0]):
-            plan.plain = plan.runs[0].placement
+        if len(plan.runs) == 1 and len(run.ranks) == len(send.envelopes) and not (
+            run.body or run.shares_body or run.due_ms or plan.checks
+            or placement.limited or placement.value_property or placement.direct
+            or send.receipts or send.removal or send.branch or send.is_trial
+        ):  # fmt: skip
+            plan.plain = placement
 
     def _add_to_limit(self, plan: Plan, send: Send, target: Target, run: Run) -> None:
         """Add a run to what the send needs room for in a lane (EXT-12)."""
@@ -235,15 +240,6 @@ def _add_checks(plan: Plan, route: Route, identified: Envelope, *, once: bool) -
             checks.append(check)
             numbers[check[0]] = len(checks)
     return numbers
-
-
-def _is_plain(send: Send, plan: Plan, run: Run) -> bool:
-    placement = run.placement
-    return len(run.ranks) == len(send.envelopes) and not (
-        run.body or run.shares_body or run.due_ms or plan.checks
-        or placement.limited or placement.value_property or placement.direct
-        or send.receipts or send.removal or send.branch or send.is_trial
-    )  # fmt: skip
 
 
 def _head(envelope: Envelope) -> bytes:

@@ -138,14 +138,26 @@ class Producer:
             if size > _TURN_BYTES or work > _TURN_WORK:
                 break
         self._may_merge = True
+        if plain:
+            self._turn_sends = _TURN_SENDS
         return Turn(sends, size + work, plain)
 
     def try_again(self, *, may_merge: bool) -> None:
         self._may_merge = may_merge
         self._resume()
 
+    def confirm(self, count: int) -> None:
+        """Answer the first sends, which were merged and stored, and go on with the rest."""
+        queue = self._queue
+        if len(queue) > count:
+            self._resume()
+        finished = [queue.popleft() for _ in range(count)] if count > 1 else (queue.popleft(),)
+        for pending in finished:
+            pending.send.followed = pending is not finished[-1]
+            self._answer(pending, None, True)
+
     def finish(self, outcomes: Outcomes) -> None:
-        """Answer the first sends, and go on with the rest."""
+        """Like `confirm`, for sends that have an outcome each."""
         queue, last, count = self._queue, outcomes[-1], len(outcomes)
         full_lane = last[5:] if isinstance(last, str) and last.startswith("full ") else None
         finished = [queue.popleft() for _ in range(count - bool(full_lane))]
@@ -175,9 +187,10 @@ class Producer:
             return None
         capacity = self._shared.capacity
         try:
-            for connection, cost in plan.temporaries.items() if plan.temporaries else ():
-                owner = self._shared.cluster.directory.connections.get(connection)
-                capacity.take_temporary(owner.user_id if owner else None, cost)
+            if plan.temporaries:
+                for connection, cost in plan.temporaries.items():
+                    owner = self._shared.cluster.directory.connections.get(connection)
+                    capacity.take_temporary(owner.user_id if owner else None, cost)
             capacity.take(plan.size, plan.copies)
         except NoRoom as refusal:
             return refusal
