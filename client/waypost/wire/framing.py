@@ -42,8 +42,6 @@ class FrameReader(Generic[F]):
                 return []
             data, self._partial = bytes(self._partial), bytearray()
         try:
-            if int.from_bytes(data[:4]) == len(data) - 4 <= self.limit:
-                return [self._decode(memoryview(data)[4:])]  # as it mostly is
             return self._split(data)
         except (msgspec.DecodeError, MessageFormat, RecursionError, ValueError) as error:
             raise ProtocolError(f"Malformed frame: {error}") from None

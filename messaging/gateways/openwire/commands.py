@@ -235,10 +235,7 @@ class AckReader:
         position = opening + len(start)
         kind = data[position]
         first, middle = _message_key(data, position + 1)
-        if data.startswith(data[position + 1 : middle], middle):  # It is for one message.
-            last, end = first, 2 * middle - position - 1
-        else:
-            last, end = _message_key(data, middle)
+        last, end = _message_key(data, middle)
         count, has_cause = _ACK_END.unpack_from(data, end)
         cause = None
         if has_cause:
