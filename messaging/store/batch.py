@@ -18,10 +18,12 @@ _FULL_OPS = 256
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class Header(msgspec.Struct, omit_defaults=True, gc=False):
+class Header(msgspec.Struct, array_like=True, gc=False):
+    """In the order in which batch.lua unpacks it."""
+
     node: str
     clock_ahead_ms: int = 0
-    # A batch that only reads has none of the next three.
+    # A batch that only reads leaves the next three at 0.
     link: int = 0
     number: int = 0
     generation: int = 0  # of the directory, as far as the node knows it

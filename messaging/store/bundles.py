@@ -18,7 +18,7 @@ _decode = msgspec.msgpack.Decoder(list[bytes]).decode
 
 def split(payloads: list[bytes], size: int) -> list[list[bytes]]:
     """Bundle messages of `size` bytes in all, in order."""
-    if size <= _BYTES and len(payloads) <= _MESSAGES:
+    if len(payloads) == 1 or (size <= _BYTES and len(payloads) <= _MESSAGES):
         return [payloads]
     bundles, start, room = [], 0, _BYTES
     for at, length in enumerate(map(len, payloads)):

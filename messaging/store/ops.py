@@ -118,14 +118,13 @@ def send(
     sends: list[Send],
     arguments: list[bytes],
     lanes: Iterable[str],
-    *,
     uses_routes: bool = False,
     sources: Collection[Source] = (),
-    checked_uids: Iterable[str] = (),
+    checked_uids: Collection[str] = (),
     weight: int = 0,
 ) -> Op[SendResult]:
     """`checked_uids` are the destinations of the duplicate checks, in the order of their keys."""
-    id_keys = list(map(keys.duplicates, checked_uids))
+    id_keys = list(map(keys.duplicates, checked_uids)) if checked_uids else ()
     return Op(("send", uses_routes, sends, sources), lanes, arguments, id_keys, weight)
 
 

@@ -17,18 +17,20 @@ class Recent:
         self._older: dict[int, bytes] = {}
         self._bytes = 0
 
-    def add(self, entry: int, bundle: list[bytes]) -> None:
-        """Keep the messages of one entry of a log."""
-        size = sum(map(len, bundle)) + 100 * len(bundle)
-        if size > _GENERATION_BYTES:
-            return
-        self._bytes += size
-        if self._bytes > _GENERATION_BYTES:
-            self._older, self._newer, self._bytes = self._newer, {}, size
-        if len(bundle) > 1:
-            self._newer.update(enumerate(bundle, _PER_ENTRY * entry + 1))
-        else:
-            self._newer[_PER_ENTRY * entry] = bundle[0]
+    def add(self, entry: int, bundles: list[list[bytes]]) -> None:
+        """Keep the messages that one write has stored, from this entry of a log on."""
+        for bundle in bundles:
+            size = sum(map(len, bundle)) + 100 * len(bundle)
+            if size > _GENERATION_BYTES:
+                return
+            self._bytes += size
+            if self._bytes > _GENERATION_BYTES:
+                self._older, self._newer, self._bytes = self._newer, {}, size
+            if len(bundle) > 1:
+                self._newer.update(enumerate(bundle, _PER_ENTRY * entry + 1))
+            else:
+                self._newer[_PER_ENTRY * entry] = bundle[0]
+            entry += len(bundle) + 1
 
     def get(self, tickets: list[str]) -> list[bytes | None]:
         newer, older = self._newer.get, self._older.get

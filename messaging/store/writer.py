@@ -49,7 +49,7 @@ class Writer:
     """
 
     def __init__(self, node: str, clock: Clock, on_trouble: Callable[[Exception], None]) -> None:
-        self.reply_watchers: list[Callable[[Reply], None]] = []  # called before any result is given
+        self.reply_watchers: list[Callable[[Reply], None]] = []  # of news, ahead of the results
         self.generation = 0  # of the directory, as far as this node knows it
         self._replicas = Replicas()
         self._stalled_since: float | None = None
@@ -272,8 +272,9 @@ class Writer:
         try:
             if reply.failures:
                 raise RuntimeError(f"An operation failed in Redis: {reply.failures}")
-            for watcher in self.reply_watchers:
-                watcher(reply)
+            if reply.changes or reply.woken or reply.timers:
+                for watcher in self.reply_watchers:
+                    watcher(reply)
             for done, result in zip(batch.callbacks, reply.results, strict=True):
                 done(result)
         except Fenced as error:

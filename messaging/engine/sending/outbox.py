@@ -103,7 +103,7 @@ class Outbox:
         is_expected: bool,
         result: ops.SendResult,
     ) -> None:
-        if result == "stale" or result[1] == ["split"]:
+        if result == "stale" or result[1][0] == "split":
             for sender, _ in turns:
                 sender.try_again(may_merge=result == "stale")
             return
@@ -116,15 +116,10 @@ class Outbox:
         for sender, _ in turns:
             sender.flush_answers()  # so that clients make their next messages while these are dealt
         for packed in packer.packed:
-            run, outcome = packed.run, outcomes[packed.send : packed.send + 1]
-            if not (outcome and _was_stored(run.check, outcome[0])):
-                continue
+            run, outcome = packed.run, outcomes[packed.send] if packed.send < len(outcomes) else ""
+            if outcome != "ok" and (isinstance(outcome, str) or run.check in outcome):
+                continue  # It was not tried, or was refused, or is a duplicate.
             if is_expected and run.placement.lanes and not run.shares_body:
-                for entry, bundle in packed.entries(before):
-                    self._store.recent.add(entry, bundle)
+                self._store.recent.add(before + packed.sequences_before + 1, packed.bundles)
             if run.placement.direct and not turns[0][1].sends[packed.send].send.is_trial:
                 self._notices.deliver(run.placement.direct, packed.messages(before))
-
-
-def _was_stored(check: int, outcome: str | list[int]) -> bool:
-    return outcome == "ok" or (isinstance(outcome, list) and check not in outcome)

@@ -1,7 +1,8 @@
 """The last pass over plans, as a batch is built: merges them, and bundles their messages."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+
+import msgspec
 
 from messaging.engine.sending.plans import Pending, Plan, Run
 from messaging.model.delivery import receipts
@@ -10,28 +11,23 @@ from messaging.model.tickets import ALONE
 from messaging.store import bundles, ops
 
 
-class Packed(NamedTuple):
+class Packed(msgspec.Struct):
     """A run as it lies in an operation."""
 
     send: int  # the position of its send
     run: Run
-    bundles: list[list[bytes]]
+    bundles: list[list[bytes]]  # of whole messages
     sequences_before: int  # that the operation uses
-
-    def entries(self, before: int) -> Iterator[tuple[int, list[bytes]]]:
-        """Each entry's id and whole messages, given the sequence before the operation's first."""
-        entry = before + self.sequences_before + 1
-        for bundle in [[self.run.body]] if self.run.body else self.bundles:
-            yield entry, bundle
-            entry += len(bundle) + 1
 
     def messages(self, before: int) -> list[tuple[str, bytes]]:
         """Each message's ticket and payload. add_entries() in send.lua makes the same tickets."""
-        places = [
-            (f"{entry}{index:02}" if len(bundle) > 1 else f"{entry}{ALONE}", payload)
-            for entry, bundle in self.entries(before)
-            for index, payload in enumerate(bundle, 1)
-        ]
+        entry, places = before + self.sequences_before + 1, []
+        for bundle in self.bundles:
+            indexes = [f"{n:02}" for n in range(1, len(bundle) + 1)] if bundle[1:] else [ALONE]
+            places += [
+                (f"{entry}{index}", each) for index, each in zip(indexes, bundle, strict=True)
+            ]
+            entry += len(bundle) + 1
         parts = zip(self.run.ranks, places, self.run.suffixes, strict=True)
         return [(rank + place + suffix, payload) for rank, (place, payload), suffix in parts]
 
@@ -52,8 +48,8 @@ class Packer:
 
     def operation(self) -> ops.Op[ops.SendResult]:
         return ops.send(
-            self._sends, self._arguments, self.lanes, uses_routes=self._volatile,
-            sources=self._sources, checked_uids=self._checked, weight=self._work,
+            self._sends, self._arguments, self.lanes, self._volatile, self._sources, self._checked,
+            self._work,
         )  # fmt: skip
 
     def add(self, pending: Pending, sender_prefix: str) -> None:
@@ -98,7 +94,8 @@ class Packer:
                     senders.append(sender_prefix + stamp[0])
                     numbers.append(stamp[1])
                 self._volatile = self._volatile or plan.volatile
-            self._sources.update(run.placement.sources)
+            if run.placement.sources:
+                self._sources.update(run.placement.sources)
         assert merged is not None
         self._sends.append(ops.Send([self._write(merged, "")], senders, numbers, merged=True))
 
@@ -112,16 +109,17 @@ class Packer:
     def _write(self, run: Run, body_entry: str) -> ops.Write:
         placement, arguments = run.placement, self._arguments
         # Where messages are dropped or replaced one by one, a survivor would keep its bundle.
-        if len(run.payloads) == 1 or placement.limited or placement.value_property:
+        if placement.limited or placement.value_property:
             bundled = [[payload] for payload in run.payloads]
         else:
             bundled = bundles.split(run.payloads, run.size)
         write = ops.Write(
             placement.lanes, run.ranks, run.suffixes, run.size, list(map(len, bundled)),
-            len(arguments), placement.history, run.due_ms, run.check,
-            body_entry=body_entry, shares_body=run.shares_body,
+            len(arguments), placement.history, run.due_ms, run.check, 0, body_entry,
+            run.shares_body,
         )  # fmt: skip
-        self.packed.append(Packed(len(self._sends), run, bundled, self._sequences))
+        whole = [[run.body]] if run.body else bundled
+        self.packed.append(Packed(len(self._sends), run, whole, self._sequences))
         self._sequences += len(run.ranks) + len(bundled)
         if placement.history:
             self.lanes.add(placement.history)

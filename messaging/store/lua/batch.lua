@@ -76,9 +76,11 @@ end
 
 return function(keys, arguments)
   KEYS, ARGV = keys, arguments
-  local header = cmsgpack.unpack(arguments[1])
-  node, link, known_generation, lane_keys = header.node, header.link, header.generation or 0, header.lanes
-  local reply = begin_batch(header.clock_ahead_ms or 0) and run_batch(header.number, header.calls)
+  local clock_ahead_ms, number, calls
+  node, clock_ahead_ms, link, number, known_generation, lane_keys, calls =
+    unpack(cmsgpack.unpack(arguments[1]))
+  link = link > 0 and link
+  local reply = begin_batch(clock_ahead_ms) and run_batch(number, calls)
   ARGV = nil -- It may be large.
   return reply or redis.error_reply('FENCED this node has lost its lease')
 end

@@ -2,7 +2,8 @@
 -- Each is a Source of ops.py.
 
 function ops.note_sources(sources)
-  for _, source in ipairs(sources) do
+  for i = 1, #sources do
+    local source = sources[i]
     local lane = lane_of(source.lane)
     if lane.exists or lane.changed then
       write('HSET', lane.sources_key, source.topic_uid, format('%d ', sequence) .. source.topic_name)

@@ -114,15 +114,17 @@ local function share_body(run, id, bodies)
   return id
 end
 
--- Adds a write's entries to the log of `first`, one of its lanes. Returns the tickets.
+-- Adds a write's entries to the log of `first`, one of its lanes. Returns the tickets, which
+-- it makes in the place of their ranks.
 local function add_entries(run, first, last_sequence, bodies)
-  local ranks, suffixes, tickets, at = run.ranks, run.suffixes, {}, 0
-  for n, count in ipairs(run.counts) do
-    local id = format('%d', last_sequence + 1)
+  local tickets, suffixes, counts, at = run.ranks, run.suffixes, run.counts, 0
+  for n = 1, #counts do
+    local id, count = format('%d', last_sequence + 1), counts[n]
     write('XADD', first.log_key, id, count > 1 and 'b' or 'm', ARGV[first_arg + run.argument + n])
     if count * #run.lanes > 1 then change_shares(first, id, count * #run.lanes - 1) end
     for i = 1, count do
-      tickets[at + i] = ranks[at + i] .. id .. (count > 1 and INDEXES[i] or ALONE) .. suffixes[at + i]
+      local index = count > 1 and INDEXES[i] or ALONE
+      tickets[at + i] = tickets[at + i] .. id .. index .. suffixes[at + i]
     end
     at, last_sequence = at + count, last_sequence + count + 1
     if run.shares_body then
@@ -184,19 +186,20 @@ local function drop_oldest(limit)
 end
 
 local function apply(send, failed_checks, bodies)
-  local last_sequence = sequence
-  for _, run in ipairs(send.writes) do
+  local last_sequence, checks, limits = sequence, send.checks or NONE, send.limits or NONE
+  for i = 1, #send.writes do
+    local run = send.writes[i]
     if not (failed_checks and failed_checks[run.check]) then store(run, last_sequence, bodies) end
     last_sequence = last_sequence + #run.ranks + #run.counts
   end
   if send.removal then remove(send.removal) end
-  for i, check in ipairs(send.checks or NONE) do
-    local key = KEYS[first_key + check.key]
-    write('ZADD', key, 'NX', sequence + i, check.id)
+  for i = 1, #checks do
+    local key = KEYS[first_key + checks[i].key]
+    write('ZADD', key, 'NX', sequence + i, checks[i].id)
     write('ZREMRANGEBYRANK', key, 0, -KEPT_DUPLICATE_IDS - 1)
   end
-  for _, limit in ipairs(send.limits or NONE) do
-    if limit.drops_oldest then drop_oldest(limit) end
+  for i = 1, #limits do
+    if limits[i].drops_oldest then drop_oldest(limits[i]) end
   end
   if send.branch then end_branch(send.branch.xid, send.branch.record) end
 end
@@ -221,11 +224,11 @@ end
 function ops.send(uses_routes, sends, sources)
   if catalog_is_stale or (uses_routes and routes_are_stale) then return 'stale' end
   local before, outcomes, bodies = sequence, {}, {}
-  for n, send in ipairs(sends) do
-    local must_wait
-    outcomes[n], must_wait = try(send, bodies)
+  for n = 1, #sends do
+    local writes, outcome, must_wait = sends[n].writes, try(sends[n], bodies)
+    outcomes[n] = outcome
     if must_wait then break end
-    for _, run in ipairs(send.writes) do sequence = sequence + #run.ranks + #run.counts end
+    for i = 1, #writes do sequence = sequence + #writes[i].ranks + #writes[i].counts end
   end
   ops.note_sources(sources)
   return {before, outcomes}
