@@ -61,7 +61,7 @@ def name_cell(found: Figures) -> SafeString:
     backlog, entry = found.backlog, found.backlog.subscription
     badges = {
         ("warning", "paused"): backlog.definition.paused,
-        ("warning", "past threshold"): found.alert,
+        ("warning", "past threshold"): found.alert and not found.backlog.is_set_aside,
         ("", "durable"): entry and entry.durable,
         ("", "shared"): entry and entry.shared,
     }

@@ -42,8 +42,9 @@ def alerts(caller: Caller) -> Context:
     return {"alerts": [each for each in figures.read(figures.alerting(caller)) if each.alert]}
 
 
-def deletions(caller: Caller) -> Context:
-    latest = jobs.undoable_deletions(caller)[:_MOST_JOBS]
+def deletions(caller: Caller, action: str = "") -> Context:
+    undoable = jobs.undoable_deletions(caller)
+    latest = (undoable.filter(action=action) if action else undoable)[:_MOST_JOBS]
     return {"deletions": [each for each in latest if jobs.may_steer(caller, each)]}
 
 

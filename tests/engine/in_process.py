@@ -1,6 +1,7 @@
 """An engine in the test's own process, on a real Redis, with no Django and a clock that jumps."""
 
 import asyncio
+import inspect
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -143,7 +144,7 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def engine(url):
+async def _engine(url):
     registry, clock = MemoryRegistry(), JumpingClock()
     config = NodeConfig(StoreConfig(url, "test", may_be_new=True), "test", {"host": "nowhere"})
     node = Node(config, registry.catalog, registry, clock)
@@ -153,3 +154,17 @@ async def engine(url):
         assert not node.ended.done()
     finally:
         await node.stop()
+
+
+def in_engine(scenario):
+    """Run an async test, whose one argument is an `Engine`."""
+
+    def test(make_redis):
+        async def run():
+            async with _engine(make_redis().url) as running:
+                await scenario(running)
+
+        asyncio.run(run())
+
+    test.__name__, test.__doc__ = scenario.__name__, inspect.getdoc(scenario)
+    return test

@@ -5,12 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from messaging.model import lanes
+from messaging.model.send import Send
 from messaging.store import bundles, keys
+from tests.engine.in_process import in_engine, until
 from tests.engine.raw import Raw, a_send
 from tests.support import stored
 from tests.support.clients import bodies, drain, take
 from tests.support.waiting import wait_until
 from waypost import Queue, Topic
+from waypost.envelope import Envelope
 from waypost.wire import frames
 from waypost.wire.framing import pack
 
@@ -157,3 +160,15 @@ def test_a_topics_bundle_serves_subscriptions_and_replay_and_is_then_freed(make_
         assert drain(consumer) == sent
     server.api("POST", f"repair/{topic.name}", {"action": "erase"})
     wait_until(lambda: not (redis.xlen(keys.TOPICS_LOG) or redis.hlen(keys.TOPICS_SHARES)))
+
+
+@in_engine
+async def test_many_sessions_together_plan_only_so_much_in_one_turn_of_the_loop(engine):
+    queue, outcomes = await engine.queue(), []
+    batches = [[Envelope(f"ID:{s}.{n}", queue, 0) for n in range(500)] for s in range(100)]
+    for stream, batch in enumerate(batches):
+        engine.session.send(Send(batch, lambda _, error: outcomes.append(error)), stream)
+    assert 0 < sum(batch[0].user is not None for batch in batches) < 50  # Planning stamps them.
+    await until(lambda: len(outcomes) == 100)
+    assert not any(outcomes)
+    assert (await engine.counts(queue.name)).ready == 50_000

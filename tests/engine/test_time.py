@@ -1,32 +1,15 @@
 """Rules that take minutes or days, in milliseconds: the engine runs on a clock that jumps."""
 
-import asyncio
-import inspect
-
 import pytest
 
 from messaging.model.errors import NoRoom
 from registry.rights import SYSTEM
-from tests.engine.in_process import HELLO, engine, until
+from tests.engine.in_process import HELLO, in_engine, until
 from waypost import IllegalState, Xid
 from waypost.errors import XAUnknownBranch
 from waypost.wire.frames import ConsumerSpec
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
-
-
-def in_engine(scenario):
-    """Run an async test, whose one argument is an `Engine`."""
-
-    def test(make_redis):
-        async def run():
-            async with engine(make_redis().url) as running:
-                await scenario(running)
-
-        asyncio.run(run())
-
-    test.__name__, test.__doc__ = scenario.__name__, inspect.getdoc(scenario)
-    return test
 
 
 @in_engine
