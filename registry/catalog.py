@@ -85,6 +85,15 @@ class Catalog:
             )
         return self.by_uid[entry.target]
 
+    def binding_id(self, bound_name: str) -> int:
+        """What a name's binding is known by through a rename; 0 if there is none."""
+        entry = self.bindings.get(names.canonical(bound_name))
+        return entry.id if entry else 0
+
+    @cached_property
+    def binding_paths(self) -> Mapping[int, str]:
+        return {entry.id: path for path, entry in self.bindings.items()}
+
     @cached_property
     def children(self) -> Mapping[str, list[names.Entry]]:
         """Each context's entries, sorted, by its path."""

@@ -15,7 +15,13 @@ from registry.loading import current_catalog
 from registry.models import Destination, FormerName
 from registry.models.destinations import MODELS, SETTINGS
 from registry.rights import SYSTEM
-from waypost.errors import IllegalArgument, InvalidDestination, JMSSecurity, NamingError
+from waypost.errors import (
+    IllegalArgument,
+    IllegalState,
+    InvalidDestination,
+    JMSSecurity,
+    NamingError,
+)
 
 
 def get(kind: str, name: str, by: Principal) -> Destination:
@@ -221,8 +227,10 @@ def require_routes(
     added = _routes(after) - (_routes(before) if before else set())
     if before and before.name != after.name:
         added.add((before.kind, before.name, after.name, "rename"))  # to other rights
-        if before.kind == "topic" and _feeds_a_queue(known, before):
+        if fed := _queues_fed_by(known, before):
             known.require(by, Right.CONSUME, after.name)
+        for target in {*fed, *(route.name for route in after.forward_to)} - {before.name}:
+            _refuse_leak(known, before.name, after.name, target)
     for kind, source, target, _ in added:
         known.require(by, Right.CONSUME, source)
         known.require(by, Right.SEND, target)
@@ -234,6 +242,24 @@ def require_routes(
                 )
 
 
-def _feeds_a_queue(known: Catalog, topic: Definition) -> bool:
+def _queues_fed_by(known: Catalog, source: Definition) -> set[str]:
     routes = (route for queue in known.queues.values() for route in _routes(queue))
-    return any(kind == "topic" and known.matches(source, topic) for kind, source, _, _ in routes)
+    return {
+        target
+        for kind, pattern, target, _ in (routes if source.kind == "topic" else ())
+        if kind == "topic" and known.matches(pattern, source)
+    }
+
+
+def _refuse_leak(known: Catalog, old_name: str, new_name: str, target: str) -> None:
+    """Routes follow a rename, so one must not undo what the new name's rights take away."""
+    for account in known.accounts.values():
+        may = account.allowance.on_destination
+        is_shut_out = may(Right.CONSUME, old_name) and not may(Right.CONSUME, new_name)
+        has_reader = account.principal.user_id is not None
+        if has_reader and is_shut_out and (may(Right.CONSUME, target) or may(Right.BROWSE, target)):
+            raise IllegalState(
+                f"Messages of {old_name!r} are routed to {target!r}, where a user who may not "
+                f"consume {new_name!r} could go on reading them. Remove that route first, or "
+                "grant the right."
+            )

@@ -5,7 +5,7 @@ A *path* is a name in its one canonical spelling, from the root, which is the em
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from registry.patterns import UNPRINTABLE
@@ -32,6 +32,7 @@ class Entry:
     type: Type
     target: str = ""
     parent: str = ""
+    id: int = field(default=0, compare=False)  # its row, which a rename and a rebind keep
 
     @property
     def leaf(self) -> str:

@@ -82,6 +82,7 @@ class SubscriptionEntry(_Entry, frozen=True, kw_only=True, tag="subscription"):
     node: str = ""  # where direct messages go
     replaying: bool = False
     looked_up_as: str = ""  # the bound name from which its program got the physical topic
+    binding_id: int = 0  # of its bound name, by which it finds that again after a rename
     # The topic that it last took by its bound name, or had when it was set aside. It stands in
     # while the name leads nowhere, and its name decides the rights once it has been deleted.
     last_topic_uid: str = ""

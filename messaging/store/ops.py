@@ -59,6 +59,7 @@ class Limit(msgspec.Struct, gc=False):
     max_depth: int
     max_bytes: int
     drops_oldest: bool
+    source: str  # the topic whose limit it is, where the lane may hold other topics too
     messages: int = 0
     bytes: int = 0
 
@@ -84,6 +85,7 @@ class Source(msgspec.Struct, frozen=True, gc=False):
     lane: str
     topic_uid: str
     topic_name: str
+    drops_oldest: bool = False  # If not, no other topic's limit drops its messages either.
 
 
 class Taker(msgspec.Struct, gc=False):

@@ -48,7 +48,8 @@ class Binding(Administered):
 
     def entry(self) -> names.Entry:
         kind = self.destination.kind if self.destination else None
-        return _entry(self.path, self.parent, kind, self.destination_id, self.factory_id, self.link)
+        held = self.destination_id, self.factory_id, self.link
+        return _entry(self.path, self.parent, kind, *held, self.pk or 0)
 
     def clean(self) -> None:
         if sum(map(bool, (self.destination_id, self.factory_id, self.link))) > 1:
@@ -65,7 +66,7 @@ class Binding(Administered):
 
 
 def read_entries(**where: object) -> list[names.Entry]:
-    columns = ("path", "parent", "destination__kind", "destination_id", "factory_id", "link")
+    columns = ("path", "parent", "destination__kind", "destination_id", "factory_id", "link", "pk")
     return [
         _entry(*row) for row in Binding.objects.filter(**where).order_by().values_list(*columns)
     ]
@@ -76,10 +77,16 @@ def read_entry(path: str) -> names.Entry | None:
 
 
 def _entry(
-    path: str, parent: str, kind: str | None, uid: str | None, factory: int | None, link: str
+    path: str,
+    parent: str,
+    kind: str | None,
+    uid: str | None,
+    factory: int | None,
+    link: str,
+    pk: int,
 ) -> names.Entry:
     type = kind or ("connection_factory" if factory else "link" if link else "context")
-    return names.Entry(path, cast(names.Type, type), uid or str(factory or link), parent)
+    return names.Entry(path, cast(names.Type, type), uid or str(factory or link), parent, pk)
 
 
 class BindingChange(models.Model):

@@ -200,3 +200,71 @@ def test_a_disabled_owners_subscription_goes_on_collecting(server, session, sess
     server.api("PATCH", f"users/{login.user}", {"is_active": False})
     session.send(topic, "meanwhile")
     assert drain(session.consumer(topic, **named)) == ["meanwhile"]
+
+
+@pytest.fixture
+def feed(server, session):
+    """A bound name, its topic, another topic, and what opens a subscription that holds "1"."""
+    name, old, new = unique("ctx") + "/feed", server.topic(), server.topic()
+    server.bind(name, "topic", old)
+    terms = {"subscription": unique("s"), "shared": True}
+    session.consumer(name, **terms).close()
+    session.send(name, "1")
+    return name, old, new, lambda where: session.consumer(where, **terms)
+
+
+@pytest.mark.parametrize("renamed", ["name", "context"])
+def test_a_subscription_follows_its_name_through_a_rename_of_that(server, session, feed, renamed):
+    """EXT-24"""
+    name, _, new, consumer = feed
+    context = name.partition("/")[0]
+    source, to = (name, f"{context}/other") if renamed == "name" else (context, unique("ctx"))
+    server.api("POST", "rename", {"name": source, "to": to})
+    name = to + name.removeprefix(source)
+    server.bind(name, "topic", new)
+    session.send_batch(name, ["2", "3"])
+    assert drain(consumer(name)) == ["1", "2", "3"]
+
+
+def test_an_open_by_physical_name_does_not_end_the_following(server, session, feed):
+    """TOPIC-6"""
+    name, old, new, consumer = feed
+    with consumer(Topic(old)) as physical:
+        assert drain(physical) == ["1"]
+    server.bind(name, "topic", new)
+    session.send(name, "2")
+    assert drain(consumer(name)) == ["2"]
+
+
+@pytest.mark.parametrize("limit", [{"max_depth": 2}, {"max_bytes": 200}])
+def test_a_new_topics_limit_drops_only_its_own_messages(server, session, feed, limit):
+    """EXT-12"""
+    name, _, new, consumer = feed
+    session.send_batch(name, list("2345"))
+    server.api("PATCH", f"topics/{new}", {"when_full": "drop_oldest", **limit})
+    server.bind(name, "topic", new)
+    for body in "abcde":
+        session.send(name, body)
+    assert drain(consumer(name)) == list("12345de")
+
+
+def test_a_wildcard_over_topics_that_all_drop_stays_bounded(server, session):
+    """EXT-12"""
+    stem, terms = unique("t"), {"subscription": unique("s"), "shared": True}
+    topics = [server.topic(f"{stem}.{n}", max_depth=3, when_full="drop_oldest") for n in "ab"]
+    session.consumer(Topic(f"{stem}.>"), **terms).close()
+    for number in range(10):
+        session.send(Topic(topics[number % 2]), str(number))
+    assert drain(session.consumer(Topic(f"{stem}.>"), **terms)) == ["7", "8", "9"]
+
+
+def test_a_rename_out_of_a_users_rights_leaves_them_no_route(server):
+    """EXT-24"""
+    team, secret = unique("team"), unique("secret")
+    server.login(grants={f"{team}.>": ["consume"]})
+    topic = server.topic(f"{team}.t")
+    queue = server.queue(f"{team}.q", subscribes_to=[{"name": f"{team}.>"}])
+    assert f"routed to '{queue}'" in refusal(server, "PATCH", f"topics/{topic}", {"name": secret})
+    topic = rename(server, "topic", topic, f"{team}.other")
+    server.api("PATCH", f"queues/{queue}", {"subscribes_to": []})
+    assert rename(server, "topic", topic, secret) == secret

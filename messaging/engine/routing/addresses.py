@@ -113,12 +113,16 @@ class Addresses:
         return temporary(entry) if isinstance(entry, TemporaryEntry) else None
 
     def bound_topic(self, subscription: SubscriptionEntry) -> Member | None:
-        """Where a subscription's bound name leads. Unbinding it changes nothing (NAME-12)."""
+        """Where a subscription's bound name leads, or else the name that this was renamed to.
+
+        Unbinding it changes nothing (NAME-12).
+        """
         if subscription.bound_name and not subscription.retired:
-            with suppress(InvalidDestination):
-                member = self.member(Name(subscription.bound_name))
-                if member.definition.kind == "topic":
-                    return member
+            renamed = self._cluster.catalog.binding_paths.get(subscription.binding_id, "")
+            for name in filter(None, (subscription.bound_name, renamed)):
+                with suppress(InvalidDestination):
+                    if (member := self.member(Name(name))).definition.kind == "topic":
+                        return member
         return self.by_uid(subscription.last_topic_uid)
 
     def topic_of(self, subscription: SubscriptionEntry) -> Member | None:

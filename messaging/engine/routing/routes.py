@@ -25,6 +25,12 @@ class Target:
     subscription: SubscriptionEntry | None = None
 
     @property
+    def source(self) -> str:
+        """What its topic is known by, if the lane may hold the messages of others too."""
+        is_mixed = self.subscription and self.subscription.may_mix_topics
+        return self.settings.uid or self.settings.name if is_mixed else ""
+
+    @property
     def takes_everything(self) -> bool:
         entry = self.subscription
         return not (self.selector or (entry and (entry.no_local or entry.direct)))
@@ -112,7 +118,8 @@ class Route:
             if _is_limited(topic):
                 limited.append(target)
             if entry and entry.may_mix_topics:
-                sources.append(Source(target.lane, topic.uid or topic.name, topic.name))
+                drops = _is_limited(topic) and topic.when_full == "drop_oldest"
+                sources.append(Source(target.lane, target.source, topic.name, drops))
         return Placement(
             endpoint.destination, uid, endpoint.temporary, tuple(stored), tuple(limited),
             history=endpoint.history, direct=tuple(direct), sources=tuple(sources),

@@ -75,7 +75,10 @@ class Sources:
         if entry.topic_uid and not self._addresses.by_uid(entry.topic_uid):
             # The topic that its program had looked up is deleted, and only the new one is left.
             entry = replace(entry, topic=bound.destination, topic_uid=topic.uid)
-        return replace(entry, last_topic_uid=topic.uid, last_topic_name=topic.name)
+        binding_id = self._cluster.catalog.binding_id(entry.bound_name) or entry.binding_id
+        return replace(
+            entry, last_topic_uid=topic.uid, last_topic_name=topic.name, binding_id=binding_id
+        )
 
     async def guarding_names(self, entry: SubscriptionEntry) -> set[str]:
         """The present names of its topic, and of every other whose messages it may hold."""

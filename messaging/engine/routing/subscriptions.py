@@ -164,7 +164,16 @@ class Subscriptions:
                 looked_up_as=wanted.looked_up_as,
                 last_topic_uid=wanted.last_topic_uid,
                 last_topic_name=wanted.last_topic_name,
+                binding_id=wanted.binding_id,
             )
+            if entry.bound_name and entry.durable and wanted.topic_uid and not wanted.bound_name:
+                # Its other users may still come by the name, so it goes on collecting for them.
+                moved = replace(
+                    moved,
+                    looked_up_as=entry.bound_name,
+                    binding_id=entry.binding_id,
+                    last_topic_uid=wanted.topic_uid,
+                )
             if present and present.destination == topic.destination:
                 # Another way to the same topic is no change of topic.
                 return moved if found.may_change and not in_use else entry
@@ -197,6 +206,8 @@ class Subscriptions:
             direct = "non_persistent"
         by_name = isinstance(spec.destination, Name)
         origin = connection.client_origin if spec.durable else connection.origin
+        looked_up_as = self._looked_up_as(connection, spec, topic)
+        bound_name = spec.destination.name if by_name else looked_up_as
         return SubscriptionEntry(
             id=lanes.of_subscription(secrets.token_hex(8)),
             topic=spec.destination if by_name else topic.destination,
@@ -213,7 +224,8 @@ class Subscriptions:
             direct=direct,
             node=self._cluster.node_id if direct else "",
             replaying=spec.replay,
-            looked_up_as=self._looked_up_as(connection, spec, topic),
+            looked_up_as=looked_up_as,
+            binding_id=self._cluster.catalog.binding_id(bound_name),
             last_topic_uid=topic.definition.uid if by_name or spec.looked_up_as else "",
             last_topic_name=topic.definition.name,
             tracks_sources=True,

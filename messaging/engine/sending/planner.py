@@ -201,7 +201,7 @@ class Planner:
             return
         plan.limits = plan.limits or {}
         if lane not in plan.limits:
-            limit = ops.Limit(lane, settings.max_depth, settings.max_bytes, drops)
+            limit = ops.Limit(lane, settings.max_depth, settings.max_bytes, drops, target.source)
             plan.limits[lane] = limit, settings
         limit = plan.limits[lane][0]
         limit.messages += len(run.ranks)

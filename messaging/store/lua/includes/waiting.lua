@@ -121,12 +121,32 @@ local function next_rank_head(lane, rank)
   return call('ZRANGE', lane.ready_key, from, '+', 'BYLEX', 'LIMIT', 0, 1)[1]
 end
 
-local function oldest_ready(lane)
+-- With `after`, an entry of the log, only later messages count.
+local function oldest_ready(lane, after)
   index_fresh(lane)
   local oldest, head = false, next_rank_head(lane, '')
   while head do
-    if not oldest or sub(head, 2, INDEX_END) < sub(oldest, 2, INDEX_END) then oldest = head end
-    head = next_rank_head(lane, sub(head, 1, 1))
+    local rank = sub(head, 1, 1)
+    if after then
+      local from, to = format('(%s%d~', rank, after), '(' .. rank .. '~'
+      head = call('ZRANGE', lane.ready_key, from, to, 'BYLEX', 'LIMIT', 0, 1)[1]
+    end
+    if head and (not oldest or sub(head, 2, INDEX_END) < sub(oldest, 2, INDEX_END)) then
+      oldest = head
+    end
+    head = next_rank_head(lane, rank)
   end
   return oldest
+end
+
+-- How many ready messages are no later than an entry of the log.
+local function count_ready_until(lane, entry)
+  index_fresh(lane)
+  local count, head = 0, next_rank_head(lane, '')
+  while head do
+    local rank = sub(head, 1, 1)
+    count = count + call('ZLEXCOUNT', lane.ready_key, '[' .. rank, format('(%s%d~', rank, entry))
+    head = next_rank_head(lane, rank)
+  end
+  return count
 end

@@ -175,17 +175,37 @@ local function remove(removal)
   end
 end
 
-local function drop_oldest(limit)
+-- The last sequence that may belong to another topic, which has not chosen to drop messages.
+local function protected_until(lane, limit, sources)
+  for i = 1, #sources do
+    local source = sources[i]
+    if source.lane == lane.id and not source.drops_oldest then return 2 ^ 53 end
+  end
+  local notes, last = call('HGETALL', lane.sources_key), nil
+  for i = 1, #notes, 2 do
+    local its_last = notes[i] ~= limit.source and tonumber(string.match(notes[i + 1], '^(%d+) '))
+    if its_last then last = math.max(last or 0, its_last) end
+  end
+  return last
+end
+
+local function drop_oldest(limit, sources)
   local lane = lane_of(limit.lane)
+  if not is_over(lane, limit, 0, 0) then return end
+  local after = limit.source ~= '' and protected_until(lane, limit, sources) or nil
+  -- Protected messages do not count. Their bytes are not known apart, so the mean stands in.
+  local spared = after and count_ready_until(lane, after) or 0
+  local spared_bytes = spared * lane.bytes / (lane.ready + lane.held + lane.delayed)
   for _ = 1, limit.messages + STEP do
     -- The newest stays, even where held messages alone are over the limit.
-    local oldest = lane.ready > 1 and is_over(lane, limit, 0, 0) and oldest_ready(lane)
+    local oldest = lane.ready - spared > 1 and is_over(lane, limit, -spared, -spared_bytes)
+      and oldest_ready(lane, after)
     if not oldest then return end
     remove_waiting(lane, {oldest}, 'removed')
   end
 end
 
-local function apply(send, failed_checks, bodies)
+local function apply(send, failed_checks, bodies, sources)
   local last_sequence, checks, limits = sequence, send.checks or NONE, send.limits or NONE
   for i = 1, #send.writes do
     local run = send.writes[i]
@@ -199,12 +219,12 @@ local function apply(send, failed_checks, bodies)
     write('ZREMRANGEBYRANK', key, 0, -KEPT_DUPLICATE_IDS - 1)
   end
   for i = 1, #limits do
-    if limits[i].drops_oldest then drop_oldest(limits[i]) end
+    if limits[i].drops_oldest then drop_oldest(limits[i], sources) end
   end
   if send.branch then end_branch(send.branch.xid, send.branch.record) end
 end
 
-local function try(send, bodies)
+local function try(send, bodies, sources)
   local names, numbers = send.senders or NONE, send.numbers
   local earlier = earlier_outcome(names, numbers)
   if earlier then
@@ -217,7 +237,7 @@ local function try(send, bodies)
   if refusal and sub(refusal, 1, 5) == 'full ' then return refusal, true end
   for i = 1, #names do record_outcome(names[i], numbers[i], refusal) end
   if refusal or send.is_trial then return refusal or 'ok' end
-  apply(send, failed, bodies)
+  apply(send, failed, bodies, sources)
   return found or 'ok'
 end
 
@@ -225,7 +245,7 @@ function ops.send(uses_routes, sends, sources)
   if catalog_is_stale or (uses_routes and routes_are_stale) then return 'stale' end
   local before, outcomes, bodies = sequence, {}, {}
   for n = 1, #sends do
-    local writes, outcome, must_wait = sends[n].writes, try(sends[n], bodies)
+    local writes, outcome, must_wait = sends[n].writes, try(sends[n], bodies, sources)
     outcomes[n] = outcome
     if must_wait then break end
     for i = 1, #writes do sequence = sequence + #writes[i].ranks + #writes[i].counts end

@@ -22,7 +22,7 @@ function ops.sources(id)
   local lane = lane_of(id)
   local fields, earliest, found, spent = call('HGETALL', lane.sources_key), earliest_entry(lane), {}, {}
   for i = 1, #fields, 2 do
-    local last, name = string.match(fields[i + 1], '^(%d+) (.*)$')
+    local last, name = string.match(fields[i + 1], '^(%d+).(.*)$')
     if tonumber(last) >= earliest then
       found[#found + 1] = {fields[i], name}
     else
