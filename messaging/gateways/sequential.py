@@ -76,13 +76,13 @@ class SequentialGateway(Gateway, Generic[C]):
             done(None)
 
     def submit(self, send: Send, done: Done, stream: int = 0) -> None:
-        send.done = lambda _, error: self._sent(done, error)
+        send.done = partial(self._sent, done)
         self.session.send(send, stream)
 
     def commit(self, transaction: Hashable, done: Done) -> None:
-        self.session.commit(transaction, partial(self._sent, done))
+        self.session.commit(transaction, partial(self._sent, done, None))
 
-    def _sent(self, done: Done, error: WaypostError | None) -> None:
+    def _sent(self, done: Done, _send: Send | None, error: WaypostError | None) -> None:
         if isinstance(error, ConnectionLost):
             self.close(error)  # The outcome is unknown, and only a dropped connection says that.
         else:

@@ -49,9 +49,12 @@ class Window(Generic[Key]):
 
     def take(self, keys: Iterable[Key]) -> dict[Key, Delivery]:
         """Remove deliveries for the caller to settle, and make room for as many more."""
-        pop = self.unsettled.pop
-        taken = {key: pop(key) for key in keys}
-        self._free([delivery.tag for delivery in taken.values()])
+        taken, freed = {}, 0
+        for key in keys:
+            taken[key] = delivery = self.unsettled.pop(key)
+            freed += self._filling.pop(delivery.tag, False)
+        if freed:
+            self.consumer.grant(freed)
         return taken
 
     def take_through(
@@ -77,7 +80,10 @@ class Window(Generic[Key]):
 
     def free_through(self, last: Delivery) -> None:
         """The application has all up to `last`: they stay unsettled, but take no more room."""
-        self._free(list(takewhile(last.tag.__ge__, self._filling)))
+        tags = list(takewhile(last.tag.__ge__, self._filling))
+        for tag in tags:
+            del self._filling[tag]
+        self.consumer.grant(len(tags))
 
     def restore(self, taken: dict[Key, Delivery], *, fills: bool) -> None:
         """The transaction that settled these has rolled back. They are not sent again.
@@ -106,10 +112,3 @@ class Window(Generic[Key]):
         flagging = self._settler.release(unsure, "orphaned")
         failed = [delivery for delivery in left if delivery.tag <= surely]
         await asyncio.gather(flagging, self.consumer.close(seen, failed))
-
-    def _free(self, tags: list[int]) -> None:
-        freed, pop = 0, self._filling.pop
-        for tag in tags:
-            freed += pop(tag, False)
-        if freed:
-            self.consumer.grant(freed)

@@ -55,7 +55,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         self._advisories: dict[Id, Advisories] = {}
 
     def handle(self, command: Command) -> None:
-        if not self.logged_in and not isinstance(command, _BEFORE_LOGIN):
+        if self._session is None and not isinstance(command, _BEFORE_LOGIN):
             raise errors.JMSSecurity("Log in first.")
         try:
             _HANDLERS[type(command)](self, command)
