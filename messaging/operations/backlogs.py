@@ -40,8 +40,13 @@ class Backlog:
         return self.subscription.title if self.subscription else self.definition.name
 
     @property
+    def set_aside_ms(self) -> int:
+        retired = self.subscription.retired if self.subscription else None
+        return retired.at_ms if retired else 0
+
+    @property
     def is_set_aside(self) -> bool:
-        return bool(self.subscription and self.subscription.retired)
+        return self.set_aside_ms > 0
 
     @property
     def destination(self) -> Destination:

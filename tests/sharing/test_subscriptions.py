@@ -102,6 +102,19 @@ def test_a_replaced_backlog_is_set_aside(server, session, console, named):
     assert subscriptions(server, name) == []
 
 
+def test_the_latest_backlog_to_be_set_aside_is_among_the_alerts(server, session, console):
+    topic, stem = Topic(server.topic()), unique("s")
+    names = [f"{stem}.{letter}" for letter in "abcdefghijkl"]
+    for name in names:
+        session.consumer(topic, subscription=name, shared=True).close()
+    session.send(topic, "waiting")
+    for name in names:
+        session.consumer(topic, subscription=name, shared=True, selector="a = 1").close()
+    assert f"{names[-1]} (set aside" in console.get("/").text
+    for each in subscriptions(server, stem):
+        server.api("DELETE", f"subscriptions/{each['id']}")
+
+
 def test_an_empty_subscription_is_simply_replaced(server, session, named):
     topic = Topic(server.topic())
     for selector in ("a = 1", "a = 2"):

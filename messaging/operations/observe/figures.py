@@ -147,9 +147,10 @@ def _visible(caller: Caller, keys: Iterator[str]) -> Iterator[Backlog]:
 
 
 def alerting(caller: Caller) -> list[Backlog]:
-    """What is set aside, then the deepest of those past a threshold at the last sample."""
+    """What was set aside last, then the deepest of those past a threshold at the last sample."""
     keys = Reading.objects.filter(alerting=True).order_by("-depth").values_list("key", flat=True)
     set_aside = [each for each in backlogs.subscriptions(caller) if each.is_set_aside]
+    set_aside.sort(key=lambda each: each.set_aside_ms, reverse=True)
     holding = [found.backlog for found in measure(set_aside) if found.depth]
     past_one = _visible(caller, keys.iterator(100))
     return list(itertools.islice(itertools.chain(holding, past_one), _MOST_ALERTS))
