@@ -243,10 +243,12 @@ def require_routes(
 
 
 def _queues_fed_by(known: Catalog, source: Definition) -> set[str]:
+    if source.kind != "topic":
+        return set()
     routes = (route for queue in known.queues.values() for route in _routes(queue))
     return {
         target
-        for kind, pattern, target, _ in (routes if source.kind == "topic" else ())
+        for kind, pattern, target, _ in routes
         if kind == "topic" and known.matches(pattern, source)
     }
 

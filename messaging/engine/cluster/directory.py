@@ -116,6 +116,10 @@ class Directory:
         entries = self.consumers.get(lane, {}).values()
         return next((entry.id for entry in entries if all_exclusive or entry.exclusive), None)
 
+    def lanes_of_temporary(self, uid: str) -> list[str]:
+        """Its own if it is a queue, or its subscriptions' if it is a topic."""
+        return [lanes.of_queue(uid), *self.topic_subscriptions.get(uid, ())]
+
     def of_node(self, node: str) -> list[str]:
         """The names of all entries that end with a node."""
         # Connections, consumers and temporaries are named after the node that made them.

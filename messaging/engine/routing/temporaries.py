@@ -6,7 +6,7 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.connection import Connection
 from messaging.engine.routing.addresses import Addresses
-from messaging.model import lanes, limits
+from messaging.model import limits
 from messaging.model.entries import TemporaryEntry
 from waypost import errors
 from waypost.model.destinations import Destination, Temporary
@@ -51,8 +51,7 @@ class Temporaries:
 
         def change(amendment: Amendment) -> None:
             uid = self.ids[destination]
-            its_lanes = [lanes.of_queue(uid), *directory.topic_subscriptions.get(uid, ())]
-            if any(map(is_consumed, its_lanes)):
+            if any(map(is_consumed, directory.lanes_of_temporary(uid))):
                 raise errors.JMSError(f"{destination} has an open consumer.")
             directory.remove(amendment, [uid])
 

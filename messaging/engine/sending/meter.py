@@ -3,7 +3,6 @@
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.sending.capacity import INDEX_BYTES, Capacity
 from messaging.engine.tasks import Tasks
-from messaging.model import lanes
 from messaging.store import reading
 
 
@@ -30,11 +29,7 @@ class Meter:
         for entry in directory.temporaries.values():
             owner = directory.connections.get(entry.connection)
             if owner and owner.user_id in used:
-                its = [
-                    lanes.of_queue(entry.id),
-                    *directory.topic_subscriptions.get(entry.id, ()),
-                ]
-                owners.update(dict.fromkeys(its, owner.user_id))
+                owners.update(dict.fromkeys(directory.lanes_of_temporary(entry.id), owner.user_id))
         for lane, counts in (await reading.lane_counts(self._cluster.store, list(owners))).items():
             used[owners[lane]] += counts.bytes + counts.depth * INDEX_BYTES
         for user_id, size in used.items():

@@ -115,7 +115,7 @@ class Planner:
                 payload = pack(placed)
                 check = checks.get(placement.addressed_uid, 0) if checks else 0
                 if (size := len(payload)) > LARGE_BYTES:
-                    runs.append(self._large(placed, placement, check, size, payload))
+                    runs.append(self._large(placed, placement, check, size, _head(placed), payload))
                     run = None
                     continue
                 if not (
@@ -131,12 +131,17 @@ class Planner:
                 run.size += size
 
     def _large(
-        self, envelope: Envelope, placement: Placement, check: int, size: int, body: bytes | None
+        self,
+        envelope: Envelope,
+        placement: Placement,
+        check: int,
+        size: int,
+        head: bytes,
+        body: bytes | None,
     ) -> Run:
         if not self.forced:
             admission.check_size(envelope, size)
         rank, ending = RANKS[envelope.priority], suffix(envelope, size, placement.value_property)
-        head = _head(envelope)
         return Run(placement, [head], [rank], [ending], envelope.deliver_ms, check, size, body)
 
     def _sharing_body(
@@ -152,14 +157,14 @@ class Planner:
         beyond_head += send.shared_body.bytes_left_out if send.shared_body else 0
         for placement in placements:
             placed = addressed_to(envelope, placement.destination)
-            check = checks.get(placement.addressed_uid, 0)
+            check, head = checks.get(placement.addressed_uid, 0), _head(placed)
             if placement.lanes and lanes.is_queue(placement.lanes[0]):
                 whole = whole or (None if send.shared_body else pack(placed))
-                run = self._large(placed, placement, check, len(_head(placed)) + beyond_head, whole)
+                run = self._large(placed, placement, check, len(head) + beyond_head, head, whole)
                 run.shares_body = True
             else:
                 payload = pack(placed)
-                run = self._large(placed, placement, check, len(payload), payload)
+                run = self._large(placed, placement, check, len(payload), head, payload)
                 whole = whole or (payload if placement.lanes else None)
             runs.append(run)
         return runs
