@@ -152,3 +152,14 @@ def test_a_direct_subscriber_that_never_acknowledges_is_given_only_so_much(serve
             while isinstance(frame, frames.Deliver):
                 delivered, frame = delivered + len(frame.deliveries), raw.read()
         assert delivered == 32
+
+
+def test_a_recall_voids_the_pull_that_came_in_the_same_packet(server, client):
+    """EXT-13: a receive was cancelled at once, so its consumer must be given nothing."""
+    queue, session = Queue(server.queue()), client.session()
+    session.send(queue, "wanted elsewhere")
+    with Raw(server) as raw:
+        raw.ask(frames.Subscribe(1, 1, frames.ConsumerSpec(queue)))
+        raw.send(frames.Pull(2, 1, 30_000), frames.Recover(3, [], [frames.Recall(1, 0)]))
+        assert [type(raw.read()), type(raw.read())] == [frames.Done, frames.Done]
+        assert not take(session.consumer(queue)).redelivered

@@ -11,6 +11,7 @@ import waypost
 from tests.console.driving import connect
 from tests.support.clients import bodies, drain, take
 from tests.support.server import ROOT
+from tests.support.waiting import wait_until
 from waypost import Queue, Topic
 
 RELEASE = "2314373"  # 0.1.0
@@ -65,6 +66,8 @@ def test_an_installation_is_upgraded_whole(release, make_server):
         session.send_batch(orders, ["a", "b", "c"], group="g")
         session.send(orders, "stale", ttl=0.001)
         take(session.consumer(orders, prefetch=0)).nack()
+        # A consumer that came first would make the queue, and not as the broker does.
+        wait_until(lambda: server.http.get("/api/v1/queues/EXPIRED.orders").is_success)
         assert take(session.consumer(Queue("EXPIRED.orders"))).body == "stale"
     server.bind("feed", "topic", public)
     server.kill()

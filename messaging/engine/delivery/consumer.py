@@ -93,11 +93,15 @@ class Consumer:
         self._bytes = min(self._bytes + size, UNLIMITED)
         self.resume()
 
-    async def pull(self, wait_ms: int | None) -> bool:
-        """Deliver one message beyond the credit, if there is one within `wait_ms` (None: ever)."""
-        epoch, wanted = self.epoch, self._pulled + self._pulls + 1
-        self._pulls += 1
+    def pull(self, wait_ms: int | None) -> Awaitable[bool]:
+        """Deliver one message beyond the credit, if there is one within `wait_ms` (None: ever).
 
+        The pull counts from this call, so that a recall before it is awaited voids it too.
+        """
+        self._pulls += 1
+        return self._await_pull(wait_ms, self.epoch, wanted=self._pulled + self._pulls)
+
+    async def _await_pull(self, wait_ms: int | None, epoch: int, wanted: int) -> bool:
         def answered() -> bool:
             return self._pulled >= wanted or self.epoch != epoch or self.stopped
 

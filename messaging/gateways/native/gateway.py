@@ -204,10 +204,8 @@ class NativeGateway(Gateway):
 
     def _pull(self, frame: frames.Pull) -> None:
         if consumer := self._consumer(frame):
-            pull = (
-                partial(consumer.pull, max(frame.wait_ms, 0)) if frame.extra else consumer.catch_up
-            )
-            self._answer(frame.call, pull, idle=True)
+            pull = consumer.pull(max(frame.wait_ms, 0)) if frame.extra else consumer.catch_up()
+            self._answer(frame.call, lambda: pull, idle=True)
 
     def _acknowledge(self, frame: frames.Acknowledge) -> None:
         settle = self.session.settle
