@@ -19,7 +19,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each with its loopback address
-_OWN_FOLDERS = {"appendonlydir", "lost+found", "redis", "run"}
+_OWN_FOLDERS = {"appendonlydir", "lost+found", "redis", "run", "spool"}
 _MIB = 1024 * 1024
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "kb": 2**10, "mb": 2**20, "gb": 2**30}
 _FLAGS = {
@@ -41,6 +41,7 @@ class Environment:
     openwire_port: int
     stomp_port: int
     external_redis_url: str
+    chosen_spool_url: str
     database_url: str
     public_url: str
     tls_cert: str
@@ -75,6 +76,7 @@ class Environment:
             external_redis_url=_url(
                 env, "WAYPOST_REDIS_URL", "redis", "rediss", "unix", "sentinel", "sentinels"
             ),
+            chosen_spool_url=_spool_url(env, "WAYPOST_SPOOL_URL"),
             database_url=_url(env, "WAYPOST_DATABASE_URL", "postgresql", "postgres"),
             public_url=_url(env, "WAYPOST_PUBLIC_URL", "https", "http").rstrip("/"),
             tls_cert=env.get("WAYPOST_TLS_CERT", ""),
@@ -116,6 +118,15 @@ class Environment:
     @property
     def redis_url(self) -> str:
         return self.external_redis_url or f"unix://{quote(str(self.redis_socket))}"
+
+    @property
+    def spool_dir(self) -> Path:
+        return self.data_dir / "spool"
+
+    @property
+    def spool_url(self) -> str:
+        """Empty if there is none: with a Redis that nodes share, one node's disk will not do."""
+        return self.chosen_spool_url or (str(self.spool_dir) if self.embedded else "")
 
     @property
     def sqlite_file(self) -> Path:
@@ -237,6 +248,15 @@ def _url(env: Mapping[str, str], name: str, *schemes: str) -> str:
         pass
     # The value may hold a password, so it is not repeated.
     raise StartError(f"{name} must be a URL that starts with {':// or '.join(schemes)}://.")
+
+
+def _spool_url(env: Mapping[str, str], name: str) -> str:
+    text = os.path.expanduser(env.get(name, "").strip())
+    if text and not text.startswith(("/", "file:///", "s3://")):
+        raise StartError(
+            f"{name} must be a folder's absolute path, or a URL that starts with file:/// or s3://."
+        )
+    return text
 
 
 def _networks(env: Mapping[str, str], name: str) -> tuple[Network, ...]:

@@ -8,15 +8,15 @@ import hiredis
 from config import redis_urls
 from messaging.store import keys
 from messaging.store.link import RedisLink, Server
-from messaging.store.scripts import BATCH_LIBRARY, JOIN
+from messaging.store.scripts import BATCH_LIBRARY, JOIN, UPGRADE
 
 # As in docs/deployment.md.
 RULE = "~waypost:* ~waypost-celery:* &waypost:* +@all -@dangerous +info +config|get"
 
 _IN_LUA = re.compile(r"(?:call|write|write_all|read_all)\('([A-Z]+)'")
 _ENGINE = (
-    *("EVAL", "FCALL", "FUNCTION LIST", "FUNCTION LOAD", "INFO"),
-    *("HEXISTS", "HGET", "HMGET", "HSCAN", "HSETNX", "HVALS", "XRANGE", "ZRANGE"),
+    *("EVAL", "FCALL", "FUNCTION LIST", "FUNCTION LOAD", "INFO", "XADD"),
+    *("HEXISTS", "HGET", "HGETALL", "HMGET", "HSCAN", "HSETNX", "HVALS", "XRANGE", "ZRANGE"),
 )
 _CELERY = (
     *("BRPOP", "DEL", "EVALSHA", "EXISTS", "GET", "HDEL", "HGET", "HSET", "LLEN", "LPUSH", "PING"),
@@ -53,8 +53,12 @@ async def refused(server: Server, *, with_replicas: bool) -> list[str]:
 
 def _needs(with_replicas: bool) -> Iterator[tuple[str, str]]:
     """Each command, with an unused name like those of the keys or channels that it is for."""
-    engine = {*_ENGINE, *_IN_LUA.findall(BATCH_LIBRARY + JOIN), *(["WAIT"] * with_replicas)}
-    yield from ((command, keys.ready("any")) for command in sorted(engine))
+    engine = {
+        *_ENGINE,
+        *_IN_LUA.findall(BATCH_LIBRARY + JOIN + UPGRADE),
+        *(["WAIT"] * with_replicas),
+    }
+    yield from ((command, keys.log("any")) for command in sorted(engine))
     yield from ((command, keys.channel("any")) for command in ("PUBLISH", "SUBSCRIBE"))
     yield from ((command, f"{redis_urls.KEY_PREFIX}any") for command in _CELERY)
 

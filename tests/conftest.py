@@ -77,6 +77,17 @@ def make_redis(tmp_path):
         )
 
 
+@pytest.fixture
+def spoolless(make_server, make_redis):
+    """`spoolless("16mb")` gives a running Server that has only a Redis of that size."""
+
+    def make(size):
+        redis = make_redis(maxmemory=size, hash_max_listpack_entries=16)
+        return make_server(WAYPOST_REDIS_URL=redis.url).start()
+
+    return make
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not find_programs():

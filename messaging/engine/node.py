@@ -15,6 +15,7 @@ from messaging.engine.admin import Admin
 from messaging.engine.chores import senders
 from messaging.engine.chores.membership import Membership
 from messaging.engine.chores.schedule import Chore, Schedule
+from messaging.engine.chores.spooler import Spooler
 from messaging.engine.chores.timers import Timers
 from messaging.engine.cluster.catalog_copy import CatalogCopy
 from messaging.engine.cluster.cluster import Cluster
@@ -35,7 +36,7 @@ from messaging.engine.routing.router import Router
 from messaging.engine.routing.sources import Sources
 from messaging.engine.routing.subscriptions import Subscriptions
 from messaging.engine.sending.capacity import Capacity
-from messaging.engine.sending.meter import Meter
+from messaging.engine.sending.meter import GROWTH_SECONDS, Meter
 from messaging.engine.sending.outbox import Outbox
 from messaging.engine.sending.producer import Producers
 from messaging.engine.session import Parts
@@ -80,19 +81,20 @@ class Node:
         catalog_copy = CatalogCopy(catalog, registry, clock)
         self._cluster = cluster = Cluster(self.id, store, catalog_copy, tasks)
 
+        capacity = Capacity()
+        self._meter = meter = Meter(cluster, capacity, config.data_dir, tasks, clock)
+
         addresses = Addresses(cluster, registry)
         sources = Sources(cluster, addresses)
         router = Router(cluster, addresses, sources, clock)
         retirements = Retirements(cluster, addresses, sources, registry, clock)
-        histories = Histories(cluster, sources, clock)
+        histories = Histories(cluster, sources, meter.let_spool_catch_up, clock)
         subscriptions = Subscriptions(
             cluster, addresses, sources, retirements, histories, registry, clock
         )
 
-        dispatchers = Dispatchers(cluster, addresses, tasks)
-        capacity = Capacity(config.data_dir)
-        self._meter = meter = Meter(cluster, capacity, tasks)
-        outbox = Outbox(store, cluster.notices, dispatchers.expect)
+        dispatchers = Dispatchers(cluster, addresses, capacity, tasks)
+        outbox = Outbox(store, cluster.notices, dispatchers.expect, tasks)
         producers = Producers(cluster, addresses, router, capacity, outbox, tasks, clock)
 
         burial = Burial(cluster, addresses, capacity, producers)
@@ -133,7 +135,7 @@ class Node:
             connect=self.sessions.open,
         )
 
-        self._timers = Timers(cluster, addresses, settlement, tasks, clock)
+        self._timers = Timers(cluster, addresses, settlement, meter, tasks, clock)
         self._membership = membership = Membership(cluster, self._timers, clock)
         self._schedule = Schedule(membership, tasks, clock)
         self._chores = [
@@ -152,6 +154,13 @@ class Node:
                 Chore("erasing subscriptions", 60, retirements.tidy, True),
                 Chore("erasing destinations", 60, deletions.drop_deleted, True),
                 Chore("forgetting senders", 600, partial(senders.forget_old, store, clock), True),
+                Chore("noting the store's growth", GROWTH_SECONDS, meter.note_growth, True),
+            ]
+        if config.addresses and store.segments.exist:
+            spooler, look_seconds = Spooler(cluster, capacity, clock), store.policy.look_seconds
+            self._chores += [
+                Chore("spilling", look_seconds, spooler.spill, True),
+                Chore("tidying the spool", 4 * look_seconds, spooler.tidy, True),
             ]
         catalog_copy.watchers.append(
             lambda: membership.leads and tasks.spawn(sources.follow_rebinds())

@@ -20,6 +20,7 @@ from messaging.hosting import database, listeners
 from messaging.model.clock import Clock
 from messaging.model.entries import NodeEntry
 from messaging.model.logins import Credentials, Hello
+from messaging.model.spooling import SpoolPolicy
 from messaging.store.store import StoreConfig
 from registry.models import Registry
 from waypost.errors import ConnectionLost, WaypostError
@@ -101,6 +102,8 @@ class _Runtime:
             # The operator's word covers this start, not a Redis that loses its data later on.
             may_be_new=not registry.has_store or (accepted and self.serves and not self.node),
             allow_weak_durability=settings.WAYPOST_ALLOW_WEAK_DURABILITY,
+            spool_url=settings.WAYPOST_SPOOL_URL,
+            spool_policy=SpoolPolicy(**settings.SPOOL_POLICY),
         )
         data_dir = settings.WAYPOST_DATA_DIR if settings.WAYPOST_EMBEDDED else None
         if not self.serves:

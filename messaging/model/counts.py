@@ -4,7 +4,7 @@ import struct
 
 import msgspec
 
-_STORED = struct.Struct("<20d")
+INDEX_BYTES = 256  # about the most that a lane spends on a message in Redis, beyond its size
 
 
 class Counts(msgspec.Struct, frozen=True):
@@ -30,15 +30,37 @@ class Counts(msgspec.Struct, frozen=True):
     sealed_until: int = 0
     doomed: int = 0
     replay_until: int = 0
-    restarted: int = 0
     exclusive: int = 0
+    frees: int = 0
+    guarded: int = 0
+    guarded_bytes: int = 0
+    guarded_until: int = 0
+    # Those of the ready and delayed messages that are in the spool.
+    spooled: int = 0
+    spooled_bytes: int = 0
+    unreadable: int = 0  # in a damaged segment, and so neither ready nor delayed
+    # Lua's own.
+    spills: int = 0
+    returns_lost: int = 0
 
     @property
     def depth(self) -> int:
         """Every message that is not yet settled."""
-        return self.ready + self.held + self.delayed
+        return self.ready + self.held + self.delayed + self.unreadable
+
+    @property
+    def waiting_in_memory(self) -> int:
+        return self.ready + self.delayed - self.spooled
+
+    @property
+    def memory_bytes(self) -> int:
+        """About what its messages take in Redis, were it the only lane to hold them."""
+        return self.bytes - self.spooled_bytes + (self.waiting_in_memory + self.held) * INDEX_BYTES
+
+
+FIELDS = len(Counts.__struct_fields__)
+_STORED = struct.Struct(f"<{FIELDS}d")
 
 
 def decode(stored: bytes) -> Counts:
-    """A lane that was last written before a count was added lacks it at the end."""
-    return Counts(*map(int, _STORED.unpack(stored.ljust(_STORED.size, b"\0"))))
+    return Counts(*map(int, _STORED.unpack(stored)))

@@ -29,7 +29,19 @@ class NoRoom(ResourceAllocation):
     code = ResourceAllocation.code
 
 
+class Outrun(NoRoom):
+    """Senders have outrun the spool, which is making room. They should wait a moment."""
+
+    code = ResourceAllocation.code
+
+
 class DatabaseFailed(NoRoom):
     """The registry's database did not answer."""
+
+    code = ResourceAllocation.code
+
+
+class SpoolFailed(NoRoom):
+    """The spool cannot be read or written at present. Nothing in it is known to be damaged."""
 
     code = ResourceAllocation.code

@@ -29,7 +29,8 @@ class BranchEnd(msgspec.Struct):
 class SharedBody(msgspec.Struct):
     """A large body that the store has already, for a message that carries only its start."""
 
-    entry: int  # in the topics' log
+    lane: str
+    ticket: str  # of the message that has it, which the same send removes
     bytes_left_out: int
 
 

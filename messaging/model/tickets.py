@@ -1,14 +1,13 @@
 """A ticket names one message in a lane, and sorts as the message is delivered.
 
-    f 1767225600000000 03 000001150 [:expires:group:closes:value[:body]]
+    f 1767225600000000 03 000001150 [:expires:group:closes:value]
     | |                |  |         only if the message has any of these
     | |                |  size in bytes
     | |                index in that entry, from 1; 0 if the message is alone in it
     | its entry in the log: microseconds when it was stored, or more if that would not rise
     rank: "a" for priority 9 down to "j" for 0; "0" for history and its replay
 
-`body` is set on a queue's ticket for a large message whose body other lanes hold too. It is the
-entry of the topics' log that has the body; the queue's own entry then has only the headers.
+The rank, entry and index together are the message's place.
 
 It holds all that Lua needs, so Lua never looks inside a message. It is given the positions
 below when it is loaded, and reads tickets in store/lua/includes/tickets.lua.
@@ -25,9 +24,8 @@ ALONE = "00"  # the index of a message that has an entry to itself
 # Where each part ends. The rank is the first character.
 ENTRY_END, INDEX_END, PLAIN_LENGTH = 17, 19, 28
 LARGE_BYTES = 4096
-
-_SIZE_DIGITS = PLAIN_LENGTH - INDEX_END
-_TICKET = re.compile(r"[0a-j][0-9]{27}(:[0-9]+:[0-9a-f]*:!?:[0-9a-f]*(:[0-9]{16})?)?")
+SIZE_DIGITS = PLAIN_LENGTH - INDEX_END
+_TICKET = re.compile(r"[0a-j][0-9]{27}(:[0-9]+:[0-9a-f]*:!?:[0-9a-f]*)?")
 
 
 def digest(text: str) -> str:
@@ -40,7 +38,7 @@ def suffix(envelope: Envelope, size: int, value_property: str = "") -> str:
 
     `value_property` is the one by which the message's queue keeps only the last value.
     """
-    digits, properties = str(size).zfill(_SIZE_DIGITS), envelope.properties
+    digits, properties = str(size).zfill(SIZE_DIGITS), envelope.properties
     if not (properties or envelope.expires_ms):
         return digits
     group = closes = value = ""
@@ -60,6 +58,10 @@ def with_suffix(ticket: str, new_suffix: str) -> str:
 
 def is_ticket(text: str) -> bool:
     return _TICKET.fullmatch(text) is not None
+
+
+def place(ticket: str) -> str:
+    return ticket[:INDEX_END]
 
 
 def entry(ticket: str) -> int:
@@ -89,8 +91,3 @@ def expires_ms(ticket: str) -> int:
 
 def group(ticket: str) -> str:
     return ticket.split(":")[2] if len(ticket) > PLAIN_LENGTH else ""
-
-
-def shared_body(ticket: str) -> int:
-    """The entry of the topics' log that has the body of a queue's message, or 0."""
-    return int(ticket.rpartition(":")[2]) if ticket.count(":") == 5 else 0

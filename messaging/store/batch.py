@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from messaging.store import keys
+from messaging.store.link import Command
 from messaging.store.ops import Op
 from messaging.store.scripts import BATCH
 
@@ -30,6 +31,8 @@ class Header(msgspec.Struct, array_like=True, gc=False):
     # The batch fills in the rest.
     lanes: dict[str, int] | None = None  # the index of each one's first key
     calls: list[tuple[Any, ...]] | None = None
+    blobs: int = 0
+    blobs_are_arguments: bool = False
 
 
 class Reply(msgspec.Struct, array_like=True, gc=False):
@@ -45,13 +48,14 @@ decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 
 class Batch:
-    __slots__ = ("_arguments", "_calls", "_keys", "_lanes", "callbacks", "size")
+    __slots__ = ("_arguments", "_calls", "_keys", "_lanes", "blobs", "callbacks", "size")
 
     def __init__(self) -> None:
         self._keys = list(keys.SHARED)
         self._lanes: dict[str, int] = {}
         self._arguments: list[bytes] = []
         self._calls: list[tuple[Any, ...]] = []
+        self.blobs: list[bytes] = []
         self.size = 0
         self.callbacks: list[Callable[[Any], None]] = []
 
@@ -64,14 +68,27 @@ class Batch:
             if lane not in self._lanes:
                 self._lanes[lane] = len(self._keys) + 1
                 self._keys += keys.of_lane(lane)
-        self._calls.append((len(self._arguments) + 1, len(self._keys), *op.call))
+        self._calls.append((len(self._arguments) + 1, len(self._keys), len(self.blobs), *op.call))
         if op.arguments or op.keys:
             self._keys += op.keys
             self._arguments += op.arguments
             self.size += sum(map(len, op.arguments))
+        if op.blobs:
+            self.blobs += op.blobs
+            self.size += sum(map(len, op.blobs))
         self.size += op.weight
         self.callbacks.append(done)
 
-    def command(self, header: Header) -> tuple[Any, ...]:
-        header.lanes, header.calls = self._lanes, self._calls
+    def command(self, header: Header) -> Command:
+        """The call, with any blobs among its arguments."""
+        header.blobs_are_arguments = True
+        return (*self._call(header), *self.blobs)
+
+    def transaction(self, header: Header) -> list[Command]:
+        """The call, after commands that add its blobs. Lua would hash every byte of them."""
+        adding = [("XADD", keys.BLOBS, "0-*", "m", blob) for blob in self.blobs]
+        return [("MULTI",), *adding, self._call(header), ("EXEC",)]
+
+    def _call(self, header: Header) -> Command:
+        header.lanes, header.calls, header.blobs = self._lanes, self._calls, len(self.blobs)
         return ("FCALL", BATCH, len(self._keys), *self._keys, _encode(header), *self._arguments)

@@ -1,12 +1,10 @@
 """Small messages that are stored together share an entry of their log.
 
-Redis spends more on an entry than on a kibibyte in it. A bundle of one is the message itself, in
-field "m"; a larger one is a MessagePack array of binaries, in field "b".
+Redis spends more on an entry than on a kibibyte in it. A bundle of one is the message itself; a
+larger one is a MessagePack array of binaries. A ticket's index tells which.
 """
 
 import msgspec
-
-from messaging.model import tickets
 
 # An entry is freed with its last message, so this is the most that one message can keep in memory.
 _BYTES = 16_000
@@ -33,8 +31,5 @@ def pack(bundle: list[bytes]) -> bytes:
     return _encode(bundle) if len(bundle) > 1 else bundle[0]
 
 
-def pick(fields: list[bytes], wanted: list[str]) -> dict[str, bytes]:
-    """The messages that tickets name in an entry. An index that it lacks gives nothing."""
-    kind, stored = fields
-    by_index = dict(enumerate(_decode(stored), 1)) if kind == b"b" else {0: stored}
-    return {t: payload for t in wanted if (payload := by_index.get(tickets.index(t)))}
+def unpack(stored: bytes, *, is_alone: bool) -> list[bytes]:
+    return [stored] if is_alone else _decode(stored)

@@ -1,10 +1,14 @@
 """Whether a Redis is fit to hold messages, and how full it is."""
 
+import secrets
+
 import hiredis
 
-from messaging.model.storage import Memory, Usage
+from messaging.model.errors import SpoolFailed
+from messaging.model.storage import Memory, SpoolUsage, Usage
 from messaging.store import keys
 from messaging.store.link import RedisLink
+from messaging.store.spool.segments import Segments
 from waypost.errors import WaypostError
 
 _DURABLE_SETTINGS = {
@@ -13,6 +17,8 @@ _DURABLE_SETTINGS = {
     "no-appendfsync-on-rewrite": "no",
     "maxmemory-policy": "noeviction",
 }
+
+SPOOL_FIELDS = ("spool_bytes", "spool_trouble", "growth")  # of the store's state
 
 
 class UnfitStore(WaypostError):
@@ -28,10 +34,20 @@ def memory(fields: dict[str, str]) -> Memory:
     return Memory(used, int(fields.get("maxmemory", 0)))
 
 
-def usage(fields: dict[str, str]) -> Usage:
+def usage(fields: dict[str, str], spool: SpoolUsage | None = None, growth: int = 0) -> Usage:
     """From the memory and persistence sections of INFO."""
     idle = fields.get("aof_rewrite_in_progress") == fields.get("aof_rewrite_scheduled") == "0"
-    return Usage(memory(fields), int(fields.get("aof_current_size", 0)), is_compacting=not idle)
+    return Usage(memory(fields), int(fields.get("aof_current_size", 0)), not idle, spool, growth)
+
+
+def spool_usage(state: list[bytes | None], damaged: list[bytes]) -> SpoolUsage:
+    """From the `SPOOL_FIELDS`, and the flat list of damaged segments."""
+    reasons = zip(damaged[::2], damaged[1::2], strict=True)
+    return SpoolUsage(
+        int(state[0] or 0),
+        (state[1] or b"").decode(),
+        {name.decode(): reason.decode() for name, reason in sorted(reasons)},
+    )
 
 
 async def weaknesses(link: RedisLink) -> list[str]:
@@ -87,3 +103,39 @@ async def check_identity(link: RedisLink, registry_id: str, *, may_be_new: bool)
             "Redis holds the messages of another Waypost registry. Check WAYPOST_REDIS_URL and "
             "WAYPOST_DATABASE_URL."
         )
+
+
+async def check_spool(link: RedisLink, segments: Segments, registry_id: str) -> None:
+    """Check that this node has the spool that all the others have. Marks a new one.
+
+    Its label is the registry's id and a random one. Redis keeps a copy.
+    """
+    label, stored_bytes = await link.ask("HMGET", keys.STATE, "spool", "spool_bytes")
+    is_in_use = bool(int(stored_bytes or 0))
+    if not segments.exist:
+        if is_in_use:
+            raise UnfitStore("Messages wait in a spool, but WAYPOST_SPOOL_URL is not set.")
+        return
+    try:
+        found = await segments.label()
+        if found is None and not is_in_use:
+            found = await segments.set_label(f"{registry_id} {secrets.token_hex(8)}")
+    except SpoolFailed as error:
+        if label:  # It has worked before, and what is in Redis can be served meanwhile.
+            segments.expected_label = label.decode()
+            return
+        raise UnfitStore(f"{error} Check WAYPOST_SPOOL_URL.") from None
+    if found and found.partition(" ")[0] != registry_id:
+        raise UnfitStore(
+            f"The spool at {segments} is another Waypost registry's. Check WAYPOST_SPOOL_URL."
+        )
+    if is_in_use and found != label.decode():
+        raise UnfitStore(
+            f"Messages wait in a spool, but {segments} is not that one. Check WAYPOST_SPOOL_URL, "
+            "and that all nodes share it. To go on without those messages, make a file there "
+            f'named "{segments.LABEL}" that holds: {label.decode()}'
+        )
+    assert found is not None
+    if found.encode() != label:
+        await link.ask("HSET", keys.STATE, "spool", found)
+    segments.expected_label = found

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from messaging.model import lanes
 
-FORMAT = 1
+FORMAT = 2
 
 _PREFIX = "waypost:{0}:"
 
@@ -31,68 +31,77 @@ LEASES = _PREFIX + "leases"
 BRANCHES = _PREFIX + "branches"
 BRANCH_SENDS = _PREFIX + "branch-sends"
 
-# The log of all topics, as `log`, `large` and `shares` describe it. It also keeps the large bodies
-# that several queues share.
-TOPICS_LOG, TOPICS_LARGE, TOPICS_SHARES = (
-    f"{_PREFIX}topics:{part}" for part in ("log", "large", "shares")
-)
+# Stream: bundles and large messages, each a blob that is written beside the Lua call and never
+# through it. Its ids are "0-<number>". A blob goes with the last entry that names it.
+BLOBS = _PREFIX + "blobs"
+# Hash: blob -> how many entries name it, where that is more than one.
+BLOB_SHARES = _PREFIX + "blob-shares"
+# Hash: part -> its record, and "<part>-" -> the strips struck from it. Goes with its last message.
+PARTS = _PREFIX + "parts"
+# Hash: segment -> its record, and "<segment>#" -> how many parts name it. Goes before its file.
+SEGMENTS = _PREFIX + "segments"
+# Sorted set: segment -> when to see whether it is still needed. The review removes the member.
+SEGMENT_REVIEWS = _PREFIX + "segment-reviews"
+# Hash: damaged segment -> what is wrong with it. Goes when it is mended or no longer needed.
+DAMAGED = _PREFIX + "damaged"
+# String that a backup sets, with an expiry. While it exists no segment is deleted.
+KEEP_SPOOL = _PREFIX + "keep-spool"
 
 # In the order that batch.lua names them.
 SHARED = (
     STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS,
-    TOPICS_LOG, TOPICS_LARGE, TOPICS_SHARES,
+    BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS,
 )  # fmt: skip
 
 
+def of_log(lane: str, part: str) -> str:
+    """Each queue has a log. All topics share one."""
+    return f"{_PREFIX}{lane if lanes.is_queue(lane) else 'topics'}:{part}"
+
+
 def log(lane: str) -> str:
-    """Stream: messages, with the body cut short if it is large. All topics share one."""
-    return f"{_PREFIX}{lane}:log" if lanes.is_queue(lane) else TOPICS_LOG
-
-
-def large(lane: str) -> str:
-    """Stream: the whole of each large message, under its id in the log."""
-    return f"{_PREFIX}{lane}:large" if lanes.is_queue(lane) else TOPICS_LARGE
+    """Stream: small messages, and the heads of large ones."""
+    return of_log(lane, "log")
 
 
 def shares(lane: str) -> str:
-    """Hash: entry of the log -> how many tickets name it, where that is more than one."""
-    return f"{_PREFIX}{lane}:shares" if lanes.is_queue(lane) else TOPICS_SHARES
+    """Hash: entry of the log -> how many tickets name it, and its blobs. See includes/log.lua."""
+    return of_log(lane, "shares")
 
 
-def ready(lane: str) -> str:
-    """Sorted set of tickets, all scored 0, so that their text is their order."""
-    return f"{_PREFIX}{lane}:ready"
+def of_index(lane: str, index: str) -> str:
+    return f"{_PREFIX}{lane}:{index}"
 
 
-def held(lane: str) -> str:
-    """Hash: ticket -> holder."""
-    return f"{_PREFIX}{lane}:held"
+def holds(lane: str) -> str:
+    """Sorted set of "strip|holder", all scored 0."""
+    return of_index(lane, "holds")
 
 
 def trash(lane: str) -> str:
     """Sorted set of "bin|due|ticket", all scored 0."""
-    return f"{_PREFIX}{lane}:trash"
+    return of_index(lane, "trash")
 
 
 @lru_cache(maxsize=4096)
 def of_lane(lane: str) -> tuple[str, ...]:
     """A lane's keys, in the order that includes/lanes.lua names them. Dropping it deletes them."""
-    prefix = f"{_PREFIX}{lane}:"
+    prefix = of_index(lane, "")
     return (
         log(lane),
-        large(lane),
         shares(lane),
-        ready(lane),
-        held(lane),
+        prefix + "ready",  # sorted set of strips, all scored 0, so that their text is their order
+        holds(lane),
         prefix + "delayed",  # sorted set: ticket -> when it is due
         prefix + "expiring",  # sorted set: waiting ticket -> when it expires
         prefix + "returned",  # sorted set: ready ticket that re-entered out of turn -> a counter
         prefix + "marks",  # hash: see docs/storage.md
         prefix + "groups",  # hash: message group -> the consumer that owns it
-        trash(lane),
-        prefix + "members",  # sorted set of a group followed by one of its tickets, all scored 0
         prefix + "idle",  # sorted set: owned group with no message -> since when
+        prefix + "freed",  # sorted set: group that has lately lost its owner -> a counter
+        trash(lane),
         prefix + "sources",  # hash: topic -> the last sequence that it fed the lane, and its name
+        prefix + "shelves",  # sorted set of the items that list its parts, all scored 0
     )
 
 

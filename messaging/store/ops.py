@@ -1,19 +1,29 @@
-"""One function for each Lua operation. The file of the same name in lua/ops has its contract."""
+"""One function for each Lua operation. The file of the same name in lua/ops has its contract.
+
+Those that only the spool needs are in spool/ops.py.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
+from messaging.model import strips
 from messaging.model.delivery import Outcome, Receipt, Why
-from messaging.model.send import BranchEnd, Removal
+from messaging.model.send import BranchEnd
 from messaging.store import keys
 
 R = TypeVar("R")
 
-Hold = tuple[str, list[str], list[str | Literal[False]] | Literal[False]]  # holder, tickets, marks
-Stale = Literal["stale"]
 No = Literal[False]
+Stale = Literal["stale"]
+Hold = tuple[str, list[str], list[str | No] | No]  # holder, strips, each ticket's mark
+Shelved = tuple[str, str, str]  # a part's id, its record, and the strips struck from it
+# Items in Redis; whether there are more; the parts among them; where the next part begins.
+Page = tuple[list[str], bool, list[Shelved], str | No]
+# For each ticket its due time, its holder and its mark, as far as Redis has it. Then the parts that
+# may have the others, and how many spills the lane has made.
+Located = tuple[list[int | No], list[str | No], list[str | No], list[Shelved], int]
 
 
 class Op(msgspec.Struct, Generic[R], gc=False):
@@ -24,25 +34,46 @@ class Op(msgspec.Struct, Generic[R], gc=False):
     arguments: Sequence[bytes] = ()
     keys: Sequence[str] = ()
     weight: int = 0  # its work beyond its arguments, as so many bytes
+    blobs: Sequence[bytes] = ()  # bytes to store that do not pass through Lua
+
+
+class Entry(msgspec.Struct, array_like=True, gc=False):
+    """An entry of a log. With n messages it uses n + 1 sequences. Positions count from 1."""
+
+    messages: int
+    argument: int  # The entry is this argument of the operation,
+    blob: int  # or this blob.
+    whole_blob: int  # For a large message that is its head, and this is the whole of it.
+    strips: list[str]  # less the entry's id
 
 
 class Write(msgspec.Struct, omit_defaults=True, gc=False):
     """A run of messages that enter the same lanes. With no lanes they are only counted."""
 
     lanes: Sequence[str]
-    ranks: list[str]  # the start of each message's ticket
-    suffixes: list[str]  # and its end
+    entries: list[Entry]
+    messages: int
     bytes: int
-    # How many of the messages each entry of the log holds. An entry of n uses n + 1 sequences.
-    counts: list[int]
-    argument: int  # the entries are the operation's arguments after this one
+    skipped: int = 0  # how many of its send's sequences come before its own
     history: str = ""  # the history of the topic that they were sent to, which counts them
     due_ms: int = 0
     check: int = 0  # the duplicate check that they must pass, counted from 1
-    # A large message is a run by itself, and its entry has only its head. The whole of it is:
-    body: int = 0  # this argument,
-    body_entry: str = ""  # or this entry of the topics' log.
-    shares_body: bool = False  # That is stored in the topics' log, for other queues too.
+    patch: str = ""  # see entries.py
+    body_of: tuple[str, str] | None = None  # the lane and entry whose whole blob it shares
+
+
+class Holding(msgspec.Struct, gc=False):
+    """A receipt. With no holder, its strips are single tickets that wait."""
+
+    lane: str
+    holder: str
+    strips: list[str]
+
+
+class Removal(msgspec.Struct, gc=False):
+    receipts: list[Holding]
+    outcome: Outcome = "acknowledged"
+    bin: str = ""
 
 
 class Check(msgspec.Struct, gc=False):
@@ -62,6 +93,7 @@ class Limit(msgspec.Struct, gc=False):
     source: str  # the topic whose limit it is, where the lane may hold other topics too
     messages: int = 0
     bytes: int = 0
+    newest: int = 0  # which of the send's sequences its last message has
 
 
 class Send(msgspec.Struct, omit_defaults=True, gc=False):
@@ -70,6 +102,7 @@ class Send(msgspec.Struct, omit_defaults=True, gc=False):
     senders: Sequence[str] | None = None
     numbers: Sequence[int] | None = None
     merged: bool = False
+    sequences: int = 0  # that it uses
     refusal: str = ""  # the node has refused it with this code; only record that
     removal: Removal | None = None
     checks: list[Check] | None = None
@@ -109,16 +142,46 @@ class Adoption(msgspec.Struct, gc=False):
     due_ms: int
 
 
-SendResult = Stale | tuple[int, list[str | list[int]]]
+class Seen(msgspec.Struct, gc=False):
+    """A lane's counters when a consumer last scanned it."""
+
+    epoch: int = -1  # rises when all scans have to start afresh
+    returns: int = 0
+    frees: int = 0  # of groups
+    spills: int = 0
+
+
+class Scanned(msgspec.Struct, array_like=True):
+    seen: Seen
+    is_afresh: bool
+    is_grouped: bool
+    is_spooled: bool
+    returned: list[str]  # tickets that have gone back behind the cursors
+    has_more_returns: bool
+    freed: list[str] | bool  # groups; true if too many to list
+    pages: list[tuple[str, tuple[list[str], bool, list[Shelved], str | bool]]]  # each after a place
+    is_complete: bool
+
+
+Untrimmed = tuple[dict[str, Any], int]  # a Limit's fields, and the sequence of its newest message
+SendResult = Stale | tuple[int, list[str | list[int]], list[Untrimmed]]
 
 
 def _lanes(receipts: Iterable[Receipt]) -> list[str]:
     return [receipt.lane for receipt in receipts]
 
 
+def holdings(receipts: Iterable[Receipt]) -> list[Holding]:
+    return [
+        Holding(r.lane, r.holder, strips.of_tickets(r.tickets) if r.holder else r.tickets)
+        for r in receipts
+    ]
+
+
 def send(
     sends: list[Send],
     arguments: list[bytes],
+    blobs: list[bytes],
     lanes: Iterable[str],
     uses_routes: bool = False,
     sources: Collection[Source] = (),
@@ -127,7 +190,11 @@ def send(
 ) -> Op[SendResult]:
     """`checked_uids` are the destinations of the duplicate checks, in the order of their keys."""
     id_keys = list(map(keys.duplicates, checked_uids)) if checked_uids else ()
-    return Op(("send", uses_routes, sends, sources), lanes, arguments, id_keys, weight)
+    return Op(("send", uses_routes, sends, sources), lanes, arguments, id_keys, weight, blobs)
+
+
+def trim(untrimmed: Untrimmed) -> Op[list[Shelved]]:
+    return Op(("trim", *untrimmed), (untrimmed[0]["lane"],))
 
 
 def note_sources(lane: str, sources: Collection[Source]) -> Op[No]:
@@ -140,36 +207,31 @@ def sources(lane: str) -> Op[list[tuple[str, str]]]:
 
 def claim(
     lane: str, takers: list[Taker], waiting: int, exclusive: bool
-) -> Op[Stale | Literal["grouped", "reserved"] | tuple[int, list[Hold]]]:
+) -> Op[Stale | Literal["grouped", "reserved"] | tuple[int, list[Hold], int | No]]:
     return Op(("claim", lane, takers, waiting, exclusive), (lane,))
 
 
-def scan(
-    lane: str,
-    consumer: str,
-    epoch: int,
-    cursors: dict[str, str],
-    returns_seen: int,
-    below: str | None,
-    limit: int,
-) -> Op[tuple[int, bool, bool, list[str], str | No, list[str], int, bool]]:
-    return Op(
-        ("scan", lane, consumer, epoch, cursors, returns_seen, below or False, limit), (lane,)
-    )
+def scan(lane: str, seen: Seen, cursors: dict[str, str], below: str, limit: int) -> Op[list[Any]]:
+    """The result converts to a `Scanned`."""
+    return Op(("scan", lane, seen, cursors, below or False, limit), (lane,))
+
+
+def others_groups(lane: str, consumer: str, tickets: list[str]) -> Op[list[str]]:
+    return Op(("others_groups", lane, consumer, tickets), (lane,))
 
 
 def claim_chosen(
-    lane: str, epoch: int, takers: list[Choice], exclusive: bool
+    lane: str, seen: Seen, takers: list[Choice], exclusive: bool
 ) -> Op[Stale | Literal["reserved"] | list[Hold]]:
-    return Op(("claim_chosen", lane, epoch, takers, exclusive), (lane,))
+    return Op(("claim_chosen", lane, seen, takers, exclusive), (lane,))
 
 
 def settle(receipts: list[Receipt], outcome: Outcome) -> Op[list[str]]:
-    return Op(("settle", receipts, outcome), _lanes(receipts))
+    return Op(("settle", holdings(receipts), outcome), _lanes(receipts))
 
 
 def release(receipts: list[Receipt], why: Why, due_ms: int = 0) -> Op[int]:
-    return Op(("release", receipts, why, due_ms), _lanes(receipts))
+    return Op(("release", holdings(receipts), why, due_ms), _lanes(receipts))
 
 
 def reclaim(lane: str, prefix: str, cursor: str) -> Op[str]:
@@ -180,7 +242,7 @@ def disown(lane: str, prefix: str, cursor: str) -> Op[str]:
     return Op(("disown", lane, prefix, cursor), (lane,))
 
 
-def tend(lane: str, at_ms: int, *, postponed_ms: int = 0) -> Op[list[str]]:
+def tend(lane: str, at_ms: int, *, postponed_ms: int = 0) -> Op[tuple[list[str], list[Shelved]]]:
     return Op(("tend", lane, at_ms, postponed_ms), (lane,))
 
 
@@ -200,8 +262,8 @@ def hasten(lane: str, tickets: Iterable[str]) -> Op[int]:
     return Op(("hasten", lane, set(tickets)), (lane,))
 
 
-def adopt(lane: str, history: str, items: list[Adoption]) -> Op[No]:
-    return Op(("adopt", lane, history, items), (lane, history))
+def adopt(lane: str, history: str, items: list[Adoption], spills: int) -> Op[Stale | No]:
+    return Op(("adopt", lane, history, items, spills), (lane, history))
 
 
 def end_replay(lane: str) -> Op[No]:
@@ -260,23 +322,33 @@ def end_leases(names: list[str]) -> Op[list[str]]:
 def prepare(
     xid: str, record: str, sends: bytes, receipts: list[Receipt], holder: str
 ) -> Op[Literal["ok", "known", "not_held"]]:
-    return Op(("prepare", xid, record, receipts, holder), _lanes(receipts), (sends,))
+    return Op(("prepare", xid, record, holdings(receipts), holder), _lanes(receipts), (sends,))
 
 
 def undo_branch(
     xid: str, record: str, receipts: list[Receipt], holder: str | None
 ) -> Op[Literal["ok", "no_branch"]]:
-    return Op(("undo_branch", xid, record, receipts, holder or False), _lanes(receipts))
+    return Op(("undo_branch", xid, record, holdings(receipts), holder or False), _lanes(receipts))
 
 
-def locate(
-    lane: str, tickets: list[str]
-) -> Op[tuple[list[int | No], list[str | No], list[str | No]]]:
+def note_state(**fields: str | int) -> Op[No]:
+    return Op(("note_state", fields))
+
+
+def locate(lane: str, tickets: list[str]) -> Op[Located]:
     return Op(("locate", lane, tickets), (lane,))
 
 
-def page_delayed(lane: str, due_ms: int, ticket: str, limit: int) -> Op[list[str]]:
-    return Op(("page_delayed", lane, due_ms, ticket, limit), (lane,))
+def page_ready(lane: str, place: str, limit: int, *, backwards: bool) -> Op[Page]:
+    return Op(("page_ready", lane, place, limit, backwards), (lane,))
+
+
+def page_delayed(lane: str, place: str, limit: int) -> Op[Page]:
+    return Op(("page_delayed", lane, place, limit), (lane,))
+
+
+def skip_ready(lane: str, place: str, most: int) -> Op[tuple[int, str | No, list[Shelved]]]:
+    return Op(("skip_ready", lane, place, most), (lane,))
 
 
 def oldest(lanes: list[str]) -> Op[list[str | No]]:

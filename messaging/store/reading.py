@@ -1,22 +1,23 @@
-"""Reading messages and indexes. Nothing here changes anything."""
+"""Reading messages and indexes, wherever they are. This changes no message."""
 
 from collections.abc import AsyncIterator
 
 import msgspec
-from msgspec.structs import replace
 
-from messaging.model import counts, tickets
+from messaging.model import counts, strips, tickets
 from messaging.model.branches import BranchRecord
 from messaging.model.counts import Counts
 from messaging.model.stored import STEP, Listing, State, Stored
-from messaging.store import bundles, keys, ops
+from messaging.store import entries, keys, paging
+from messaging.store.spooling import opening
 from messaging.store.store import Store
-from waypost.envelope import decode, encode
+from waypost.envelope import decode
 from waypost.errors import IllegalArgument
 
 _NOTHING = Counts()
 _FIELDS_A_CALL = 2000
 _OLDEST_A_CALL = 200
+_TRIES = 100  # at reading a message that keeps moving between Redis and the spool
 
 
 async def payloads(store: Store, lane: str, wanted: list[str], *, whole: bool) -> dict[str, bytes]:
@@ -24,42 +25,32 @@ async def payloads(store: Store, lane: str, wanted: list[str], *, whole: bool) -
 
     A message that has left its lane may still be found, while others keep its entry in the log.
     """
-    small: dict[bytes, list[str]] = {}
-    large: dict[bytes, list[str]] = {}
-    sharing: list[str] = []
-    for ticket in wanted:
-        by_entry = small
-        if whole and tickets.size(ticket) > tickets.LARGE_BYTES:
-            if tickets.shared_body(ticket):
-                sharing.append(ticket)
-            else:
-                by_entry = large
-        by_entry.setdefault(b"%d-0" % tickets.entry(ticket), []).append(ticket)
-    log, found = keys.log(lane), {}
-    if len(small) > 1:
-        # Tickets are mostly neighbours in the log, and then one range has them all.
-        for entry_id, fields in await store.ask(
-            "XRANGE", log, min(small), max(small), "COUNT", len(small)
-        ):
-            if entry_id in small:
-                found.update(bundles.pick(fields, small.pop(entry_id)))
-    singles = [("XRANGE", log, i, i) for i in small]
-    singles += [("XRANGE", keys.large(lane), i, i) for i in large]
-    for entries in await store.ask_all(singles) if singles else ():
-        for entry_id, fields in entries:
-            found.update(bundles.pick(fields, small.get(entry_id) or large[entry_id]))
-    if sharing:
-        await _add_shared_bodies(store, found, sharing)
+    found: dict[str, bytes] = {}
+
+    def pick(entry: int, content: entries.Content, its: list[str]) -> None:
+        unpacked = entries.unpack(content, its[0])
+        if len(its) < len(unpacked):  # The others are likely to be wanted next.
+            store.recent.add(lane, entry, unpacked)
+        for ticket in its:
+            if (index := tickets.index(ticket) or 1) <= len(unpacked):
+                found[ticket] = unpacked[index - 1]
+
+    for _ in range(_TRIES):
+        if not (by_entry := entries.by_entry(wanted)):
+            break
+        located = await entries.locate(store, lane, list(by_entry))
+        for entry, content in (await entries.read(store, lane, located, whole=whole)).items():
+            pick(entry, content, by_entry.pop(entry))
+        if not (missing := [ticket for its in by_entry.values() for ticket in its]):
+            break
+        where = await opening.locate(store, lane, missing)
+        for edit, positions in where.spooled:
+            if blobs := await opening.read_blobs(store, edit, positions, whole=whole):
+                spooled = entries.by_entry(edit.contents.tickets[at] for at in positions)
+                for entry, its in spooled.items():
+                    pick(entry, opening.content(edit, entry, blobs), its)
+        wanted = [ticket for ticket in (*where.dues, *where.holders) if ticket not in found]
     return found
-
-
-async def _add_shared_bodies(store: Store, heads: dict[str, bytes], sharing: list[str]) -> None:
-    ids = [b"%d-0" % tickets.shared_body(ticket) for ticket in sharing]
-    answers = await store.ask_all([("XRANGE", keys.TOPICS_LARGE, i, i) for i in ids])
-    for ticket, entries in zip(sharing, answers, strict=True):
-        if (head := heads.pop(ticket, None)) and entries:
-            [(_, (_, whole))] = entries
-            heads[ticket] = encode(replace(decode(head), body=decode(whole).body))
 
 
 async def knows_sender(store: Store, name: str) -> bool:
@@ -87,39 +78,13 @@ async def all_counts(store: Store) -> dict[str, Counts]:
     return found
 
 
-async def ready_after(store: Store, lane: str, ticket: str, limit: int) -> list[str]:
-    """Ready tickets in delivery order. An empty `ticket` starts at the front."""
-    page = await store.ask(
-        "ZRANGE", keys.ready(lane), "(" + ticket, "+", "BYLEX", "LIMIT", 0, limit
-    )
-    return [member.decode() for member in page]
-
-
-async def ready_before(store: Store, lane: str, ticket: str, limit: int) -> list[str]:
-    """The ready tickets before `ticket`, nearest first. "~" starts at the back."""
-    page = await store.ask(
-        "ZRANGE", keys.ready(lane), "(" + ticket, "-", "BYLEX", "REV", "LIMIT", 0, limit
-    )
-    return [member.decode() for member in page]
-
-
-async def ready_at(store: Store, lane: str, position: int) -> str | None:
-    page = await store.ask("ZRANGE", keys.ready(lane), position, position)
-    return page[0].decode() if page else None
-
-
-async def delayed_after(
-    store: Store, lane: str, due_ms: int, ticket: str, limit: int
-) -> list[tuple[str, int]]:
-    flat = await store.read(ops.page_delayed(lane, due_ms, ticket, limit))
-    return [(member, int(due)) for member, due in zip(flat[::2], flat[1::2], strict=True)]
-
-
-async def held(store: Store, lane: str, cursor: str, limit: int) -> tuple[str, dict[str, str]]:
-    """About `limit` held tickets with their holders, and the next cursor: "0" at the end."""
-    following, flat = await store.ask("HSCAN", keys.held(lane), cursor, "COUNT", limit)
-    pairs = zip(flat[::2], flat[1::2], strict=True)
-    return following.decode(), {ticket.decode(): holder.decode() for ticket, holder in pairs}
+async def held_after(store: Store, lane: str, cursor: str, limit: int) -> list[str]:
+    """Held tickets, in the order in which they would be delivered."""
+    place = paging.place_of(cursor)
+    start, most = "[" + place[: tickets.ENTRY_END], limit + 100  # Its entry may have 99 before it.
+    page = await store.ask("ZRANGE", keys.holds(lane), start, "+", "BYLEX", "LIMIT", 0, most)
+    found = strips.tickets_of(item.decode().partition("|")[0] for item in page)
+    return [ticket for ticket in found if tickets.place(ticket) > place][:limit]
 
 
 async def trashed(store: Store, lane: str, after: str, limit: int) -> list[str]:
@@ -130,12 +95,9 @@ async def trashed(store: Store, lane: str, after: str, limit: int) -> list[str]:
 
 async def oldest_ms(store: Store, wanted: list[str]) -> dict[str, int]:
     """When each lane's oldest ready message was stored. Lanes with none are left out."""
-    found = {}
+    found: dict[str, int] = {}
     for start in range(0, len(wanted), _OLDEST_A_CALL):
-        some = wanted[start : start + _OLDEST_A_CALL]
-        for lane, ticket in zip(some, await store.read(ops.oldest(some)), strict=True):
-            if ticket:
-                found[lane] = tickets.stored_ms(ticket)
+        found |= await paging.oldest(store, wanted[start : start + _OLDEST_A_CALL])
     return found
 
 
@@ -149,20 +111,18 @@ async def listing(
 ) -> Listing:
     """Tickets after `cursor`, at a cost that does not depend on the depth.
 
-    Ready ones come in delivery order, and their cursor is the last ticket. Delayed ones come
-    by due time. Held ones come in no order, and about `limit` at a time.
+    Ready and held ones come in delivery order, and their cursor is the last ticket. Delayed ones
+    come by due time.
     """
     limit = min(limit, STEP)
-    if state == "ready":
-        found = await ready_after(store, lane, cursor, limit + 1)
+    if state != "delayed":
+        after = paging.ready_after if state == "ready" else held_after
+        found = await after(store, lane, cursor, limit + 1)
         return Listing(found[:limit], found[limit - 1] if len(found) > limit else None)
     number, _, ticket = cursor.partition("-")
     if number and not (number.isascii() and number.isdigit() and len(number) < 20):
         raise IllegalArgument(f'"{cursor}" is not a cursor of {state} messages.')
-    if state == "held":
-        following, holders = await held(store, lane, number or "0", limit)
-        return Listing(sorted(holders), None if following == "0" else following)
-    page = await delayed_after(store, lane, int(number or 0), ticket, limit + 1)
+    page = await paging.delayed_after(store, lane, int(number or 0), ticket, limit + 1)
     last = f"{page[limit - 1][1]}-{page[limit - 1][0]}" if len(page) > limit else None
     return Listing([ticket for ticket, _ in page[:limit]], last)
 
@@ -171,7 +131,8 @@ async def cursor_at(store: Store, lane: str, position: int) -> str:
     """The cursor of the ready page that starts at `position`, counted from 0."""
     if position <= 0:
         return ""
-    return await ready_at(store, lane, position - 1) or "~"
+    ready = (await lane_counts(store, [lane]))[lane].ready
+    return await paging.ready_at(store, lane, position - 1, ready) or "~"
 
 
 async def messages(
@@ -179,12 +140,13 @@ async def messages(
 ) -> list[Stored]:
     """Those of the tickets that are still in the lane. Unless `whole`, no large bodies."""
     wanted = list(filter(tickets.is_ticket, wanted))
+    where = await opening.locate(store, lane, wanted)
+    wanted = [ticket for ticket in wanted if ticket in where.dues or ticket in where.holders]
     read = await payloads(store, lane, wanted, whole=whole)
     found = []
-    for ticket, due_ms, holder, mark in zip(
-        wanted, *await store.read(ops.locate(lane, wanted)), strict=True
-    ):
-        if ticket in read and (holder or due_ms is not False):
+    for ticket in wanted:
+        if ticket in read:
+            due_ms, holder = where.dues.get(ticket, 0), where.holders.get(ticket, "")
             found.append(
                 Stored(
                     lane=lane,
@@ -192,9 +154,9 @@ async def messages(
                     state="held" if holder else "delayed" if due_ms else "ready",
                     envelope=decode(read[ticket]),
                     whole=whole or tickets.size(ticket) <= tickets.LARGE_BYTES,
-                    deliveries=int((mark or "0").partition(",")[0]) + bool(holder),
-                    due_ms=due_ms or 0,
-                    holder=holder or "",
+                    deliveries=int(where.marks.get(ticket, "0").partition(",")[0]) + bool(holder),
+                    due_ms=due_ms,
+                    holder=holder,
                 )
             )
     return found

@@ -8,13 +8,15 @@ function keeps its definitions from call to call.
 import hashlib
 from pathlib import Path
 
-from messaging.model import tickets
+from messaging.model import counts, tickets
+from messaging.model.spooling import SpoolPolicy
 from messaging.model.stored import STEP
+from messaging.store.spool.parts import STRUCK
 
 _LUA = Path(__file__).parent / "lua"
 _INCLUDES = (
-    "context", "tickets", "lanes", "log", "groups", "waiting", "holding", "senders", "trash",
-    "branches",
+    "context", "tickets", "lanes", "groups", "log", "parts", "waiting", "oldest", "holding",
+    "senders", "trash", "branches",
 )  # fmt: skip
 
 # What Lua has in common with Python is written only there.
@@ -25,7 +27,11 @@ _CONSTANTS = {
     "ENTRY_END": tickets.ENTRY_END,
     "INDEX_END": tickets.INDEX_END,
     "PLAIN_LENGTH": tickets.PLAIN_LENGTH,
-    "LARGE_BYTES": tickets.LARGE_BYTES,
+    "COUNT_FIELDS": counts.FIELDS,
+    "INDEX_BYTES": counts.INDEX_BYTES,
+    "QUIET_MS": SpoolPolicy.quiet_ms,
+    "PARTS_A_PAGE": 16,
+    "STRUCK": STRUCK,
 }
 
 _BODY = "".join(f"local {name} = {value!r}\n" for name, value in _CONSTANTS.items())
@@ -59,3 +65,4 @@ redis.register_function{{
 """
 
 JOIN = (_LUA / "join.lua").read_text()
+UPGRADE = (_LUA / "upgrade.lua").read_text()

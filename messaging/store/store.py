@@ -3,22 +3,24 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 import hiredis
 
 from messaging.model.clock import Clock
+from messaging.model.spooling import SpoolPolicy
 from messaging.model.storage import Usage
-from messaging.store import health, keys
+from messaging.store import health, keys, upgrade
 from messaging.store.batch import Batch, Header, decode_reply
 from messaging.store.link import Command, RedisLink, Server
 from messaging.store.locator import Locator
 from messaging.store.ops import Op
 from messaging.store.recent import Recent
 from messaging.store.scripts import BATCH, BATCH_LIBRARY
+from messaging.store.spool.segments import Segments
 from messaging.store.writer import Fenced, Writer, ignore
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -40,6 +42,8 @@ class StoreConfig:
     registry_id: str
     may_be_new: bool = False
     allow_weak_durability: bool = False
+    spool_url: str = ""  # a folder or a bucket; with none, all stays in Redis
+    spool_policy: SpoolPolicy = field(default_factory=SpoolPolicy)
 
 
 class Store:
@@ -48,6 +52,8 @@ class Store:
     def __init__(self, config: StoreConfig, node: str, clock: Clock) -> None:
         self.writer = Writer(node, clock, self._trouble)
         self.recent = Recent()
+        self.segments = Segments(config.spool_url)
+        self.policy = config.spool_policy
         self.on_notice: Callable[[bytes], None] = ignore
         self.on_end: Callable[[WaypostError], None] = ignore  # Redis is lost for good.
         self.version = ""
@@ -69,13 +75,15 @@ class Store:
 
     async def open(self) -> None:
         """Raises UnfitStore, or ConnectionLost if Redis does not answer."""
-        await self._connect(may_be_new=self._config.may_be_new)
+        await self._prepare()
+        await self._connect()
         self._keeper = asyncio.create_task(self._keep())
 
     def close(self, reason: WaypostError) -> None:
         self._closed = reason
         self.writer.close(reason)
         self._drop_links()
+        self.segments.close()
         self._up.set()
         if self._keeper:
             self._keeper.cancel()
@@ -83,7 +91,8 @@ class Store:
     async def ask_all(self, commands: list[Command]) -> list[Any]:
         """Run commands that only read, waiting out a short outage."""
         while True:
-            await self._up.wait()
+            while not self._up.is_set():  # It may be down again by the time that this wakes.
+                await self._up.wait()
             if self._closed:
                 raise self._closed
             try:
@@ -118,41 +127,70 @@ class Store:
             self._links[1].send([("PUBLISH", keys.channel(node), notice)], [ignore])
 
     async def usage(self) -> Usage:
-        return health.usage(health.parse_info(await self.ask("INFO", "memory", "persistence")))
+        info, state, damaged = await self.ask_all(
+            [
+                ("INFO", "memory", "persistence"),
+                ("HMGET", keys.STATE, *health.SPOOL_FIELDS),
+                ("HGETALL", keys.DAMAGED),
+            ]
+        )
+        spool = health.spool_usage(state, damaged) if self.segments.exist else None
+        return health.usage(health.parse_info(info), spool, int(state[-1] or 0))
 
     async def compact(self) -> None:
         """Have Redis write its journal anew, without what has been deleted since."""
         with suppress(hiredis.ReplyError):  # It has just begun to by itself.
             await self.ask("BGREWRITEAOF")
 
-    async def _connect(self, *, may_be_new: bool) -> None:
-        server: Server | None = None
-        try:
+    async def _prepare(self) -> None:
+        """What is done once, and may take long: checking the spool, and upgrading the store."""
+        async with self._explaining() as reached:
             async with asyncio.timeout(_CONNECT_SECONDS):
-                server, replicas = await self._locator.locate()
-                for _ in range(3):
-                    self._links.append(await RedisLink.open(server))
-                writing, reading, listening = self._links
-                await self._check(reading, may_be_new=may_be_new)
-                if not await reading.ask("FUNCTION", "LIST", "LIBRARYNAME", BATCH):
-                    await reading.ask("FUNCTION", "LOAD", "REPLACE", BATCH_LIBRARY)
-                listening.on_push = lambda push: self.on_notice(push[2])
-                await listening.ask("SUBSCRIBE", keys.channel(self._node))
-                self._server = server
-                self.writer.follow(replicas)
-                self._down.clear()
-                for link in self._links:
-                    link.on_lost = lambda: self._trouble(ConnectionLost("Redis closed the link."))
-                await self.writer.attach(writing)
+                server, _ = await self._locator.locate()
+                reached.append(server)
+                self._links.append(link := await RedisLink.open(server))
+                await self._check(link, may_be_new=self._config.may_be_new)
+            await health.check_spool(link, self.segments, self._config.registry_id)
+            if await upgrade.is_needed(link):
+                await upgrade.run(link)
+        self._drop_links()
+
+    @asynccontextmanager
+    async def _explaining(self) -> AsyncIterator[list[Server]]:
+        """Drops the links on any failure. The error names the server that is put in the list."""
+        reached: list[Server] = []
+        try:
+            yield reached
         except (OSError, hiredis.ReplyError) as error:
             self._drop_links()
-            cause = str(error) or "no answer"
-            raise ConnectionLost(
-                f"Cannot use Redis at {server or 'its Sentinel'}: {cause}"
-            ) from None
+            where, cause = reached[0] if reached else "its Sentinel", str(error) or "no answer"
+            raise ConnectionLost(f"Cannot use Redis at {where}: {cause}") from None
         except BaseException:
             self._drop_links()
             raise
+
+    async def _connect(self) -> None:
+        async with self._explaining() as reached, asyncio.timeout(_CONNECT_SECONDS):
+            server, replicas = await self._locator.locate()
+            reached.append(server)
+            for _ in range(3):
+                self._links.append(await RedisLink.open(server))
+            writing, reading, listening = self._links
+            await self._check(reading, may_be_new=False)
+            if await upgrade.is_needed(reading):
+                raise Fenced("Redis has gone back to before its upgrade.")
+            await writing.ask("MULTI")  # Were it refused later, blobs could be mixed up.
+            await writing.ask("DISCARD")
+            if not await reading.ask("FUNCTION", "LIST", "LIBRARYNAME", BATCH):
+                await reading.ask("FUNCTION", "LOAD", "REPLACE", BATCH_LIBRARY)
+            listening.on_push = lambda push: self.on_notice(push[2])
+            await listening.ask("SUBSCRIBE", keys.channel(self._node))
+            self._server = server
+            self.writer.follow(replicas)
+            self._down.clear()
+            for link in self._links:
+                link.on_lost = lambda: self._trouble(ConnectionLost("Redis closed the link."))
+            await self.writer.attach(writing)
         if self._links:
             self._up.set()
 
@@ -229,7 +267,7 @@ class Store:
         while not self._links:
             await asyncio.sleep(_RETRY_SECONDS)
             try:
-                await self._connect(may_be_new=False)
+                await self._connect()
             except ConnectionLost as error:
                 if isinstance(error, Fenced) or time.monotonic() > deadline:
                     raise

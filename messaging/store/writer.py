@@ -206,12 +206,25 @@ class Writer:
             self._due = True
             self._loop.call_soon(self._flush)
 
-    def _send(self, batch: Batch) -> None:
+    def _send(self, batch: Batch, *, in_one_call: bool = False) -> None:
         assert self._link is not None
         header = Header(
             self._node, self._clock.ahead_ms, self._link_number, self._number, self.generation
         )
-        self._link.send([batch.command(header)], [self._replied])
+        if in_one_call or not batch.blobs:
+            self._link.send([batch.command(header)], [self._replied])
+        else:
+            commands = batch.transaction(header)
+            self._link.send(commands, [*[ignore] * (len(commands) - 1), self._executed])
+
+    def _executed(self, replies: list[Any] | Exception) -> None:
+        if isinstance(replies, list):
+            self._replied(replies[-1])
+        elif str(replies).startswith("EXECABORT") and self._link and self._in_flight:
+            # Nothing was done. At its memory limit Redis refuses XADD, except from our Lua.
+            self._send(self._in_flight, in_one_call=True)
+        else:
+            self._replied(replies)
 
     def _replied(self, raw: bytes | Exception) -> None:
         if isinstance(raw, Exception):

@@ -127,8 +127,8 @@ def test_a_purge_leaves_held_messages_with_their_consumer(server, client):
     wait_until(lambda: [status(server, queue)[key] for key in ("depth", "bytes")] == [0, 0])
 
 
-def test_a_full_broker_refuses_sends_and_can_be_emptied(make_server, client_of):
-    server = make_server(WAYPOST_REDIS_MAXMEMORY="24mb").start()
+def test_a_full_broker_refuses_sends_and_can_be_emptied(spoolless, client_of):
+    server = spoolless("24mb")
     session, queue = client_of(server).session("client"), Queue(server.queue())
     confirmed = 0
 

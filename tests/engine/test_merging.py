@@ -19,10 +19,13 @@ from waypost.wire.framing import pack
 
 
 def log_of(server, queue):
-    """A function that gives the number of entries in the queue's log, and of shared ones."""
+    """A function that gives the number of stored entries and blobs, and of their records."""
     redis = stored.client_of(server)
     lane = lanes.of_queue(server.api("GET", f"queues/{queue.name}")["uid"])
-    return lambda: (redis.xlen(keys.log(lane)), redis.hlen(keys.shares(lane)))
+    return lambda: (
+        redis.xlen(keys.log(lane)) + redis.xlen(keys.BLOBS),
+        redis.hlen(keys.shares(lane)),
+    )
 
 
 @given(st.lists(st.sampled_from([1, 100, 4096]), min_size=1, max_size=300))
@@ -48,7 +51,7 @@ def test_an_entry_stays_for_its_last_message_and_no_longer(make_server, client_o
     assert bodies(received) == sent
     for message in received[:5] + received[6:]:
         message.acknowledge()
-    assert log() == (1, 0)
+    assert log() == (1, 1)
 
     session.close()
     assert drain(client_of(server).session().consumer(queue)) == [sent[5]]
@@ -150,7 +153,7 @@ def test_a_topics_bundle_serves_subscriptions_and_replay_and_is_then_freed(make_
     session, sent = client_of(server).session(), [f"{number:04}" * 250 for number in range(30)]
     session.consumer(topic, subscription="early", shared=True).close()
     session.send_batch(topic, sent)
-    assert redis.xlen(keys.TOPICS_LOG) == 3
+    assert (redis.xlen(keys.BLOBS), redis.xlen(keys.log("s"))) == (2, 1)
 
     server.restart()  # so that all is read from Redis
     session = client_of(server).session()
@@ -159,7 +162,7 @@ def test_a_topics_bundle_serves_subscriptions_and_replay_and_is_then_freed(make_
     with session.consumer(topic, replay=True) as consumer:
         assert drain(consumer) == sent
     server.api("POST", f"repair/{topic.name}", {"action": "erase"})
-    wait_until(lambda: not (redis.xlen(keys.TOPICS_LOG) or redis.hlen(keys.TOPICS_SHARES)))
+    wait_until(lambda: not (redis.xlen(keys.BLOBS) or redis.hlen(keys.shares("s"))))
 
 
 @in_engine

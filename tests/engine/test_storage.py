@@ -1,7 +1,6 @@
 """What Redis holds, and which Redis Waypost will use."""
 
 import shutil
-from collections import namedtuple
 
 import pytest
 
@@ -111,15 +110,12 @@ def test_a_redis_that_comes_back_empty_is_noticed(make_server, make_redis, clien
     assert bodies(session.browse(queue)) == ["afresh"]
 
 
-def test_a_nearly_full_disk_refuses_sends(tmp_path, monkeypatch):
-    usage = namedtuple("usage", "free")
-    guard = capacity.Capacity(tmp_path)
+def test_a_nearly_full_disk_refuses_sends():
+    guard = capacity.Capacity()
     used = health.usage({"used_memory": str(100 << 20), "maxmemory": "0"})
 
-    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage(1 << 30))
-    guard.record(used)
-    guard.take(1 << 20)
-    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage(150 << 20))
-    guard.record(used)
+    guard.record(used, 1 << 30, None, {})
+    guard.take(1 << 20, 1, tuple)
+    guard.record(used, 150 << 20, None, {})
     with pytest.raises(ResourceAllocation, match="disk is full: 150 MiB"):
-        guard.take(1)
+        guard.take(1, 1, tuple)

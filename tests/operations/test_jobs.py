@@ -265,12 +265,12 @@ def test_a_purge_that_waited_out_its_undo_time_deletes_nothing(make_server):
     assert "undo" in ended["error"]
 
 
-def test_deleting_for_good_frees_a_full_redis_without_celery(make_server):
-    server = make_server(WAYPOST_REDIS_MAXMEMORY="16mb").start()
+def test_deleting_for_good_frees_a_full_redis_without_celery(spoolless):
+    server = spoolless("16mb")
     queue = server.queue()
     os.kill(server.pid("worker"), signal.SIGSTOP)
     with pytest.raises(waypost.JMSError, match="full"):
-        fill(server, queue, ["x" * 200] * 100_000)
+        fill(server, queue, ["x" * 200] * 200_000)
     depth = status(server, queue)["depth"]
     job = server.api("POST", f"purge/{queue}", text="x", for_good=True)
     assert (job["status"], job["changed"]) == ("done", depth)

@@ -7,6 +7,7 @@ import pytest
 
 import waypost
 from messaging.model.limits import MIB
+from messaging.store import keys
 from tests.console.driving import status
 from tests.protocols.stomp_client import StompClient
 from tests.sharing.acts import numbered
@@ -30,6 +31,7 @@ def test_an_import_cannot_bring_a_malformed_broker_property(server):
 
 # Settings for a server whose gateways have faults, as any of them may.
 FAULTY_GATEWAYS = """
+from messaging.store import keys
 from tests.support.server_settings import *
 
 INSTALLED_APPS = [*INSTALLED_APPS, "faulty.Faulty"]
@@ -140,12 +142,12 @@ def test_what_expires_in_many_subscriptions_stays_one_body(small, session_of):
     session.send(small.queue(), bytes(MIB))
     kept = take(session.consumer(Queue(f"EXPIRED.{topic}")), expired["depth"])
     assert all(each.body == each.body[:4] * 25_000 for each in kept)
-    wait_until(lambda: not redis.xlen("waypost:{0}:topics:large"))
+    wait_until(lambda: not redis.xlen(keys.BLOBS))
 
 
-def test_queues_that_one_send_reaches_share_its_body(make_server, session_of):
+def test_queues_that_one_send_reaches_share_its_body(spoolless, session_of):
     """EXT-14, EXT-15"""
-    server = make_server().start()
+    server = spoolless("1gb")
     session, redis = session_of(server), stored.client_of(server)
     topic, body = server.topic("VirtualTopic.big"), bytes(range(256)) * (16 * MIB // 256)
     queues = [server.queue(f"Consumer.{number}.{topic}") for number in range(20)]
@@ -163,10 +165,10 @@ def test_queues_that_one_send_reaches_share_its_body(make_server, session_of):
         assert sent.destination == Queue(queue)
     for queue in queues[2:-1]:
         server.api("POST", f"purge/{queue}", for_good=True)
-    assert redis.xlen("waypost:{0}:topics:large") == 2
+    assert redis.xlen(keys.BLOBS) == 4  # the head and the whole of each
     server.api("DELETE", f"queues/{queues[-1]}", force=True)
     server.api("POST", f"jobs/{server.api('GET', 'jobs')[0]['id']}/erase")
-    wait_until(lambda: not redis.xlen("waypost:{0}:topics:large"))
+    wait_until(lambda: not redis.xlen(keys.BLOBS))
 
 
 def test_admission_counts_every_subscriptions_entry(make_server, session_of):
@@ -226,6 +228,7 @@ def test_open_xa_branches_share_the_cap_of_local_transactions(server, session_of
 SMALL_DISK = """
 import shutil
 from contextlib import suppress
+from messaging.store import keys
 from tests.support.server_settings import *
 
 def disk_usage(folder, real=shutil.disk_usage):
@@ -272,6 +275,7 @@ def test_a_large_apply_lets_a_first_use_through(make_server, session_of):
 
 # Settings for a server that counts how often a consumer asks a lane for messages.
 COUNTING = """
+from messaging.store import keys
 from tests.support.server_settings import *
 
 INSTALLED_APPS = [*INSTALLED_APPS, "counting_app.Counting"]

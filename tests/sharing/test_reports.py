@@ -189,9 +189,9 @@ def test_a_commit_that_finds_no_room_never_counts(server, session, session_of, f
     assert (flags, bodies(session.browse(full))) == ([False, True, True, True], ["healthy"])
 
 
-def test_a_forwarder_waits_while_the_broker_is_full(make_server, session_of):
+def test_a_forwarder_waits_while_the_broker_is_full(spoolless, session_of):
     """ACK-15"""
-    server = make_server(WAYPOST_REDIS_MAXMEMORY="16mb").start()
+    server = spoolless("16mb")
     source = server.queue(max_deliveries=2, redelivery_delay_ms=0)
     target, hog, session = server.queue(), server.queue(), session_of(server)
     session.send(source, bytes(500_000))

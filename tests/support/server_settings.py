@@ -1,5 +1,10 @@
 """Settings of the servers that tests start. A real password hash would take most of their time."""
 
 from config.settings import *  # noqa: F403
+from tests.support import tiny_spool
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+if tiny_spool.is_wanted():
+    SPOOL_POLICY = tiny_spool.POLICY
+    tiny_spool.spill_at_every_sync()

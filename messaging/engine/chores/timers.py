@@ -1,18 +1,25 @@
 """Makes delayed messages ready when they fall due, and moves expired ones away."""
 
+import logging
 from functools import partial
 
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.delivery.settlement import Settlement
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.sending.meter import Meter
 from messaging.engine.tasks import Tasks
 from messaging.model.clock import Clock, Timer
+from messaging.model.errors import SpoolFailed
 from messaging.store import ops
 from messaging.store.batch import Reply
+from messaging.store.spooling import fetching
+
+logger = logging.getLogger(__name__)
 
 HORIZON_MS = 2500  # The store keeps every timer. Those nearer than this are in the node too.
 
 _POSTPONED_MS = 10_000  # between looks at a deleted lane that may yet be restored
+_SPOOL_RETRY_SECONDS = 1.0
 
 
 class Timers:
@@ -21,12 +28,14 @@ class Timers:
         cluster: Cluster,
         addresses: Addresses,
         settlement: Settlement,
+        meter: Meter,
         tasks: Tasks,
         clock: Clock,
     ) -> None:
         self._cluster = cluster
         self._addresses = addresses
         self._settlement = settlement
+        self._meter = meter
         self._tasks = tasks
         self._clock = clock
         self._timers: dict[str, tuple[int, Timer]] = {}
@@ -70,9 +79,20 @@ class Timers:
         """One step of making a lane's due messages ready, and moving its expired ones."""
         await self._cluster.catalog_copy.current()
         postponed_ms = 0 if self._addresses.of_lane(lane) else _POSTPONED_MS
-        if expired := await self._cluster.store.writer.run(
-            ops.tend(lane, at_ms, postponed_ms=postponed_ms)
-        ):
+        op = ops.tend(lane, at_ms, postponed_ms=postponed_ms)
+        expired, parts = await self._cluster.store.writer.run(op)
+        if expired:
             await self._cluster.catalog_copy.current()
             if self._addresses.of_lane(lane):
                 await self._settlement.expire(self._settlement.orphans(lane, "", expired))
+        if parts:
+            await self._attend(parts, at_ms)
+
+    async def _attend(self, parts: list[ops.Shelved], at_ms: int) -> None:
+        try:
+            await self._meter.let_spool_catch_up()
+            for part in parts[:1] if self._meter.capacity.memory_is_tight else parts:
+                await fetching.attend(self._cluster.store, part, at_ms)
+        except SpoolFailed as error:
+            logger.debug("Messages that are due or expired wait for the spool. %s", error)
+            await self._clock.sleep(_SPOOL_RETRY_SECONDS)

@@ -8,7 +8,7 @@ from messaging.model import lanes, limits, tickets
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery
 from messaging.model.stored import STEP
-from messaging.store import ops, reading
+from messaging.store import ops, paging, reading
 from messaging.store.store import Store
 from registry.definitions import Right
 from waypost.envelope import decode
@@ -44,7 +44,7 @@ async def page(
     lane = lanes.of_queue(member.definition.uid)
 
     limit = STEP if selector else _PAGE_MESSAGES
-    listed = await reading.ready_after(store, lane, cursor, limit)
+    listed = await paging.ready_after(store, lane, cursor, limit)
     following = listed[-1] if len(listed) == limit else None
     now = clock.now_ms()
     listed = [ticket for ticket in listed if not 0 < tickets.expires_ms(ticket) <= now]

@@ -25,15 +25,12 @@ from waypost.model.destinations import Queue, Temporary
 _REASON_LENGTH = 1000
 
 
-def _shared_body(delivery: Delivery) -> int:
-    """The entry with a large body that other lanes may hold too, or 0.
+def _keeps_body(delivery: Delivery) -> bool:
+    """Whether it has a large body in the store, which its burial then takes over as it is.
 
     Each subscription's copy fails or expires by itself, and all go on sharing that one body.
     """
-    if delivery.is_direct or tickets.size(delivery.ticket) <= tickets.LARGE_BYTES:
-        return 0
-    in_queue = lanes.is_queue(delivery.lane)
-    return (tickets.shared_body if in_queue else tickets.entry)(delivery.ticket)
+    return not delivery.is_direct and tickets.size(delivery.ticket) > tickets.LARGE_BYTES
 
 
 class Burial:
@@ -93,19 +90,17 @@ class Burial:
     ) -> AsyncIterator[list[tuple[Delivery, Envelope]]]:
         """Yields deliveries with their messages, a step at a time. Omits those that are gone.
 
-        A shared body stays where it is, so of such a message only the head is read.
+        A large body stays where it is, so of such a message only the head is read.
         """
-        by_lane: dict[tuple[str, bool], dict[str, Delivery]] = {}
+        by_lane: dict[str, dict[str, Delivery]] = {}
         if at_hand := [(d, d.envelope()) for d in deliveries if d.payload]:
             yield at_hand
         for delivery in deliveries:
             if not delivery.payload:
-                by_lane.setdefault((delivery.lane, not _shared_body(delivery)), {})[
-                    delivery.ticket
-                ] = delivery
-        for (lane, whole), its in by_lane.items():
+                by_lane.setdefault(delivery.lane, {})[delivery.ticket] = delivery
+        for lane, its in by_lane.items():
             for step in in_steps(list(its)):
-                found = await reading.payloads(self._cluster.store, lane, step, whole=whole)
+                found = await reading.payloads(self._cluster.store, lane, step, whole=False)
                 yield [(its[ticket], decode(found[ticket])) for ticket in step if ticket in found]
 
     async def _burial(
@@ -139,9 +134,9 @@ class Burial:
         )
         send = Send([buried])
         send.into = lanes.of_queue(self._cluster.catalog.queues[name].uid)
-        if shared_body := _shared_body(delivery):
+        if _keeps_body(delivery):
             left_out = tickets.size(delivery.ticket) - len(admission.pack(envelope))
-            send.shared_body = SharedBody(shared_body, left_out)
+            send.shared_body = SharedBody(delivery.lane, delivery.ticket, left_out)
         return send
 
     async def _move(self, sends: list[tuple[Delivery, Send]], outcome: Outcome) -> bool:

@@ -1,20 +1,28 @@
 """Claims a lane's ready messages for this node's consumers of it."""
 
+import asyncio
+import logging
 from functools import partial
 from typing import Any
 
 from messaging.engine.cluster.catalog_copy import CatalogCopy
 from messaging.engine.delivery.feed import Feed, LaneState
 from messaging.engine.delivery.selection import choose
+from messaging.engine.sending.capacity import Capacity
 from messaging.engine.tasks import Tasks
-from messaging.model import lanes
+from messaging.model import strips
 from messaging.model.delivery import Delivery
+from messaging.model.errors import SpoolFailed
 from messaging.store import ops, reading
 from messaging.store.batch import Batch
+from messaging.store.spooling import fetching
 from messaging.store.store import Store
 from messaging.store.writer import CLAIMS
 
+logger = logging.getLogger(__name__)
+
 _TAKERS = 32  # the most consumers served by one claim
+_SPOOL_RETRY_SECONDS = 1.0
 
 # Each feed of a pass, with its consumer's epoch when the pass began.
 Takers = list[tuple[Feed, int]]
@@ -23,14 +31,19 @@ Takers = list[tuple[Feed, int]]
 class Dispatcher:
     """Runs one pass at a time, for the feeds that have room, least recently served first."""
 
-    def __init__(self, lane: str, store: Store, catalog_copy: CatalogCopy, tasks: Tasks) -> None:
+    def __init__(
+        self, lane: str, store: Store, catalog_copy: CatalogCopy, capacity: Capacity, tasks: Tasks
+    ) -> None:
         self.lane = lane
         self.state = LaneState()
         self.with_credit: dict[Feed, None] = {}  # in the order in which they are served
         self._store = store
         self._catalog_copy = catalog_copy
         self._tasks = tasks
-        self._at_hand = store.recent.take if lanes.is_queue(lane) else store.recent.get
+        self._capacity = capacity
+        self._at_hand = partial(store.recent.get, lane, taking=True)
+        self._fetching: asyncio.Task[bool] | None = None
+        self._spool_fails = False
         self._selective = False
         self._busy = False
 
@@ -102,7 +115,12 @@ class Dispatcher:
                 self.state.empty_at = wakes
             self._end(takers)
             return
-        left, holds = result
+        left, holds, ahead = result
+        if ahead is not False and ahead < self._ahead_bytes() and not self._fetching:
+            self._fetching = self._tasks.spawn(self._fetch(), vital=True)
+        if self._fetching and ahead is not False and not any(hold[1] for hold in holds):
+            self._tasks.spawn(self._wait_for_spool(takers, self._fetching), vital=True)
+            return
         empty_at = self.state.empty_at if left else wakes
         payloads = [self._at_hand(hold[1]) for hold in holds]
         if all(map(all, payloads)):
@@ -110,27 +128,64 @@ class Dispatcher:
         else:
             self._tasks.spawn(self._read_and_deal(takers, holds, payloads, empty_at), vital=True)
 
+    def _ahead_bytes(self) -> int:
+        return self._capacity.ahead_bytes(self._store.policy.ahead_bytes)
+
+    async def _fetch(self) -> bool:
+        """Bring the next messages back from the spool, while those before them are delivered."""
+        try:
+            await fetching.fetch_first(self._store, self.lane, self._ahead_bytes())
+        except SpoolFailed as error:
+            self._note_failure(error)
+            return False
+        finally:
+            self._fetching = None
+        self._spool_fails = False
+        return True
+
+    async def _wait_for_spool(self, takers: Takers, fetched: "asyncio.Task[bool]") -> None:
+        if await fetched:
+            self._end(takers)
+        else:
+            await self._rest(takers)
+
+    def _note_failure(self, error: SpoolFailed) -> None:
+        if not self._spool_fails:
+            logger.warning("Deliveries wait for the spool. %s", error)
+        self._spool_fails = True
+
+    async def _rest(self, takers: Takers) -> None:
+        """Nothing may overtake what the spool has, so for now there is nothing to deliver."""
+        self.state.empty_at = self.state.wakes
+        self._end(takers)
+        await asyncio.sleep(_SPOOL_RETRY_SECONDS)
+        self.wake()
+
     async def _choose(self) -> None:
         await self._catalog_copy.current()
         takers = self._takers()
-        holds = await choose(self._store, [feed for feed, _ in takers])
+        try:
+            holds = await choose(self._store, [feed for feed, _ in takers])
+        except SpoolFailed as error:
+            self._note_failure(error)
+            await self._rest(takers)
+            return
         cached = [self._at_hand(hold[1]) for hold in holds]
         await self._read_and_deal(takers, holds, cached, self.state.empty_at)
 
     async def _read_and_deal(
         self, takers: Takers, holds: list[ops.Hold], cached: list[list[bytes | None]], empty_at: int
     ) -> None:
-        missing = [
-            ticket
-            for hold, some in zip(holds, cached, strict=True)
-            for ticket, payload in zip(hold[1], some, strict=True)
-            if payload is None
-        ]
-        read = await reading.payloads(self._store, self.lane, missing, whole=True)
-        payloads = [
-            [payload or read.get(ticket) for ticket, payload in zip(hold[1], some, strict=True)]
+        hands = [
+            list(zip(strips.tickets_of(hold[1]), some, strict=True))
             for hold, some in zip(holds, cached, strict=True)
         ]
+        missing = [ticket for hand in hands for ticket, payload in hand if payload is None]
+        try:
+            read = await reading.payloads(self._store, self.lane, missing, whole=True)
+        except SpoolFailed:  # They have been taken back and spilled since.
+            read = {}
+        payloads = [[payload or read.get(ticket) for ticket, payload in hand] for hand in hands]
         self._deal(takers, holds, payloads, empty_at)
 
     def _deal(
@@ -141,13 +196,13 @@ class Dispatcher:
         if len(served) > 1:
             served.sort(key=lambda hand: len(hand[2]))
         lane = self.lane
-        for (feed, epoch), (holder, tickets, marks), its_payloads in served:
+        for (feed, epoch), (holder, held, marks), its_payloads in served:
             if self.with_credit.pop(feed, True) is None:
                 self.with_credit[feed] = None  # To the back: consumers take turns (QUEUE-2).
             consumer, settings = feed.consumer, feed.settings
             deliveries = [
                 Delivery(consumer, lane, ticket, holder, payload, settings)
-                for ticket, payload in zip(tickets, its_payloads, strict=True)
+                for ticket, payload in zip(strips.tickets_of(held), its_payloads, strict=True)
             ]
             if marks:
                 for delivery, mark in zip(deliveries, marks, strict=True):

@@ -6,6 +6,7 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.delivery.dispatcher import Dispatcher
 from messaging.engine.delivery.feed import Feed, LaneState
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.sending.capacity import Capacity
 from messaging.engine.tasks import Tasks
 from messaging.model.entries import ConsumerEntry, Entry, SubscriptionEntry
 from messaging.store import reading
@@ -14,10 +15,13 @@ OnDirect = Callable[[str, list[tuple[str, bytes]]], None]  # a lane, and tickets
 
 
 class Dispatchers:
-    def __init__(self, cluster: Cluster, addresses: Addresses, tasks: Tasks) -> None:
+    def __init__(
+        self, cluster: Cluster, addresses: Addresses, capacity: Capacity, tasks: Tasks
+    ) -> None:
         self.direct: dict[str, OnDirect] = {}  # by lane, who takes what bypasses the store
         self._cluster = cluster
         self._addresses = addresses
+        self._capacity = capacity
         self._tasks = tasks
         self._by_lane: dict[str, Dispatcher] = {}
         cluster.notices.on_wake, cluster.notices.on_direct = self.wake, self._pass_direct
@@ -28,7 +32,7 @@ class Dispatchers:
         """For a feed that is about to be added."""
         if lane not in self._by_lane:
             store, catalog_copy = self._cluster.store, self._cluster.catalog_copy
-            self._by_lane[lane] = Dispatcher(lane, store, catalog_copy, self._tasks)
+            self._by_lane[lane] = Dispatcher(lane, store, catalog_copy, self._capacity, self._tasks)
         return self._by_lane[lane].state
 
     def add(self, feed: Feed) -> None:

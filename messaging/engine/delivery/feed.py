@@ -1,16 +1,19 @@
 """A feed is one consumer's use of one lane."""
 
-from bisect import insort
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from messaging.model import tickets
 from messaging.model.delivery import Delivery, Recipient
+from messaging.store.ops import Seen
 from registry.definitions import Definition
 from waypost.envelope import Envelope
 
 FIRST_SCAN = 16
+
+_KEPT_PASSED = 2000
 
 
 class Taker(Recipient, Protocol):
@@ -44,20 +47,48 @@ class LaneState:
 class Search:
     """How far a feed has looked through the ready tickets, so that it looks at each once."""
 
-    __slots__ = ("candidates", "cursors", "epoch", "limit", "returns_seen")
+    __slots__ = (
+        "_has_forgotten",
+        "_passed",
+        "_passed_count",
+        "candidates",
+        "cursors",
+        "limit",
+        "seen",
+    )
 
     def __init__(self) -> None:
-        self.epoch = -1
-        self.cursors: dict[str, str] = {}
-        self.returns_seen = -1  # of messages that went back behind the cursors
-        self.candidates: list[str] = []  # selected and not yet claimed, in delivery order
+        self.seen = Seen()
         self.limit = FIRST_SCAN
+        self.start_afresh()
 
-    def add(self, tickets: list[str]) -> None:
-        known = set(self.candidates)
-        for ticket in tickets:
-            if ticket not in known:
-                insort(self.candidates, ticket)
+    def start_afresh(self) -> None:
+        self.cursors: dict[str, str] = {}  # by rank, the last place looked at
+        self.candidates: list[str] = []  # selected and not yet claimed, in delivery order
+        self._passed: dict[str, list[str]] = {}  # selected too, by the other's group that has them
+        self._passed_count = 0
+        self._has_forgotten = False
+
+    def add(self, found: list[str]) -> None:
+        if found:
+            self.candidates = sorted(dict.fromkeys(self.candidates + found))
+
+    def pass_over(self, found: Iterable[str]) -> None:
+        """Remember tickets that it may have once their groups are free (EXT-2)."""
+        for ticket in found:
+            if (group := tickets.group(ticket)) and not self._has_forgotten:
+                self._passed.setdefault(group, []).append(ticket)
+                self._passed_count += 1
+        if self._passed_count > _KEPT_PASSED:
+            self._passed, self._passed_count, self._has_forgotten = {}, 0, True
+
+    def take_in_freed(self, groups: list[str] | None) -> bool:
+        """None stands for any group. Returns False if it has to start afresh instead."""
+        for group in list(self._passed) if groups is None else groups:
+            passed = self._passed.pop(group, [])
+            self._passed_count -= len(passed)
+            self.add(passed)
+        return not self._has_forgotten
 
 
 @dataclass(slots=True, eq=False)

@@ -4,14 +4,27 @@ Each feed scans on from its own cursors and judges the headers that it has not s
 then pick from their candidates in turn, and one claim takes those that are still there.
 """
 
-from messaging.engine.delivery.feed import FIRST_SCAN, Feed
+import msgspec
+
+from messaging.engine.delivery.feed import FIRST_SCAN, Feed, Search
 from messaging.model import tickets
-from messaging.model.stored import STEP
-from messaging.store import ops, reading
+from messaging.model.stored import STEP, in_steps
+from messaging.store import ops, paging, reading
+from messaging.store.spooling import fetching
 from messaging.store.store import Store
 from waypost.envelope import Envelope, decode
 
 _PAST_ALL = "~"
+
+
+class Progress(msgspec.Struct):
+    """What one scan has shown a feed. Its search takes that in only once all has been read."""
+
+    scanned: ops.Scanned
+    found: list[str]
+    cursors: dict[str, str]
+    frontier: str  # the ticket up to which no better candidate can be hiding
+    is_exhausted: bool  # whether it has now seen all
 
 
 async def choose(store: Store, feeds: list[Feed]) -> list[ops.Hold]:
@@ -22,15 +35,20 @@ async def choose(store: Store, feeds: list[Feed]) -> list[ops.Hold]:
     lane, state = feeds[0].lane, feeds[0].state
     wakes = state.wakes
     searches = [feed.search for feed in feeds]
-    frontiers, exhausted = await _scan(store, feeds)
-    if any(search is not feed.search for feed, search in zip(feeds, searches, strict=True)):
-        return nothing  # A selector has changed meanwhile.
-    picks = _pick(feeds, frontiers)
+    progress = await _scan(store, feeds)
+    if not progress or any(s is not feed.search for feed, s in zip(feeds, searches, strict=True)):
+        return nothing  # The spool or a selector has changed meanwhile.
+    picks = _pick(feeds, [each.frontier for each in progress])
     holds = nothing
     if any(picks):
+        seen = searches[0].seen
+        if progress[0].scanned.is_spooled:
+            next_ones = next(in_steps([t for search in searches for t in search.candidates[:STEP]]))
+            picked = [ticket for its in picks for ticket in its]
+            spills = await fetching.fetch(store, lane, picked, next_ones)
+            seen = msgspec.structs.replace(seen, spills=spills)
         takers = [ops.Choice(feed.id, picked) for feed, picked in zip(feeds, picks, strict=True)]
-        op = ops.claim_chosen(lane, searches[0].epoch, takers, bool(state.owner))
-        result = await store.writer.run(op)
+        result = await store.writer.run(ops.claim_chosen(lane, seen, takers, bool(state.owner)))
         if result == "stale":
             return nothing
         if result == "reserved":
@@ -39,55 +57,87 @@ async def choose(store: Store, feeds: list[Feed]) -> list[ops.Hold]:
             return nothing
         holds = result
         claimed = {ticket for hold in holds for ticket in hold[1]}
-        tried = dict(zip(feeds, map(set, picks), strict=True))
-        for feed in state.feeds:
-            gone = claimed | tried[feed] if feed in tried else claimed
-            feed.search.candidates = [t for t in feed.search.candidates if t not in gone]
-    for feed, done in zip(feeds, exhausted, strict=True):
-        if done and not feed.search.candidates:
+        refused = {search: set(its) - claimed for search, its in zip(searches, picks, strict=True)}
+        for search in (feed.search for feed in state.feeds):
+            search.pass_over(its := refused.get(search, ()))
+            search.candidates = [t for t in search.candidates if t not in claimed and t not in its]
+    for feed, search, its_progress in zip(feeds, searches, progress, strict=True):
+        if its_progress.is_exhausted and search is feed.search and not search.candidates:
             feed.drained_at = wakes
     return holds
 
 
-async def _scan(store: Store, feeds: list[Feed]) -> tuple[list[str], list[bool]]:
-    """Extend the feeds' candidates.
-
-    Returns, for each feed, the ticket up to which no better candidate can be hiding, and whether
-    it has now seen all.
-    """
-    searches, scans, bounds = [feed.search for feed in feeds], [], []
+async def _scan(store: Store, feeds: list[Feed]) -> list[Progress] | None:
+    """Extend the feeds' candidates. None if that has to be tried again."""
+    lane, searches, scans, bounds = feeds[0].lane, [feed.search for feed in feeds], [], []
     for feed, search in zip(feeds, searches, strict=True):
         need = max(1, min(feed.consumer.allowance()[0], STEP))
         # With enough candidates, only a higher priority is worth a look.
-        below = search.candidates[need - 1] if len(search.candidates) >= need else None
+        below = search.candidates[need - 1][0] if len(search.candidates) >= need else ""
         bounds.append(below)
-        limit = max(search.limit, need)
-        scans.append(
-            ops.scan(
-                feed.lane, feed.id, search.epoch, search.cursors, search.returns_seen, below, limit
-            )
-        )
-    results = await store.read_all(scans)
-    unjudged = {t for feed, r in zip(feeds, results, strict=True) if feed.selector for t in r[3]}
-    heads = await _heads(store, feeds[0].lane, list(unjudged))
-    frontiers, exhausted = [], []
-    for feed, search, below, result in zip(feeds, searches, bounds, results, strict=True):
-        epoch, afresh, grouped, found, frontier, cursors, search.returns_seen, more_returns = result
-        search.epoch, feed.state.grouped = epoch, grouped
-        if afresh:
-            search.candidates = []
-        search.cursors = {ticket[0]: ticket for ticket in cursors}
+        scans.append(ops.scan(lane, search.seen, search.cursors, below, max(search.limit, need)))
+    progress = []
+    for result, below in zip(await store.read_all(scans), bounds, strict=True):
+        if not (listed := await _list(store, msgspec.convert(result, ops.Scanned), below)):
+            return None
+        progress.append(listed)
+    unjudged = {
+        t for f, each in zip(feeds, progress, strict=True) if f.selector for t in each.found
+    }
+    heads = await _heads(store, lane, list(unjudged))
+    for feed, each in zip(feeds, progress, strict=True):
         if selector := feed.selector:
-            found = [ticket for ticket in found if ticket in heads and selector(heads[ticket])]
-        search.add(found)
-        search.limit = min(4 * search.limit, STEP) if frontier and not found else FIRST_SCAN
-        frontiers.append("" if more_returns else frontier or _PAST_ALL)
-        exhausted.append(not (frontier or more_returns or below))
-    return frontiers, exhausted
+            each.found = [t for t in each.found if t in heads and selector(heads[t])]
+    others: list[list[str]] = [[] for _ in feeds]
+    if progress[0].scanned.is_grouped and any(each.found for each in progress):
+        others = await store.read_all(
+            [ops.others_groups(lane, f.id, p.found) for f, p in zip(feeds, progress, strict=True)]
+        )
+    feeds[0].state.grouped = progress[0].scanned.is_grouped
+    is_sound = list(map(_take_in, searches, progress, others))
+    return progress if all(is_sound) else None
+
+
+async def _list(store: Store, scanned: ops.Scanned, below: str) -> Progress | None:
+    progress = Progress(scanned, scanned.returned, {}, _PAST_ALL, is_exhausted=not below)
+    for start, (listed, is_cut, parts, next_part) in scanned.pages:
+        page: ops.Page = listed, is_cut, parts, isinstance(next_part, str) and next_part
+        if not (merged := await paging.merge(store, page, start, STEP)):
+            return None
+        found, reached = merged
+        progress.found += found
+        last = max(tickets.place(found[-1]) if found else start, paging.last_place(page))
+        progress.cursors[start[0]] = reached or last
+        if not scanned.is_complete or reached:
+            progress.frontier, progress.is_exhausted = progress.cursors[start[0]] + "~", False
+        if reached:
+            break
+    if scanned.has_more_returns:
+        progress.frontier, progress.is_exhausted = "", False
+    return progress
+
+
+def _take_in(search: Search, progress: Progress, others: list[str]) -> bool:
+    """Returns False if the search has had to start afresh, so that nothing can be picked yet."""
+    scanned = progress.scanned
+    search.seen = scanned.seen
+    if scanned.is_afresh:
+        search.start_afresh()
+    elif scanned.freed and not search.take_in_freed(
+        None if scanned.freed is True else scanned.freed
+    ):
+        search.start_afresh()
+        return False
+    search.cursors |= progress.cursors
+    search.pass_over(others)
+    found = sorted(set(progress.found).difference(others)) if others else progress.found
+    search.add(found)
+    search.limit = FIRST_SCAN if found or scanned.is_complete else min(4 * search.limit, STEP)
+    return True
 
 
 async def _heads(store: Store, lane: str, wanted: list[str]) -> dict[str, Envelope]:
-    payloads = {t: p for t, p in zip(wanted, store.recent.get(wanted), strict=True) if p}
+    payloads = {t: p for t, p in zip(wanted, store.recent.get(lane, wanted), strict=True) if p}
     missing = [ticket for ticket in wanted if ticket not in payloads]
     payloads |= await reading.payloads(store, lane, missing, whole=False)
     return {ticket: decode(payload) for ticket, payload in payloads.items()}

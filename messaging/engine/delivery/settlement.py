@@ -141,7 +141,7 @@ class Settlement:
 
     async def counted_orphans(self, lane: str, holder: str, held: list[str]) -> list[Delivery]:
         deliveries = self.orphans(lane, holder, held)
-        _, _, marks = await self._store.read(ops.locate(lane, held))
+        marks = (await self._store.read(ops.locate(lane, held)))[2]
         for delivery, mark in zip(deliveries, marks, strict=True):
             if mark:
                 delivery.read_mark(mark)

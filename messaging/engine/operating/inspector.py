@@ -12,6 +12,7 @@ from messaging.model.entries import ConnectionEntry, ConsumerEntry, NodeEntry, S
 from messaging.model.storage import StorageHealth
 from messaging.model.stored import Listing, State, Stored
 from messaging.store import reading
+from messaging.store.spooling import tidying
 from registry.definitions import Definition
 
 
@@ -136,4 +137,12 @@ class Inspector:
             store.weaknesses,
             store.writer.replicas,
             capacity.refusal,
+            capacity.usage.spool,
+            str(store.segments),
+            capacity.spool_free_bytes,
+            capacity.seconds_left,
         )
+
+    async def unreadable(self, segment: str) -> dict[str, int]:
+        """How many messages of each lane a damaged segment keeps from delivery."""
+        return await tidying.unreadable(self._store, segment)

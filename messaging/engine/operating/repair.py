@@ -18,9 +18,11 @@ from messaging.engine.sending.producer import Producers
 from messaging.model import lanes, tickets
 from messaging.model.clock import now_ms
 from messaging.model.delivery import Receipt
+from messaging.model.errors import NotHeld
 from messaging.model.send import Removal, Send
 from messaging.model.stored import STEP, Transferred, in_steps
 from messaging.store import ops, reading
+from messaging.store.spooling import fetching, opening, removing, tidying
 from registry.definitions import Definition, Principal
 from waypost.envelope import (
     DEAD_QUEUE,
@@ -47,33 +49,45 @@ def _valid(wanted: list[str]) -> list[str]:
 class Repair:
     def __init__(self, cluster: Cluster, addresses: Addresses, producers: Producers) -> None:
         self._cluster = cluster
+        self._store = cluster.store
         self._run = cluster.store.writer.run
         self._addresses = addresses
         self._producers = producers
 
     async def trash(self, lane: str, wanted: list[str], bin_: str) -> int:
         """Delete messages so that `restore` can put them back in their places."""
-        return await self._run(ops.remove(lane, _valid(wanted), "removed", bin_))
+        return await removing.remove(self._store, lane, _valid(wanted), "removed", bin_)
 
     async def erase(self, lane: str, wanted: list[str]) -> int:
         """Delete messages for good. Like `empty`, this works when the store is full."""
-        return await self._run(ops.remove(lane, _valid(wanted), "removed"))
+        return await removing.remove(self._store, lane, _valid(wanted), "removed")
 
     async def restore(self, lane: str, bin_: str) -> int:
         """One step; repeat until it returns 0."""
-        return await self._run(ops.restore(lane, bin_))
+        return await removing.restore(self._store, lane, bin_)
 
     async def empty(self, lane: str, bin_: str | None = None) -> int:
         """One step of deleting a bin, or all of a lane's trash, for good; repeat until 0."""
-        return await self._run(ops.empty_bin(lane, bin_))
+        return await removing.empty(self._store, lane, bin_)
 
     async def deliver_now(self, lane: str, wanted: list[str]) -> int:
-        return await self._run(ops.hasten(lane, _valid(wanted)))
+        count = 0
+        for step in in_steps(_valid(wanted)):
+            while step:
+                await fetching.fetch(self._store, lane, step)
+                count += await self._run(ops.hasten(lane, step))
+                dues = (await opening.locate(self._store, lane, step)).dues
+                step = [ticket for ticket, due_ms in dues.items() if due_ms]
+        return count
+
+    async def give_up(self, segment: str) -> int:
+        """Delete for good the messages that cannot be read from a damaged segment."""
+        return await tidying.give_up(self._store, segment)
 
     async def release(self, lane: str, wanted: list[str]) -> int:
         """Take held messages from their consumers. Those of a prepared branch stay."""
         wanted = _valid(wanted)
-        _, holders, _ = await self._cluster.store.read(ops.locate(lane, wanted))
+        holders = (await self._store.read(ops.locate(lane, wanted)))[1]
         held = [
             Receipt(lane, holder, [ticket])
             for ticket, holder in zip(wanted, holders, strict=True)
@@ -108,11 +122,19 @@ class Repair:
             send = Send([envelope], into=to, is_transfer=True)
         else:
             send = _moved(envelope, to)
-        if original:
-            lane, ticket, bin_ = original
-            send.removal = Removal([Receipt(lane, "", _valid([ticket]))], "removed", bin_)
         await self._cluster.sync()
-        await self._producers.new(by).send(send)
+        if not original:
+            await self._producers.new(by).send(send)
+            return
+        lane, ticket, bin_ = original
+        send.removal = Removal([Receipt(lane, "", wanted := _valid([ticket]))], "removed", bin_)
+        while True:
+            await fetching.fetch(self._store, lane, wanted)
+            error = await self._producers.new(by).start(send)
+            if not (isinstance(error, NotHeld) and await self._still_waiting(lane, wanted)):
+                break
+        if error:
+            raise error
 
     async def put(
         self, envelopes: list[Envelope], to: Definition, by: Principal, stamp: tuple[str, int]
@@ -131,7 +153,7 @@ class Repair:
         producer, copied = self._producers.new(by, verbatim=True), Transferred()
         for step in in_steps(sorted(_valid(wanted))):
             sends = []
-            for stored in await reading.messages(self._cluster.store, lane, step, whole=True):
+            for stored in await reading.messages(self._store, lane, step, whole=True):
                 sends.append(send := _moved(stored.envelope, to))
                 send.stamp = f"job {job} {stored.ticket[0]}", tickets.sequence(stored.ticket)
             for error in await asyncio.gather(*map(producer.start, sends)):
@@ -175,19 +197,30 @@ class Repair:
         await self._cluster.sync()
         producer, moved = self._producers.new(by, verbatim=True), Transferred()
         for step in in_steps(_valid(wanted)):
-            payloads = await reading.payloads(self._cluster.store, lane, step, whole=True)
-            sends = []
+            payloads = await reading.payloads(self._store, lane, step, whole=True)
+            sends = {}
             for ticket in filter(payloads.__contains__, step):
                 if isinstance(send := make(decode(payloads[ticket])), str):
                     moved.left[send] += 1
                 else:
                     send.removal = Removal([Receipt(lane, "", [ticket])], "removed")
-                    sends.append(send)
-            for error in await asyncio.gather(*map(producer.start, sends)):
-                moved.add(error)
+                    sends[ticket] = send
+            waiting = list(sends)
+            while waiting and not moved.error:
+                await fetching.fetch(self._store, lane, waiting)
+                errors = await asyncio.gather(*(producer.start(sends[t]) for t in waiting))
+                for error in errors:
+                    moved.add(error)
+                missed = [t for t, e in zip(waiting, errors, strict=True) if isinstance(e, NotHeld)]
+                waiting = await self._still_waiting(lane, missed)
             if moved.error:
                 break
         return moved
+
+    async def _still_waiting(self, lane: str, missed: list[str]) -> list[str]:
+        """A send takes a message only from Redis, and it may have gone to the spool just before."""
+        dues = (await opening.locate(self._store, lane, missed)).dues if missed else {}
+        return [ticket for ticket in missed if ticket in dues]
 
 
 def _moved(envelope: Envelope, to: Definition) -> Send:

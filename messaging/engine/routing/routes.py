@@ -74,8 +74,6 @@ class Route:
         # Whether it rests on subscriptions or temporaries, which change more than the catalog.
         self.volatile = volatile
         self.offers = max(len(targets), len(endpoints))  # the decisions that one message takes
-        # Whether several logs may take a message, which then share a large body.
-        self.fans_out = sum(len(each.queues) + bool(each.subscriptions) for each in endpoints) > 1
         self._clock = clock
         # The placements of every message, where nothing about a message can change them.
         self.fixed: list[Placement] | None = None

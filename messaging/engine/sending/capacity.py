@@ -1,131 +1,224 @@
-"""Refuses sends while there is still room to deliver and delete."""
+"""Refuses sends while there is still room to deliver and delete, the largest holders' first."""
 
 import logging
-import shutil
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from messaging.model import limits
-from messaging.model.errors import NoRoom
+from messaging.model.counts import INDEX_BYTES, Counts
+from messaging.model.errors import NoRoom, Outrun
 from messaging.model.limits import MIB
 from messaging.model.storage import Memory, Usage
 
 logger = logging.getLogger(__name__)
 
-INDEX_BYTES = 256  # about what each queue or subscription spends on a message, beyond its size
+DISK_RESERVE = 64 * MIB
 
-_DISK_RESERVE = 64 * MIB
 _LEAST_WASTE = 4 * MIB  # that is worth compacting the store's journal for
+_IDLE_WASTE = 64 * MIB  # the same with plenty of disk: the next start would have to replay it
+# A lane takes no more once less room is left than this share of what it holds, or than the most.
+_LEFT_FOR_OTHERS = 1 / 16
+_MOST_LEFT_FOR_OTHERS = 1024 * MIB
+_LEAST_AHEAD_BYTES = 64 * 1024
+
+Lanes = Callable[[], Iterable[str]]  # asked for only when room is short
 
 
+@dataclass
 class Room:
     """How many more bytes may be stored somewhere, as last measured."""
 
-    def __init__(self, free: float, shortage: str, on_low: Callable[[], None]) -> None:
-        self.free = free
-        self.shortage = shortage
-        self.taken = 0  # since that measurement
-        self._on_low = on_low
+    free: float
+    shortage: str
+    holders: dict[str, int] = field(default_factory=dict)  # the lanes that hold more than is free
+    taken: int = 0  # since that measurement
 
-    def take(self, cost: int) -> None:
-        """Count bytes that are about to be stored. Raises NoRoom if they do not fit."""
+    def refuses(self, cost: int, lanes: Lanes) -> bool:
+        # A measurement is asked for well before the room is used up. Until it comes, refusing a
+        # small holder on the estimate would refuse sends that consumers have long made room for.
         if cost > self.free:
-            self._on_low()
-            raise NoRoom(self.shortage)
-        # A measurement is asked for well before the room is used up. Until it comes, refusing on
-        # the estimate would refuse sends that consumers have long made room for.
-        self.taken += cost
-        if self.taken > self.free / 2:
-            self._on_low()
+            return True
+        held = (
+            max((self.holders.get(lane, 0) for lane in lanes()), default=0) if self.holders else 0
+        )
+        left = self.free - self.taken - cost
+        return held > 0 and left < min(held * _LEFT_FOR_OTHERS, _MOST_LEFT_FOR_OTHERS)
 
 
 def disk_room(disk_free_bytes: int, memory: Memory) -> float:
     """The store compacts its journal by writing all of its data again, beside the old one."""
-    return (disk_free_bytes - _DISK_RESERVE - memory.used_bytes) / 2
+    return (disk_free_bytes - DISK_RESERVE - memory.used_bytes) / 2
 
 
 class Capacity:
-    def __init__(self, data_dir: Path | None) -> None:
-        self.memory = Memory()
+    def __init__(self) -> None:
+        self.usage = Usage(Memory(), 0, is_compacting=False)
         self.disk_free_bytes: int | None = None  # known only where the node runs Redis itself
+        self.spool_free_bytes: int | None = None  # known only where the spool is a folder
         self.wants_compacting = False  # whether the store should free some disk now
         self.on_low: Callable[[], None] = lambda: None
         self.temporaries: dict[int | None, Room] = {}  # of the users who have sent to any, by id
-        self._data_dir = data_dir
-        self._room = Room(float("inf"), "", self._low)
+        self._memory, self._disk = Room(float("inf"), ""), Room(float("inf"), "")
+        self._spool_is_behind = False
         self._refused = 0  # the cost of the send that was warned about, until there is room again
 
     @property
+    def memory(self) -> Memory:
+        return self.usage.memory
+
+    @property
     def refusal(self) -> str:
-        """Why sends are refused at present, or an empty string."""
-        is_full = self._room.free <= 0 or 0 < self._room.free < self._refused <= MIB
-        return self._room.shortage if is_full else ""
+        """Why sends are refused at present, to all or some, or an empty string."""
+        cost = self._refused if 0 < self._refused <= MIB else 1
+        rooms = (self._disk,) if self._spool_is_behind else (self._disk, self._memory)
+        return next((room.shortage for room in rooms if room.refuses(cost, room.holders.keys)), "")
+
+    @property
+    def seconds_left(self) -> int | None:
+        """Until sends are refused, if what waits goes on growing as it does."""
+        spool = self.usage.spool
+        # Of the disk's room, each byte in the spool takes only a half.
+        free = 2 * self._disk.free if spool else self._disk.free
+        if not spool or spool.trouble:
+            free = min(free, self._memory.free)
+        is_filling = self.usage.growth > 0 and free < float("inf")
+        return int(max(free, 0) / self.usage.growth) if is_filling else None
+
+    @property
+    def can_spill(self) -> bool:
+        """Whether the disk has room for that."""
+        return self._disk.free > 0
+
+    @property
+    def memory_is_tight(self) -> bool:
+        return 0 < self.memory.send_limit_bytes < 2 * self.memory.used_bytes
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it matters yet which lanes hold the most."""
+        return self.memory_is_tight or self._disk.free < 4 * _MOST_LEFT_FOR_OTHERS
 
     @property
     def kept_bytes(self) -> int:
         """The size of a queue that the broker makes, and that keeps only the newest (EXT-9)."""
-        return self._at_most(limits.KEPT_BYTES, share=8)
+        return self.at_most(limits.KEPT_BYTES, share=8)
 
     @property
     def temporary_bytes(self) -> int:
-        return self._at_most(limits.TEMPORARY_BYTES, share=4)
+        return self.at_most(limits.TEMPORARY_BYTES, share=4)
 
-    def take(self, size: int, copies: int = 1) -> None:
-        """Admit `size` bytes of messages, which queues and subscriptions index `copies` times."""
+    def ahead_bytes(self, most: int) -> int:
+        """How much of a lane may be brought back from the spool before consumers ask for it."""
+        return (
+            min(most, _LEAST_AHEAD_BYTES) if self.memory_is_tight else self.at_most(most, share=32)
+        )
+
+    def at_most(self, most: int, *, share: int) -> int:
+        """Less than `most` on a small broker."""
+        return min(most, self.memory.send_limit_bytes // share or most)
+
+    def take(self, size: int, copies: int, lanes: Lanes) -> None:
+        """Admit `size` bytes of messages, which these lanes index `copies` times together.
+
+        Raises NoRoom, or Outrun if the spool is making room.
+        """
         cost = size + copies * INDEX_BYTES
-        try:
-            self._room.take(cost)
-        except NoRoom as refusal:
-            if not self._refused:
-                logger.warning("Sends are refused. %s", refusal, extra={"action": "broker.full"})
-            self._refused = min(self._refused or cost, cost)
-            raise
+        for room in (self._disk, self._memory):
+            if room.refuses(cost, lanes):
+                self.on_low()
+                if room is self._memory and self._spool_is_behind:
+                    raise Outrun(room.shortage)
+                if not self._refused:
+                    extra = {"action": "broker.full"}
+                    logger.warning("Sends are refused. %s", room.shortage, extra=extra)
+                self._refused = min(self._refused or cost, cost)
+                raise NoRoom(room.shortage)
+        self._count(self._disk, cost)
+        self._count(self._memory, cost)
 
     def take_temporary(self, owner: int | None, cost: int) -> None:
         """Admit messages to one user's temporary destinations, which no operator has limited."""
         if owner not in self.temporaries:
             self.record_temporaries(owner, 0)
-        self.temporaries[owner].take(cost)
+        if (room := self.temporaries[owner]).refuses(cost, tuple):
+            self.on_low()
+            raise NoRoom(room.shortage)
+        self._count(room, cost)
 
     def record_temporaries(self, owner: int | None, used: int) -> None:
         most = self.temporary_bytes
         shortage = f"The temporary destinations of one user may hold {most:,} bytes together."
-        self.temporaries[owner] = Room(most - used, shortage, self._low)
+        self.temporaries[owner] = Room(most - used, shortage)
 
-    def record(self, usage: Usage) -> None:
-        """Take in what the store uses, and look at the disk."""
-        self.memory = memory = usage.memory
-        free, shortage = float("inf"), ""
-        if memory.limit_bytes:
-            free = memory.send_limit_bytes - memory.used_bytes
-            shortage = (
-                f"The broker is full: Redis uses {memory.used_bytes // MIB} MiB, and sends stop at "
-                f"{memory.send_limit_bytes // MIB} MiB. Consume or delete messages."
-            )
-        if self._data_dir:
-            self.disk_free_bytes = shutil.disk_usage(self._data_dir).free
-            on_disk = disk_room(self.disk_free_bytes, memory)
+    def record(
+        self,
+        usage: Usage,
+        disk_free_bytes: int | None,
+        spool_free_bytes: int | None,
+        lanes: Mapping[str, Counts],
+    ) -> None:
+        """Take in what the store uses. `lanes` may be left empty unless room `is_short`."""
+        was, self.usage = self.usage, usage
+        self.disk_free_bytes, self.spool_free_bytes = disk_free_bytes, spool_free_bytes
+        self._memory, self._disk = self._memory_room(lanes), self._disk_room(lanes)
+        memory, spool = usage.memory, usage.spool
+        spillable = sum(c.memory_bytes for c in lanes.values() if c.waiting_in_memory > c.held)
+        self._spool_is_behind = (
+            spool is not None
+            and self.can_spill
+            and not spool.trouble
+            and spillable > memory.send_limit_bytes / 4
+        )
+        if disk_free_bytes is not None:
             # Left to itself the store compacts by size alone, which a small disk never reaches.
             waste = usage.journal_bytes - memory.used_bytes
+            is_idle = 0 <= usage.journal_bytes - was.journal_bytes < MIB
+            most = (
+                min(self._disk.free, _IDLE_WASTE + memory.used_bytes)
+                if is_idle
+                else self._disk.free
+            )
             self.wants_compacting = (
-                waste > max(on_disk, _LEAST_WASTE)
-                and self.disk_free_bytes > memory.used_bytes
+                waste > max(most, _LEAST_WASTE)
+                and disk_free_bytes > memory.used_bytes
                 and not usage.is_compacting
             )
-            if on_disk < free:
-                free = on_disk
-                shortage = (
-                    f"The broker's disk is full: {self.disk_free_bytes // MIB} MiB are free. Free "
-                    "some space, or consume or delete messages."
-                )
-        self._room = Room(free, shortage, self._low)
         # With a margin, so that a broker which hovers at its limit warns only once.
-        if self._refused and free > self._refused + memory.used_bytes / 10:
+        cost = self._refused + memory.used_bytes // 10
+        if self._refused and not any(
+            r.refuses(cost, r.holders.keys) for r in (self._disk, self._memory)
+        ):
             self._refused = 0
             logger.info("There is room for sends again.", extra={"action": "broker.room"})
 
-    def _at_most(self, most: int, *, share: int) -> int:
-        return min(most, self.memory.send_limit_bytes // share or most)
+    def _memory_room(self, lanes: Mapping[str, Counts]) -> Room:
+        memory = self.memory
+        if not memory.limit_bytes:
+            return Room(float("inf"), "")
+        free = memory.send_limit_bytes - memory.used_bytes
+        return Room(
+            free,
+            f"The broker is full: Redis uses {memory.used_bytes // MIB} MiB, and sends stop at "
+            f"{memory.send_limit_bytes // MIB} MiB, first to the destinations that hold the most. "
+            "Consume or delete messages.",
+            {lane: held for lane, c in lanes.items() if (held := c.memory_bytes) > free},
+        )
 
-    def _low(self) -> None:
-        self.on_low()
+    def _disk_room(self, lanes: Mapping[str, Counts]) -> Room:
+        rooms = [(float("inf"), 0)]
+        if self.disk_free_bytes is not None:
+            rooms.append((disk_room(self.disk_free_bytes, self.memory), self.disk_free_bytes))
+        if self.spool_free_bytes is not None:
+            rooms.append((disk_room(self.spool_free_bytes, Memory()), self.spool_free_bytes))
+        free, free_bytes = min(rooms)
+        return Room(
+            free,
+            f"The broker's disk is full: {free_bytes // MIB} MiB are free, and sends stop first to "
+            "the destinations that hold the most. Free some space, or consume or delete messages.",
+            {lane: counts.bytes for lane, counts in lanes.items() if counts.bytes > free},
+        )
+
+    def _count(self, room: Room, cost: int) -> None:
+        room.taken += cost
+        if room.taken > room.free / 2:
+            self.on_low()

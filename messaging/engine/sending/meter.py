@@ -1,29 +1,92 @@
 """Measures what the store holds, so that `Capacity` knows how much room is left."""
 
+import asyncio
+import shutil
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
 from messaging.engine.cluster.cluster import Cluster
-from messaging.engine.sending.capacity import INDEX_BYTES, Capacity
+from messaging.engine.sending.capacity import Capacity
 from messaging.engine.tasks import Tasks
-from messaging.store import reading
+from messaging.model.clock import Clock
+from messaging.model.counts import INDEX_BYTES
+from messaging.model.errors import SpoolFailed
+from messaging.store import ops, reading
+
+GROWTH_SECONDS = 5  # between the samples that give the rate of growth
+
+_GROWTH_SAMPLES = 13
+_SPOOL_SECONDS = 0.5  # A share that hangs must not keep memory from being measured.
+_CATCH_UP_SECONDS, _CATCH_UP_LOOKS = 0.05, 20
 
 
 class Meter:
-    def __init__(self, cluster: Cluster, capacity: Capacity, tasks: Tasks) -> None:
+    """`data_dir` is set where the store is this machine's own."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        capacity: Capacity,
+        data_dir: Path | None,
+        tasks: Tasks,
+        clock: Clock,
+    ) -> None:
         self._cluster = cluster
-        self._capacity = capacity
+        self.capacity = capacity
+        self._data_dir = data_dir
         self._tasks = tasks
+        self._clock = clock
         self._measuring = False
+        self._spool_free_bytes: int | None = None
+        self._samples: deque[tuple[float, int, int]] = deque(maxlen=_GROWTH_SAMPLES)
         capacity.on_low = self._measure_soon
 
     async def measure(self) -> None:
-        cluster, capacity = self._cluster, self._capacity
-        capacity.record(await cluster.store.usage())
+        cluster, capacity = self._cluster, self.capacity
+        if cluster.store.segments.exist:
+            with suppress(SpoolFailed, TimeoutError):  # The spooler reports such trouble.
+                async with asyncio.timeout(_SPOOL_SECONDS):
+                    self._spool_free_bytes = await cluster.store.segments.free_bytes()
+        for _ in range(2):  # The first time may show that the lanes are needed.
+            was_short = capacity.is_short
+            lanes = await reading.all_counts(cluster.store) if was_short else {}
+            usage = await cluster.store.usage()
+            disk_free_bytes = shutil.disk_usage(self._data_dir).free if self._data_dir else None
+            capacity.record(usage, disk_free_bytes, self._spool_free_bytes, lanes)
+            if was_short or not capacity.is_short:
+                break
         if capacity.wants_compacting and cluster.node_id in cluster.directory.servers:
             await cluster.store.compact()
         if capacity.temporaries:
             await self._measure_temporaries()
 
+    async def let_spool_catch_up(self) -> None:
+        """Before bringing much back from the spool. What has to move waits a second at most."""
+        for _ in range(_CATCH_UP_LOOKS):
+            await self.measure()
+            if not self.capacity.memory_is_tight:
+                return
+            await self._clock.sleep(_CATCH_UP_SECONDS)
+
+    async def note_growth(self) -> None:
+        """Tell all nodes how fast the store is filling.
+
+        The lanes count a shared body many times, and the store's own figures wander, so the
+        slower of the two is nearer the truth.
+        """
+        store = self._cluster.store
+        held = sum(counts.bytes for counts in (await reading.all_counts(store)).values())
+        usage = await store.usage()
+        stored = usage.memory.used_bytes + (usage.spool.used_bytes if usage.spool else 0)
+        self._samples.append((now := self._clock.monotonic(), held, stored))
+        then, held_then, stored_then = self._samples[0]
+        grown = max(min(held - held_then, stored - stored_then), 0)
+        if (growth := int(grown / max(now - then, 1))) != usage.growth:
+            await store.writer.run(ops.note_state(growth=growth))
+
     async def _measure_temporaries(self) -> None:
-        directory, capacity = self._cluster.directory, self._capacity
+        directory, capacity = self._cluster.directory, self.capacity
         used = dict.fromkeys(capacity.temporaries, 0)
         owners: dict[str, int | None] = {}  # by lane
         for entry in directory.temporaries.values():

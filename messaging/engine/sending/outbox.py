@@ -1,5 +1,6 @@
 """Gives the producers that have sends their turns in the store's next batch."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -11,11 +12,16 @@ from messaging.engine.cluster.notices import Notices
 from messaging.engine.routing.routes import Placement
 from messaging.engine.sending.packing import Packer
 from messaging.engine.sending.plans import Pending
+from messaging.engine.tasks import Tasks
 from messaging.model import limits
-from messaging.store import ops
+from messaging.model.errors import SpoolFailed
+from messaging.store import entries, ops
 from messaging.store.batch import Batch
+from messaging.store.spooling import fetching
 from messaging.store.store import Store
 from messaging.store.writer import SENDS
+
+logger = logging.getLogger(__name__)
 
 _MERGED_BYTES = 3 * limits.MIB  # in one batch, work included
 _MERGED_OPERATIONS = 128
@@ -50,12 +56,13 @@ class Outbox:
     """
 
     def __init__(
-        self, store: Store, notices: Notices, expect: Callable[[Iterable[str]], bool]
+        self, store: Store, notices: Notices, expect: Callable[[Iterable[str]], bool], tasks: Tasks
     ) -> None:
         self.work_ahead = 0  # of the plans that producers have made since the last batch
         self._store = store
         self._notices = notices
         self._expect = expect
+        self._tasks = tasks
         self._waiting: deque[Sender] = deque()
         self._scheduled = False
 
@@ -107,7 +114,11 @@ class Outbox:
             for sender, _ in turns:
                 sender.try_again(may_merge=result == "stale")
             return
-        before, outcomes = result
+        before, outcomes, untrimmed = result
+        if untrimmed:
+            answer = partial(self._stored, packer, turns, is_expected, (before, outcomes, []))
+            self._tasks.spawn(self._trim(untrimmed, answer), vital=True)
+            return
         for sender, turn in turns:
             if turn.plain:
                 sender.confirm(len(turn.sends))
@@ -119,7 +130,17 @@ class Outbox:
             run, outcome = packed.run, outcomes[packed.send] if packed.send < len(outcomes) else ""
             if outcome != "ok" and (isinstance(outcome, str) or run.check in outcome):
                 continue  # It was not tried, or was refused, or is a duplicate.
-            if is_expected and run.placement.lanes and not run.shares_body:
-                self._store.recent.add(before + packed.sequences_before + 1, packed.bundles)
+            if is_expected and run.placement.lanes and entries.is_unchanged(run.patch):
+                for entry, bundle in zip(packed.entries(before), packed.bundles, strict=True):
+                    self._store.recent.add(run.placement.lanes[0], entry, bundle)
             if run.placement.direct and not turns[0][1].sends[packed.send].send.is_trial:
                 self._notices.deliver(run.placement.direct, packed.messages(before))
+
+    async def _trim(self, untrimmed: list[ops.Untrimmed], answer: Callable[[], None]) -> None:
+        """Lanes that drop their oldest are within their limits before the senders are answered."""
+        try:
+            for each in untrimmed:
+                await fetching.trim(self._store, each)
+        except SpoolFailed as error:
+            logger.warning("A destination stays over its limit until its next send. %s", error)
+        answer()

@@ -1,7 +1,7 @@
 """Turns a send into a plan. Every send passes through here, whoever makes it."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
@@ -9,12 +9,12 @@ from messaging.engine.routing.router import Router
 from messaging.engine.routing.routes import Placement, Route, Target, addressed_to
 from messaging.engine.sending import admission
 from messaging.engine.sending.admission import admit, pack
-from messaging.engine.sending.capacity import INDEX_BYTES
 from messaging.engine.sending.plans import Plan, Run
 from messaging.model import lanes, tickets
+from messaging.model.counts import INDEX_BYTES
 from messaging.model.send import Send
 from messaging.model.tickets import LARGE_BYTES, RANKS, suffix
-from messaging.store import ops
+from messaging.store import entries, ops
 from registry.definitions import Principal
 from waypost.envelope import DUPLICATE_ID, Envelope
 from waypost.errors import IllegalState, MessageFormat, ResourceAllocation, WaypostError
@@ -83,7 +83,10 @@ class Planner:
         envelopes, runs, user = send.envelopes, plan.runs, self._user
         if (len(envelopes) > 1 or send.receipts) and not self.forced:
             admission.check_transaction(len(envelopes) + len(send.receipts), 0)
-        address = run = None
+        address = placed_in = None
+        open_runs: list[
+            Run
+        ] = []  # which the last message went into, for the placements `placed_in`
         copies = offers = 0
         for envelope in envelopes:
             admit(envelope, user)
@@ -103,84 +106,50 @@ class Planner:
             checks = None
             if DUPLICATE_ID in identified.properties and not send.is_transfer:
                 checks = _add_checks(plan, route, identified, once=send.one_id)
-            if send.shared_body or (route.fans_out and len(envelope.body or b"") > LARGE_BYTES):
-                runs += self._sharing_body(send, envelope, placements, checks or {})
-                run = None
-                continue
-            for placement in placements:
-                is_as_addressed = placement.destination == address
-                placed = (
-                    envelope if is_as_addressed else addressed_to(envelope, placement.destination)
-                )
-                payload = pack(placed)
-                check = checks.get(placement.addressed_uid, 0) if checks else 0
-                if (size := len(payload)) > LARGE_BYTES:
-                    runs.append(self._large(placed, placement, check, size, _head(placed), payload))
-                    run = None
-                    continue
-                if not (
-                    run
-                    and (run.placement is placement or run.placement == placement)
-                    and run.due_ms == envelope.deliver_ms
-                    and run.check == check
+            for sharers in (placements,) if len(placements) == 1 else _sharing(placements):
+                destination = sharers[0].destination
+                placed = envelope if destination == address else addressed_to(envelope, destination)
+                size = len(payload := pack(placed))
+                is_large = size > LARGE_BYTES or send.shared_body is not None
+                if (
+                    is_large
+                    or checks
+                    or not (sharers is placed_in or sharers == placed_in)
+                    or open_runs[0].due_ms != envelope.deliver_ms
                 ):
-                    runs.append(run := Run(placement, [], [], [], envelope.deliver_ms, check))
-                run.payloads.append(payload)
-                run.ranks.append(RANKS[envelope.priority])
-                run.suffixes.append(suffix(envelope, size, placement.value_property))
-                run.size += size
+                    runs += (open_runs := _begin_runs(sharers, envelope.deliver_ms, checks))
+                    placed_in = None if is_large or checks else sharers
+                if is_large:
+                    payload, size = self._make_large(open_runs, placed, payload, send)
+                open_runs[0].payloads.append(payload)
+                open_runs[0].ranks.append(RANKS[envelope.priority])
+                for run in open_runs:
+                    run.suffixes.append(suffix(envelope, size, run.placement.value_property))
+                    run.size += size
 
-    def _large(
-        self,
-        envelope: Envelope,
-        placement: Placement,
-        check: int,
-        size: int,
-        head: bytes,
-        body: bytes | None,
-    ) -> Run:
+    def _make_large(
+        self, runs: list[Run], envelope: Envelope, payload: bytes, send: Send
+    ) -> tuple[bytes, int]:
+        """Give runs the whole of their one message. Returns its head, and its size."""
+        size = len(payload)
+        if send.shared_body:
+            size = max(size + send.shared_body.bytes_left_out, LARGE_BYTES + 1)
+            runs[0].patch = entries.BODY_ONLY
+        else:
+            for run in runs:
+                run.body = payload
         if not self.forced:
             admission.check_size(envelope, size)
-        rank, ending = RANKS[envelope.priority], suffix(envelope, size, placement.value_property)
-        return Run(placement, [head], [rank], [ending], envelope.deliver_ms, check, size, body)
-
-    def _sharing_body(
-        self,
-        send: Send,
-        envelope: Envelope,
-        placements: Sequence[Placement],
-        checks: dict[str, int],
-    ) -> list[Run]:
-        """The runs of a large message whose body is stored once, for all of its queues."""
-        runs, whole = [], None
-        beyond_head = max(len(envelope.body or b"") - _PREVIEW_BYTES, 0)
-        beyond_head += send.shared_body.bytes_left_out if send.shared_body else 0
-        for placement in placements:
-            placed = addressed_to(envelope, placement.destination)
-            check, head = checks.get(placement.addressed_uid, 0), _head(placed)
-            if placement.lanes and lanes.is_queue(placement.lanes[0]):
-                whole = whole or (None if send.shared_body else pack(placed))
-                run = self._large(placed, placement, check, len(head) + beyond_head, head, whole)
-                run.shares_body = True
-            else:
-                payload = pack(placed)
-                run = self._large(placed, placement, check, len(payload), head, payload)
-                whole = whole or (payload if placement.lanes else None)
-            runs.append(run)
-        return runs
+        return _head(envelope), size
 
     def _add_up(self, plan: Plan, send: Send) -> None:
         """Work out what the runs ask of the broker, its lanes and the owners of temporaries."""
-        counted_body = None
         for run in plan.runs:
             placement = run.placement
             if not placement.lanes:
                 continue
             size, copies = run.size, len(run.ranks) * len(placement.lanes)
-            if run.shares_body and run.body is counted_body:
-                size = len(run.payloads[0])
-            counted_body = run.body
-            plan.size += size
+            plan.size += 0 if run.follows else size
             plan.copies += copies
             for target in placement.limited:
                 self._add_to_limit(plan, send, target, run)
@@ -190,7 +159,7 @@ class Planner:
                 plan.temporaries = costs
         plan.work += plan.copies * INDEX_BYTES
         if len(plan.runs) == 1 and len(run.ranks) == len(send.envelopes) and not (
-            run.body or run.shares_body or run.due_ms or plan.checks
+            run.body or run.patch or run.due_ms or plan.checks
             or placement.limited or placement.value_property or placement.direct
             or send.receipts or send.removal or send.branch or send.is_trial
         ):  # fmt: skip
@@ -219,6 +188,37 @@ class Planner:
             raise ResourceAllocation(
                 f'This send alone is more than {settings.kind} "{settings.name}" may hold.'
             )
+
+
+def _sharing(placements: Sequence[Placement]) -> Iterator[list[Placement]]:
+    """Those that can do with the same bytes, a stored one first. Direct subscribers cannot."""
+    if sharers := [placement for placement in placements if not placement.direct]:
+        yield sorted(sharers, key=lambda placement: not placement.lanes)
+    yield from ([placement] for placement in placements if placement.direct)
+
+
+def _begin_runs(
+    sharers: Sequence[Placement], due_ms: int, checks: dict[str, int] | None
+) -> list[Run]:
+    first = sharers[0]
+    payloads: list[bytes] = []
+    ranks: list[str] = []
+    runs = []
+    for placement in sharers:
+        check = checks.get(placement.addressed_uid, 0) if checks else 0
+        runs.append(Run(placement, payloads, ranks, [], due_ms, check))
+    # Where messages are dropped or replaced one by one, a survivor would keep its bundle.
+    if len(runs) == 1:
+        runs[0].is_bundled = not (first.limited or first.value_property)
+        return runs
+    is_bundled = not any(placement.limited or placement.value_property for placement in sharers)
+    for run in runs:
+        run.follows, run.is_bundled = run is not runs[0], is_bundled
+        if run.placement.destination != first.destination:
+            run.patch = entries.readdressing(run.placement.destination)
+        elif sharers[1].lanes:
+            run.patch = entries.SAME
+    return runs
 
 
 def _count_copies(send: Send, envelope: Envelope, placements: Sequence[Placement]) -> int:

@@ -1,5 +1,7 @@
 """A plan is a send as the store will take it: checked, routed and encoded."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from messaging.engine.routing.routes import Placement
@@ -10,7 +12,11 @@ from waypost.errors import WaypostError
 
 
 class Run(msgspec.Struct):
-    """Messages that follow each other into the same lanes. A large one is a run by itself."""
+    """Messages that follow each other into the same lanes. A large one is a run by itself.
+
+    Where messages reach several logs, the runs of the others follow the first and share its lists
+    of payloads and ranks. The bytes are then stored once.
+    """
 
     placement: Placement
     payloads: list[bytes]  # of a large message, only the head
@@ -20,7 +26,9 @@ class Run(msgspec.Struct):
     check: int = 0  # which of the plan's duplicate checks they must pass, counted from 1
     size: int = 0  # of the whole messages together
     body: bytes | None = None  # the whole of a large message
-    shares_body: bool = False  # only the body of that counts, and other runs have it too
+    patch: str = ""  # how its messages differ from the shared bytes: see store/entries.py
+    follows: bool = False
+    is_bundled: bool = True
 
 
 class Plan(msgspec.Struct):
@@ -36,6 +44,9 @@ class Plan(msgspec.Struct):
     temporaries: dict[str, int] | None = None  # its cost to each connection's temporaries
     # Set if the send is one run of small messages and nothing else, so that it can be merged.
     plain: Placement | None = None
+
+    def lanes(self) -> Iterator[str]:
+        return (lane for run in self.runs for lane in run.placement.lanes)
 
 
 class Pending(msgspec.Struct):

@@ -17,7 +17,7 @@ from messaging.engine.sending.plans import Pending, Plan
 from messaging.engine.tasks import Tasks
 from messaging.model import limits
 from messaging.model.clock import Clock
-from messaging.model.errors import Missing, NoRoom, NotHeld
+from messaging.model.errors import Missing, NoRoom, NotHeld, Outrun
 from messaging.model.send import Send
 from messaging.store.writer import resolve
 from registry.definitions import Principal
@@ -31,6 +31,8 @@ _TURN_BYTES = 192 * 1024
 _TURN_WORK = 2 * limits.MIB  # which is some thousands of copies, for one to many subscriptions
 _FINAL = (errors.TransactionRolledBack, errors.ConnectionLost)  # a commit reports these as they are
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
+_SPOOL_PAUSE = 0.02  # between tries, while the spool is making room
+_SPOOL_PATIENCE = 20.0  # then a send is refused after all
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ class Producer:
         self._turn_sends = _TURN_SENDS
         self._may_merge = True
         self._pause = _FIRST_PAUSE
+        self._slowed_since: float | None = None
 
     def submit(self, send: Send) -> None:
         if send.stamp and not 0 <= send.stamp[1] < 1 << 53:  # Lua's numbers are doubles.
@@ -127,6 +130,11 @@ class Producer:
                 shared.tasks.spawn(self._create(pending, refusal))
                 return None
             pending.refusal = pending.send.refusal or refusal or self._admit(plan)
+            if isinstance(pending.refusal, Outrun) and self._may_wait_for_spool(pending):
+                if sends:
+                    break
+                shared.clock.call_later(_SPOOL_PAUSE, self._resume)
+                return None
             if pending.refusal or not self._may_merge:
                 plain = None
             elif not sends:
@@ -191,10 +199,18 @@ class Producer:
                 for connection, cost in plan.temporaries.items():
                     owner = self._shared.cluster.directory.connections.get(connection)
                     capacity.take_temporary(owner.user_id if owner else None, cost)
-            capacity.take(plan.size, plan.copies)
+            capacity.take(plan.size, plan.copies, plan.lanes)
         except NoRoom as refusal:
             return refusal
+        self._slowed_since = None
         return None
+
+    def _may_wait_for_spool(self, pending: Pending) -> bool:
+        now = self._shared.clock.monotonic()
+        self._slowed_since = self._slowed_since or now
+        # A client that has gone may be told elsewhere that its send failed, so it must.
+        is_abandoned = self._connection and self._connection.closing and pending.awaited_elsewhere
+        return now - self._slowed_since < _SPOOL_PATIENCE and not is_abandoned
 
     async def _create(self, pending: Pending, missing: Missing) -> None:
         cluster = self._shared.cluster

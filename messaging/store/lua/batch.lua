@@ -1,20 +1,23 @@
 -- batch: run a node's operations in order, as one atomic write.
 --
--- ARGV[1] is a Header of batch.py. Each of its calls is {first argument, first key, the name of
--- an operation, its parameters...}.
+-- ARGV[1] is a Header of batch.py. Each of its calls is {first argument, first key, first
+-- blob, the name of an operation, its parameters...}.
 -- Returns FENCED if the node or this link of it was replaced. Otherwise returns
 -- {wrote, results, lanes woken, timers set, directory changes, failures}, less any empty lists at
 -- the end. The reply to a batch that wrote is kept, so that join.lua can give it again if it is lost.
+
+local last_blob -- that any batch has accounted for
 
 -- Returns whether this is the node's present link.
 local function begin_batch(clock_ahead_ms)
   STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS =
     unpack(KEYS, 1, 10)
-  TOPICS.log_key, TOPICS.large_key, TOPICS.shares_key = unpack(KEYS, 11, 13)
-  wrote, lanes, senders, logs = false, {}, {}, nil
+  BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS = unpack(KEYS, 11, 15)
+  wrote, lanes, senders, logs, blob_changes = false, {}, {}, nil, nil
 
-  local present_link, stored_generation, routes_changed, catalog_changed, stored_sequence =
-    unpack(call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence'))
+  local present_link, stored_generation, routes_changed, catalog_changed, stored_sequence
+  present_link, stored_generation, routes_changed, catalog_changed, stored_sequence, last_blob = unpack(
+    call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence', 'blob'))
   generation = tonumber(stored_generation) or 0
   local behind = generation > known_generation
   catalog_is_stale = behind and (tonumber(catalog_changed) or 0) > known_generation
@@ -39,13 +42,17 @@ local function unheard_changes()
   return changes
 end
 
-local function run_call(its_first_arg, its_first_key, name, ...)
-  first_arg, first_key = its_first_arg, its_first_key
+local function run_call(its_first_arg, its_first_key, its_first_blob, name, ...)
+  first_arg, first_key, first_blob = its_first_arg, its_first_key, its_first_blob
   return ops[name](...)
 end
 
-local function run_batch(number, batch)
+local function run_batch(number, batch, blobs, blobs_are_arguments)
   local first_sequence, results, failures = sequence, {}, nil
+  if blobs > 0 then
+    local last = stage_blobs(blobs, blobs_are_arguments, tonumber(last_blob) or 0)
+    call('HSET', STATE, 'blob', format('%d', last))
+  end
   for i = 1, #batch do
     local ok, result = pcall(run_call, unpack(batch[i]))
     results[i] = ok and result or false
@@ -76,11 +83,11 @@ end
 
 return function(keys, arguments)
   KEYS, ARGV = keys, arguments
-  local clock_ahead_ms, number, calls
-  node, clock_ahead_ms, link, number, known_generation, lane_keys, calls =
+  local clock_ahead_ms, number, calls, blobs, blobs_are_arguments
+  node, clock_ahead_ms, link, number, known_generation, lane_keys, calls, blobs, blobs_are_arguments =
     unpack(cmsgpack.unpack(arguments[1]))
   link = link > 0 and link
-  local reply = begin_batch(clock_ahead_ms) and run_batch(number, calls)
+  local reply = begin_batch(clock_ahead_ms) and run_batch(number, calls, blobs, blobs_are_arguments)
   ARGV = nil -- It may be large.
   return reply or redis.error_reply('FENCED this node has lost its lease')
 end

@@ -1,19 +1,20 @@
 -- What every operation of a batch shares. The code is loaded once, and batch.lua sets all of its
 -- variables afresh for each batch. scripts.py puts the constants that Python shares before it.
 
-local call, format, sub, tonumber, unpack = redis.call, string.format, string.sub, tonumber, unpack
+local call, tonumber, unpack = redis.call, tonumber, unpack
+local byte, format, sub = string.byte, string.format, string.sub
 
 local KEYS, ARGV
 local STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS
-local TOPICS = {} -- the keys of the topics' log, named as a lane names those of its own
+local BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS
 
 -- lane_keys maps each lane of the batch to the index of its first key.
 local node, link, known_generation, lane_keys
 local generation, catalog_is_stale, routes_are_stale
 local now_us, now_ms, sequence
 
--- The running operation's own arguments and keys follow these indexes of ARGV and KEYS.
-local first_arg, first_key
+-- The running operation's own arguments, keys and blobs follow these among the batch's.
+local first_arg, first_key, first_blob
 
 local ops, wrote = {}, false
 
@@ -27,12 +28,21 @@ end
 -- Lua cannot unpack much more than this at once. Even, so that pairs stay together.
 local CHUNK = 4000
 
+-- Returns the sum of the replies, which are counts.
 local function write_all(command, key, items)
-  local count = #items
+  local count, sum = #items, 0
   for from = 1, count, CHUNK do
     wrote = true
-    call(command, key, unpack(items, from, count - from < CHUNK and count or from + CHUNK - 1))
+    sum = sum + call(command, key, unpack(items, from, count - from < CHUNK and count or from + CHUNK - 1))
   end
+  return sum
+end
+
+-- Adds to a sorted set whose order is that of its members' text.
+local function add_members(key, members)
+  local scored = {}
+  for i = 1, #members do scored[2 * i - 1], scored[2 * i] = '0', members[i] end
+  write_all('ZADD', key, scored)
 end
 
 local function read_all(command, key, items)

@@ -1,16 +1,29 @@
 -- Tickets that are out for delivery.
 --
--- A holder is "<who> <microseconds>", so one that has lost a ticket can never settle it again.
--- A receipt is {lane, holder, tickets}.
+-- The index of holds has an item "<strip>|<holder>" for each. A holder is "<who> <microseconds>",
+-- so one that has lost a ticket can never settle it again. A receipt is {lane, holder, strips}.
 
-local function add_holds(fields, holder, tickets)
-  local at = #fields
-  for i = 1, #tickets do fields[at + 2 * i - 1], fields[at + 2 * i] = tickets[i], holder end
-  return fields
+local function add_holds(items, holder, strips)
+  local at, ending = #items, '|' .. holder
+  for i = 1, #strips do items[at + i] = strips[i] .. ending end
+  return items
 end
 
-local function set_holder(lane, holder, tickets)
-  write_all('HSET', lane.held_key, add_holds({}, holder, tickets))
+local function pass_holds(lane, strips, from_holder, to_holder)
+  write_all('ZREM', lane.holds_key, add_holds({}, from_holder, strips))
+  add_members(lane.holds_key, add_holds({}, to_holder, strips))
+end
+
+-- Returns the holder of each held ticket that has the same rank and entry as `ticket`, and the
+-- items of those strips that are longer than one.
+local function holders_around(lane, ticket)
+  local start, holders, longer = sub(ticket, 1, ENTRY_END), {}, {}
+  for _, item in ipairs(call('ZRANGE', lane.holds_key, '[' .. start, '(' .. start .. '~', 'BYLEX')) do
+    local strip, holder = string.match(item, '^([^|]*)|(.*)$')
+    for _, its in ipairs(tickets_of({strip})) do holders[its] = holder end
+    if count_of(strip) > 1 then longer[#longer + 1] = item end
+  end
+  return holders, longer
 end
 
 -- A lane that was claimed from exclusively stays with that consumer, even after it has closed,
@@ -27,68 +40,92 @@ local function is_reserved(lane, takers, exclusive)
   return true
 end
 
--- Gives each taker its hand of tickets that have just left the ready index.
--- Returns a hold for each: {holder, tickets, their marks or false}.
+-- Gives each taker its hand of strips that have just left the ready index.
+-- Returns a hold for each: {holder, strips, the mark of each ticket or false}.
 local function hold(lane, takers, hands, exclusive)
-  local holds, fields, since = {}, {}, format(' %d', now_us)
+  local holds, items, count, since = {}, {}, 0, format(' %d', now_us)
   for i = 1, #takers do
-    local holder, tickets, marks = takers[i].consumer .. since, hands[i], false
-    if #tickets > 0 then
-      stop_waiting(lane, tickets)
-      add_holds(fields, holder, tickets)
-      if lane.marked > 0 then marks = read_all('HMGET', lane.marks_key, tickets) end
+    local holder, strips, marks = takers[i].consumer .. since, hands[i], false
+    if #strips > 0 then
+      stop_waiting(lane, strips)
+      add_holds(items, holder, strips)
+      count = count + count_all(strips)
+      if lane.marked > 0 then marks = read_all('HMGET', lane.marks_key, tickets_of(strips)) end
     end
-    holds[i] = {holder, tickets, marks}
+    holds[i] = {holder, strips, marks}
   end
-  write_all('HSET', lane.held_key, fields)
-  if exclusive and #fields > 0 and lane.exclusive == 0 then
+  add_members(lane.holds_key, items)
+  if exclusive and count > 0 and lane.exclusive == 0 then
     write('HSET', lane.marks_key, '*', takers[1].consumer)
     lane.exclusive = 1
   end
-  lane.ready, lane.held = lane.ready - #fields / 2, lane.held + #fields / 2
+  lane.ready, lane.held = lane.ready - count, lane.held + count
   return holds
 end
 
--- Splits tickets into those that `holder` has and those that it has lost, which it adds to `lost`
--- if given. `holder` may be a list, with one for each ticket.
+-- Cuts the held strips that overlap a receipt's `strip` into single tickets, and sorts its own
+-- into those that `holder` has and those that it has lost.
+local function sort_out(lane, holder, strip, kept, lost)
+  local holders, longer = holders_around(lane, strip)
+  for _, item in ipairs(longer) do
+    local its_strip, its_holder = string.match(item, '^([^|]*)|(.*)$')
+    if its_holder == holder then
+      write('ZREM', lane.holds_key, item)
+      add_members(lane.holds_key, add_holds({}, holder, tickets_of({its_strip})))
+    end
+  end
+  for _, ticket in ipairs(tickets_of({strip})) do
+    table.insert(holders[ticket] == holder and kept or lost, ticket)
+  end
+end
+
+-- Returns the strips that `holder` has, as the index lists them, and the tickets that it has lost,
+-- which it adds to `lost` if given.
 -- Those of a lane that was deleted are in neither: nobody else can have them.
-local function split_held(lane, holder, tickets, lost)
-  local kept, count, each = {}, 0, type(holder) == 'table'
+local function split_held(lane, holder, strips, lost)
   lost = lost or {}
-  if lane.exists and lane.doomed == 0 then
-    local holders = read_all('HMGET', lane.held_key, tickets)
-    for i = 1, #tickets do
-      if holders[i] == (each and holder[i] or holder) then
-        count = count + 1
-        kept[count] = tickets[i]
-      else
-        lost[#lost + 1] = tickets[i]
-      end
+  if not lane.exists or lane.doomed == 1 then return {}, lost end
+  local found, kept = read_all('ZMSCORE', lane.holds_key, add_holds({}, holder, strips)), {}
+  local cut = nil -- the entries whose strips do not end where the receipt's do
+  for i = 1, #strips do
+    if not found[i] then
+      cut = cut or {}
+      cut[sub(strips[i], 1, ENTRY_END)] = true
+    end
+  end
+  if not cut then return strips, lost end
+  for _, strip in ipairs(strips) do
+    if cut[sub(strip, 1, ENTRY_END)] then
+      sort_out(lane, holder, strip, kept, lost)
+    else
+      kept[#kept + 1] = strip
     end
   end
   return kept, lost
 end
 
-local function take_held(lane, tickets)
-  write_all('HDEL', lane.held_key, tickets)
-  lane.held, lane.changed = lane.held - #tickets, true
+-- Here and below, `strips` are as split_held() gave them.
+local function take_held(lane, holder, strips)
+  write_all('ZREM', lane.holds_key, add_holds({}, holder, strips))
+  lane.held, lane.changed = lane.held - count_all(strips), true
   if lane.exclusive == 1 and lane.held == 0 then lane.exclusive, lane.gained = 0, true end
-  for i = 1, lane.grouped > 0 and #tickets or 0 do
-    local _, group = extras_of(tickets[i])
+  for i = 1, lane.grouped > 0 and #strips or 0 do
+    local _, group = extras_of(strips[i])
     if group ~= '' then end_hold_in_group(lane, group) end
   end
 end
 
--- Deletes held tickets for good, adding them to the count named `outcome`.
-local function remove_held(lane, tickets, outcome)
-  if #tickets == 0 then return end
-  take_held(lane, tickets)
-  leave(lane, tickets)
-  erase(lane, tickets)
-  lane[outcome] = lane[outcome] + #tickets
+-- Deletes held strips for good, adding them to the count named `outcome`.
+local function remove_held(lane, holder, strips, outcome)
+  if #strips == 0 then return end
+  local held = lane.held
+  take_held(lane, holder, strips)
+  leave(lane, strips)
+  erase(lane, strips)
+  lane[outcome] = lane[outcome] + held - lane.held
 end
 
--- Puts held tickets back in their place. A mark is "<deliveries counted>,<crashes>,<excused>", the
+-- Puts held strips back in their place. A mark is "<deliveries counted>,<crashes>,<excused>", the
 -- last being how many of those deliveries do not count towards the dead-letter queue.
 -- `why` is one of:
 --   unseen    the application never had it: not counted
@@ -96,9 +133,10 @@ end
 --   crashed   its consumer vanished: counted only once, which flags it (ACK-13)
 --   orphaned  it was taken from its consumer, which may have had it: flagged, and excused
 --   excused   the broker refused to commit it: flagged, and excused (ACK-15)
-local function return_held(lane, tickets, why, due_ms)
-  if #tickets == 0 then return end
-  take_held(lane, tickets)
+local function return_held(lane, holder, strips, why, due_ms)
+  if #strips == 0 then return end
+  take_held(lane, holder, strips)
+  local tickets = tickets_of(strips)
   if why ~= 'unseen' then
     local fields = {}
     for i, mark in ipairs(read_all('HMGET', lane.marks_key, tickets)) do

@@ -2,9 +2,8 @@
 
 local lanes
 
--- model/counts.py has the stored order too.
-local COUNTS = '<' .. string.rep('d', 20)
-local NO_COUNTS = string.rep('\0', 8 * 20)
+local COUNTS = '<' .. string.rep('d', COUNT_FIELDS) -- model/counts.py has their order too
+local NO_COUNTS = string.rep('\0', 8 * COUNT_FIELDS)
 
 -- One constructor, here and in pack_counts(), costs a fraction of a loop over the names.
 local function lane_of(id)
@@ -13,22 +12,25 @@ local function lane_of(id)
   local k = lane_keys[id]
   local stored = call('HGET', LANES, id)
   local ready, held, delayed, bytes, trashed, sent, acknowledged, expired, dead, removed, epoch,
-    returns, returned, marked, grouped, sealed_until, doomed, replay_until, restarted, exclusive =
-    struct.unpack(COUNTS, stored and #stored == #NO_COUNTS and stored or (stored or '') .. NO_COUNTS)
+    returns, returned, marked, grouped, sealed_until, doomed, replay_until, exclusive, frees,
+    guarded, guarded_bytes, guarded_until, spooled, spooled_bytes, unreadable, spills, returns_lost =
+    struct.unpack(COUNTS, stored or NO_COUNTS)
   lane = {
     id = id, kind = sub(id, 1, 1), exists = stored ~= false, changed = false, gained = false,
-    log_key = KEYS[k], large_key = KEYS[k + 1], shares_key = KEYS[k + 2], ready_key = KEYS[k + 3],
-    held_key = KEYS[k + 4], delayed_key = KEYS[k + 5], expiring_key = KEYS[k + 6],
-    returned_key = KEYS[k + 7], marks_key = KEYS[k + 8], groups_key = KEYS[k + 9],
-    trash_key = KEYS[k + 10], members_key = KEYS[k + 11], idle_key = KEYS[k + 12],
-    sources_key = KEYS[k + 13],
+    log_key = KEYS[k], shares_key = KEYS[k + 1], ready_key = KEYS[k + 2], holds_key = KEYS[k + 3],
+    delayed_key = KEYS[k + 4], expiring_key = KEYS[k + 5], returned_key = KEYS[k + 6],
+    marks_key = KEYS[k + 7], groups_key = KEYS[k + 8], idle_key = KEYS[k + 9],
+    freed_key = KEYS[k + 10], trash_key = KEYS[k + 11], sources_key = KEYS[k + 12],
+    shelves_key = KEYS[k + 13],
     ready = ready, held = held, delayed = delayed, bytes = bytes, trashed = trashed, sent = sent,
     acknowledged = acknowledged, expired = expired, dead = dead, removed = removed, epoch = epoch,
     returns = returns, returned = returned, marked = marked, grouped = grouped,
     sealed_until = sealed_until, doomed = doomed, replay_until = replay_until,
-    restarted = restarted, exclusive = exclusive,
-    -- Ready tickets that are not in the index yet: a claim in this batch may spare them the trip.
-    fresh = {},
+    exclusive = exclusive, frees = frees, guarded = guarded, guarded_bytes = guarded_bytes,
+    guarded_until = guarded_until, spooled = spooled, spooled_bytes = spooled_bytes,
+    unreadable = unreadable, spills = spills, returns_lost = returns_lost,
+    -- Ready strips that are not in the index yet: a claim in this batch may spare them the trip.
+    fresh = {}, fresh_count = 0,
   }
   lanes[id] = lane
   return lane
@@ -38,22 +40,20 @@ local function pack_counts(lane)
   return struct.pack(COUNTS,
     lane.ready, lane.held, lane.delayed, lane.bytes, lane.trashed, lane.sent, lane.acknowledged,
     lane.expired, lane.dead, lane.removed, lane.epoch, lane.returns, lane.returned, lane.marked,
-    lane.grouped, lane.sealed_until, lane.doomed, lane.replay_until, lane.restarted, lane.exclusive)
+    lane.grouped, lane.sealed_until, lane.doomed, lane.replay_until, lane.exclusive, lane.frees,
+    lane.guarded, lane.guarded_bytes, lane.guarded_until, lane.spooled, lane.spooled_bytes,
+    lane.unreadable, lane.spills, lane.returns_lost)
 end
 
 local function index_fresh(lane)
-  local fresh = lane.fresh
-  if #fresh == 0 then return end
-  local members = {}
-  for i = 1, #fresh do members[2 * i - 1], members[2 * i] = '0', fresh[i] end
-  write_all('ZADD', lane.ready_key, members)
-  lane.fresh = {}
+  if lane.fresh_count == 0 then return end
+  add_members(lane.ready_key, lane.fresh)
+  lane.fresh, lane.fresh_count = {}, 0
 end
 
 -- Makes selective consumers look at every ready ticket again.
 local function restart_scans(lane)
   lane.epoch, lane.gained, lane.changed = lane.epoch + 1, true, true
-  lane.restarted = lane.epoch
 end
 
 local function set_timer(lane, at_ms)

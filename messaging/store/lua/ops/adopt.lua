@@ -1,26 +1,33 @@
 -- adopt: share messages of a topic's history with a new subscription (EXT-16).
 --
--- Each item is an Adoption of ops.py. Those sent since the subscription began have reached it
--- already. Repeating adds nothing; nor does any call after one with no `history_id`, which ends
--- the replay.
+-- Each item is an Adoption of ops.py, and calls go from the newest message to the oldest. The mark
+-- "^<history>" says how far they have come, so that repeating adds nothing. Nor do those sent since
+-- the subscription began, or any call after one with no `history_id`, which ends the replay.
+-- Returns "stale" if one may have gone to the spool since the history had made `spills`.
 
-function ops.adopt(id, history_id, items)
+function ops.adopt(id, history_id, items, spills)
   local lane = lane_of(id)
   if lane.doomed == 1 or lane.replay_until == 0 then return end
   if not history_id then
     lane.replay_until, lane.changed = 0, true
     return
   end
-  local old, new = {}, {}
-  for i, item in ipairs(items) do old[i], new[i] = item.in_history, item.ticket end
-  local kept, present = find_waiting(lane_of(history_id), old), find_waiting(lane, new)
-  for i, ticket in ipairs(new) do
-    local sequence_id = sub(ticket, 2, ENTRY_END)
-    if kept[i] and not present[i] and tonumber(sequence_id) <= lane.replay_until then
-      change_shares(lane, sequence_id, 1)
-      enter(lane, ticket, size_of(ticket))
-      make_waiting(lane, ticket, items[i].due_ms)
-      lane.sent = lane.sent + 1
+  local history, old = lane_of(history_id), {}
+  for i, item in ipairs(items) do old[i] = item.in_history end
+  local kept = find_waiting(history, old)
+  for i = 1, history.spills ~= spills and #kept or 0 do
+    if not kept[i] then return 'stale' end
+  end
+  local reached = call('HGET', lane.marks_key, '^' .. history_id)
+  for i, item in ipairs(items) do
+    local ticket = item.ticket
+    if kept[i] and entry_of(ticket) <= lane.replay_until and not (reached and old[i] >= reached) then
+      change_shares(log_of(lane), sub(ticket, 2, ENTRY_END), 1)
+      count_in_group(lane, ticket, 1)
+      enter(lane, {ticket})
+      make_waiting(lane, ticket, item.due_ms)
+      lane.sent, reached = lane.sent + 1, old[i]
     end
   end
+  if reached then write('HSET', lane.marks_key, '^' .. history_id, reached) end
 end

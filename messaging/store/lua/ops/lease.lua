@@ -5,7 +5,7 @@ function ops.lease(id, ticket, holder, lease_holder, for_ms)
   local lane, name = lane_of(id), id .. '|' .. lease_holder .. '|' .. ticket
   if #split_held(lane, holder, {ticket}) == 0 then return false end
   if holder ~= lease_holder then
-    set_holder(lane, lease_holder, {ticket})
+    pass_holds(lane, {ticket}, holder, lease_holder)
   elseif (tonumber(call('ZSCORE', LEASES, name)) or 0) <= now_ms then
     return false
   end

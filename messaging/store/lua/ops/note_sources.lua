@@ -9,6 +9,10 @@ function ops.note_sources(sources)
     if lane.exists or lane.changed then
       local note = format(source.drops_oldest and '%d!' or '%d ', sequence) .. source.topic_name
       write('HSET', lane.sources_key, source.topic_uid, note)
+      if not source.drops_oldest then -- See is_guarded().
+        lane.guarded, lane.guarded_bytes, lane.guarded_until = depth_of(lane), lane.bytes, sequence
+        lane.changed = true
+      end
     end
   end
 end

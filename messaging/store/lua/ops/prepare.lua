@@ -3,13 +3,11 @@
 
 function ops.prepare(xid, record, receipts, holder)
   if call('HEXISTS', BRANCHES, xid) == 1 then return 'known' end
-  local kept = {}
-  for i, receipt in ipairs(receipts) do
-    local lost
-    kept[i], lost = split_held(lane_of(receipt.lane), receipt.holder, receipt.tickets)
+  for _, receipt in ipairs(receipts) do
+    local _, lost = split_held(lane_of(receipt.lane), receipt.holder, receipt.strips)
     if #lost > 0 then return 'not_held' end
   end
-  for i, receipt in ipairs(receipts) do set_holder(lane_of(receipt.lane), holder, kept[i]) end
+  pass_receipts(receipts, holder)
   write('HSET', BRANCHES, xid, record)
   write('HSET', BRANCH_SENDS, xid, ARGV[first_arg + 1])
   return 'ok'

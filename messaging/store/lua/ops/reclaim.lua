@@ -4,11 +4,14 @@
 function ops.reclaim(id, prefix, cursor)
   local lane = lane_of(id)
   if lane.held == 0 then return '0' end
-  local page = call('HSCAN', lane.held_key, cursor, 'COUNT', STEP)
-  local tickets = {}
+  local page = call('ZSCAN', lane.holds_key, cursor, 'COUNT', STEP / 10)
+  local returned = {} -- A scan may list an item twice.
   for i = 1, #page[2], 2 do
-    if sub(page[2][i + 1], 1, #prefix) == prefix then tickets[#tickets + 1] = page[2][i] end
+    local strip, holder = string.match(page[2][i], '^([^|]*)|(.*)$')
+    if sub(holder, 1, #prefix) == prefix and not returned[strip] then
+      returned[strip] = true
+      return_held(lane, holder, {strip}, 'orphaned', 0)
+    end
   end
-  return_held(lane, tickets, 'orphaned', 0)
   return page[1]
 end

@@ -5,8 +5,8 @@ function ops.release(receipts, why, due_ms)
   local all_lost = 0
   for _, receipt in ipairs(receipts) do
     local lane = lane_of(receipt.lane)
-    local kept, lost = split_held(lane, receipt.holder, receipt.tickets)
-    return_held(lane, kept, why, due_ms)
+    local kept, lost = split_held(lane, receipt.holder, receipt.strips)
+    return_held(lane, receipt.holder, kept, why, due_ms)
     all_lost = all_lost + #lost
   end
   return all_lost

@@ -1,5 +1,5 @@
--- remove: delete those of at most STEP tickets that wait, adding them to the count `outcome`.
--- With a `bin` they can be restored until it is emptied. Returns how many there were.
+-- remove: delete those of at most STEP tickets that wait in Redis, adding them to the count
+-- `outcome`. With a `bin` they can be restored until it is emptied. Returns how many there were.
 
 function ops.remove(id, tickets, outcome, bin)
   local lane = lane_of(id)
@@ -8,10 +8,8 @@ function ops.remove(id, tickets, outcome, bin)
   if #taken == 0 then return 0 end
   leave(lane, taken)
   local entries = {}
-  for i = 1, #taken do
-    entries[2 * i - 1], entries[2 * i] = '0', format('%s|%d|%s', bin, dues[i], taken[i])
-  end
-  write_all('ZADD', lane.trash_key, entries)
+  for i = 1, #taken do entries[i] = format('%s|%d|%s', bin, dues[i], taken[i]) end
+  add_members(lane.trash_key, entries)
   lane.trashed, lane[outcome] = lane.trashed + #taken, lane[outcome] + #taken
   set_timer(lane, tonumber(sub(bin, 1, 13)))
   return #taken

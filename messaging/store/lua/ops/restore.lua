@@ -1,14 +1,11 @@
--- restore: one step of putting a bin's tickets back in their places. Returns how many.
+-- restore: one step of putting back in their places the tickets that a bin has in Redis.
+-- Returns how many.
 
 function ops.restore(id, bin)
   local lane = lane_of(id)
   local tickets, dues = take_trash(lane, '[' .. bin .. '|', '(' .. bin .. '|~')
-  for i, ticket in ipairs(tickets) do
-    local _, _, _, value = extras_of(ticket)
-    if value ~= '' then write('HSETNX', lane.marks_key, '=' .. value, ticket) end
-    enter(lane, ticket, size_of(ticket))
-    make_waiting(lane, ticket, dues[i])
-  end
+  enter(lane, tickets)
+  for i, ticket in ipairs(tickets) do make_waiting(lane, ticket, dues[i]) end
   if #tickets > 0 then restart_scans(lane) end
   lane.removed = lane.removed - #tickets
   return #tickets

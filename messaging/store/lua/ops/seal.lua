@@ -3,10 +3,7 @@
 
 function ops.seal(ids, most, for_ms)
   local depth = 0
-  for _, id in ipairs(ids) do
-    local lane = lane_of(id)
-    depth = depth + lane.ready + lane.held + lane.delayed
-  end
+  for _, id in ipairs(ids) do depth = depth + depth_of(lane_of(id)) end
   if not most or depth <= most then
     for _, id in ipairs(ids) do
       local lane = lane_of(id)

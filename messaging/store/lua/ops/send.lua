@@ -3,32 +3,24 @@
 -- A send, and each of its parts, has the fields of the class of that name in ops.py; a field that
 -- has its default is absent. `sources` is as for note_sources.
 --
--- Returns "stale", or {sequence before the first write, outcomes}. The writes of each send that
--- is tried use up their sequences, stored or not. An outcome is "ok", {duplicate checks that
--- failed}, "repeat", "duplicate", "not_held", "sealed", "no_branch", an error code, or
+-- Returns "stale", or {sequence before the first write, outcomes, {limit, newest} for each lane
+-- that trim has to finish}. Each send that is tried uses up its sequences, stored or not.
+-- An outcome is "ok", {duplicate checks that failed}, "repeat", "duplicate", "not_held", "sealed",
+-- "no_branch", an error code, or
 -- "full <lane>", after which no more sends are tried. A merged send is "ok", or else "split":
 -- nothing was done, and the sends that it was made of need an outcome each.
 
 local KEPT_DUPLICATE_IDS = 20000
 
-local INDEXES = {}
-for index = 1, 99 do INDEXES[index] = format('%02d', index) end
-
-local function is_over(lane, limit, messages, bytes)
-  local depth = lane.ready + lane.held + lane.delayed
-  return (limit.max_depth > 0 and depth + messages > limit.max_depth)
-    or (limit.max_bytes > 0 and lane.bytes + bytes > limit.max_bytes)
-end
-
 local function is_all_there(removal)
   for _, receipt in ipairs(removal.receipts) do
     local lane = lane_of(receipt.lane)
     if receipt.holder == '' then
-      for _, due_ms in ipairs(find_waiting(lane, receipt.tickets)) do
+      for _, due_ms in ipairs((find_waiting(lane, receipt.strips))) do
         if not due_ms then return false end
       end
     else
-      local kept, lost = split_held(lane, receipt.holder, receipt.tickets)
+      local kept, lost = split_held(lane, receipt.holder, receipt.strips)
       -- A dropped lane's messages are nobody else's, but they cannot be moved either.
       if #lost > 0 or (#kept == 0 and removal.outcome ~= 'acknowledged') then return false end
     end
@@ -93,72 +85,76 @@ local function earlier_outcome(names, numbers)
   end
 end
 
-local function replace_last_value(lane, ticket)
-  local _, _, _, value = extras_of(ticket)
-  if value == '' then return end
-  local earlier = call('HGET', lane.marks_key, '=' .. value)
-  if earlier then remove_waiting(lane, {earlier}, 'removed') end -- Only the newest waits (EXT-11).
+local function remove_spooled(lane, ticket, part_id)
+  local record = call('HGET', PARTS, part_id)
+  -- With a part that cannot be read, there is no telling whether the ticket still waits in it.
+  if not record or cjson.decode(record).unreadable then return end
+  local state = sub(part_id, 1, 1) == 'd' and 'delayed' or 'ready'
+  lane[state], lane.removed = lane[state] - 1, lane.removed + 1
+  lane.spooled, lane.spooled_bytes = lane.spooled - 1, lane.spooled_bytes - size_of(ticket)
+  leave(lane, {ticket})
+  forget_marks(lane, {ticket})
+  strike_from_part(lane, part_id, {ticket})
+end
+
+-- Only the newest message with a value waits (EXT-11).
+local function replace_last_value(lane, ticket, value)
+  local mark = call('HGET', lane.marks_key, '=' .. value) or ''
+  local earlier, part_id = string.match(mark, '^(.*)@(.*)$')
+  if part_id then
+    remove_spooled(lane, earlier, part_id)
+  elseif mark ~= '' then
+    remove_waiting(lane, {mark}, 'removed')
+  end
   write('HSET', lane.marks_key, '=' .. value, ticket)
 end
 
--- Returns the entry with a write's shared body, and stores it under `id` if this is its first use.
--- `bodies` maps the arguments that the operation has stored in the topics' log to their entries.
-local function share_body(run, id, bodies)
-  local entry = run.body_entry or bodies[run.body]
-  if entry then
-    change_shares(TOPICS, entry, 1)
-    return entry
+-- Adds a write's entries to the log of `first`, one of its lanes. Returns their strips.
+local function add_entries(run, first)
+  local strips, count, last_sequence = {}, 0, sequence + (run.skipped or 0)
+  for n = 1, #run.entries do
+    local entry, id = run.entries[n], format('%d', last_sequence + 1)
+    local messages, argument, blob, whole_blob, templates = unpack(entry)
+    local shares = messages * #run.lanes
+    if argument > 0 then write('XADD', first.log_key, id, 'm', ARGV[first_arg + argument]) end
+    blob, whole_blob = blob > 0 and use_blob(blob) or 0, whole_blob > 0 and use_blob(whole_blob) or 0
+    if run.body_of then whole_blob = borrow_whole(lane_of(run.body_of[1]), run.body_of[2]) end
+    if blob + whole_blob > 0 then
+      locate_entry(log_of(first), id, shares, blob, whole_blob, run.patch or '')
+    elseif shares > 1 then
+      change_shares(log_of(first), id, shares - 1)
+    end
+    for i = 1, #templates do
+      strips[count + i] = sub(templates[i], 1, 1) .. id .. sub(templates[i], 2)
+    end
+    count, last_sequence = count + #templates, last_sequence + messages + 1
   end
-  call('XADD', TOPICS.large_key, id, 'm', ARGV[first_arg + run.body])
-  bodies[run.body] = id
-  return id
+  return strips
 end
 
--- Adds a write's entries to the log of `first`, one of its lanes. Returns the tickets, which
--- it makes in the place of their ranks.
-local function add_entries(run, first, last_sequence, bodies)
-  local tickets, suffixes, counts, at = run.ranks, run.suffixes, run.counts, 0
-  for n = 1, #counts do
-    local id, count = format('%d', last_sequence + 1), counts[n]
-    write('XADD', first.log_key, id, count > 1 and 'b' or 'm', ARGV[first_arg + run.argument + n])
-    if count * #run.lanes > 1 then change_shares(first, id, count * #run.lanes - 1) end
-    for i = 1, count do
-      local index = count > 1 and INDEXES[i] or ALONE
-      tickets[at + i] = tickets[at + i] .. id .. index .. suffixes[at + i]
-    end
-    at, last_sequence = at + count, last_sequence + count + 1
-    if run.shares_body then
-      local extras = #tickets[at] == PLAIN_LENGTH and ':0::::' or ':'
-      tickets[at] = tickets[at] .. extras .. share_body(run, id, bodies)
-    elseif run.body then
-      call('XADD', first.large_key, id, 'm', ARGV[first_arg + run.body])
-      if first.kind ~= 'q' then bodies[run.body] = id end
-    end
-  end
-  return tickets
-end
-
-local function store(run, last_sequence, bodies)
+local function store(run)
   local ids, history = run.lanes, lanes[run.history]
-  if history then history.sent, history.changed = history.sent + #run.ranks, true end
+  if history then history.sent, history.changed = history.sent + run.messages, true end
   if #ids == 0 then return end
-  local tickets, due_ms = add_entries(run, lanes[ids[1]], last_sequence, bodies), run.due_ms or 0
+  local strips, due_ms = add_entries(run, lanes[ids[1]]), run.due_ms or 0
   for n = 1, #ids do
     local lane = lanes[ids[n]]
     lane.bytes = lane.bytes + run.bytes
     if lane == history then
-      for i = 1, #tickets do
-        make_waiting(lane, HISTORY_RANK .. sub(tickets[i], 2, PLAIN_LENGTH), 0)
+      for i = 1, #strips do
+        local strip = strips[i]
+        make_waiting(lane, HISTORY_RANK .. sub(strip, 2, has_extras(strip) and PLAIN_LENGTH or -1), 0)
       end
     else
-      lane.sent = lane.sent + #tickets
-      for i = 1, #tickets do
-        local ticket = tickets[i]
-        if #ticket > PLAIN_LENGTH then
-          replace_last_value(lane, ticket)
-          enter(lane, ticket, 0)
+      lane.sent = lane.sent + run.messages
+      for i = 1, #strips do
+        if has_extras(strips[i]) then
+          local _, group, _, value = extras_of(strips[i])
+          if value ~= '' then replace_last_value(lane, strips[i], value) end
+          if group ~= '' then lane.grouped = lane.grouped + 1 end
+          count_in_group(lane, strips[i], 1)
         end
-        make_waiting(lane, ticket, due_ms)
+        make_waiting(lane, strips[i], due_ms)
       end
     end
   end
@@ -166,51 +162,28 @@ end
 
 local function remove(removal)
   for _, receipt in ipairs(removal.receipts) do
-    local lane = lane_of(receipt.lane)
-    if receipt.holder == '' then
-      ops.remove(lane.id, receipt.tickets, removal.outcome, removal.bin ~= '' and removal.bin)
+    local lane, holder = lane_of(receipt.lane), receipt.holder
+    if holder == '' then
+      ops.remove(lane.id, receipt.strips, removal.outcome, removal.bin ~= '' and removal.bin)
     else
-      remove_held(lane, (split_held(lane, receipt.holder, receipt.tickets)), removal.outcome)
+      remove_held(lane, holder, split_held(lane, holder, receipt.strips), removal.outcome)
     end
   end
 end
 
--- The last sequence that may belong to another topic, which has not chosen to drop messages.
-local function protected_until(lane, limit, sources)
-  for i = 1, #sources do
-    local source = sources[i]
-    if source.lane == lane.id and not source.drops_oldest then return 2 ^ 53 end
+-- Whether a topic that has not chosen to drop messages feeds the lane in this very operation.
+local function is_being_guarded(limit, sources)
+  for i = 1, limit.source ~= '' and #sources or 0 do
+    if sources[i].lane == limit.lane and not sources[i].drops_oldest then return true end
   end
-  local notes, last = call('HGETALL', lane.sources_key), nil
-  for i = 1, #notes, 2 do
-    local its_last = notes[i] ~= limit.source and tonumber(string.match(notes[i + 1], '^(%d+) '))
-    if its_last then last = math.max(last or 0, its_last) end
-  end
-  return last
+  return false
 end
 
-local function drop_oldest(limit, sources)
-  local lane = lane_of(limit.lane)
-  if not is_over(lane, limit, 0, 0) then return end
-  local after = limit.source ~= '' and protected_until(lane, limit, sources) or nil
-  -- Protected messages do not count. Their bytes are not known apart, so the mean stands in.
-  local spared = after and count_ready_until(lane, after) or 0
-  local spared_bytes = spared * lane.bytes / (lane.ready + lane.held + lane.delayed)
-  for _ = 1, limit.messages + STEP do
-    -- The newest stays, even where held messages alone are over the limit.
-    local oldest = lane.ready - spared > 1 and is_over(lane, limit, -spared, -spared_bytes)
-      and oldest_ready(lane, after)
-    if not oldest then return end
-    remove_waiting(lane, {oldest}, 'removed')
-  end
-end
-
-local function apply(send, failed_checks, bodies, sources)
-  local last_sequence, checks, limits = sequence, send.checks or NONE, send.limits or NONE
+local function apply(send, failed_checks, sources, untrimmed)
+  local checks, limits = send.checks or NONE, send.limits or NONE
   for i = 1, #send.writes do
     local run = send.writes[i]
-    if not (failed_checks and failed_checks[run.check]) then store(run, last_sequence, bodies) end
-    last_sequence = last_sequence + #run.ranks + #run.counts
+    if not (failed_checks and failed_checks[run.check]) then store(run) end
   end
   if send.removal then remove(send.removal) end
   for i = 1, #checks do
@@ -219,12 +192,16 @@ local function apply(send, failed_checks, bodies, sources)
     write('ZREMRANGEBYRANK', key, 0, -KEPT_DUPLICATE_IDS - 1)
   end
   for i = 1, #limits do
-    if limits[i].drops_oldest then drop_oldest(limits[i], sources) end
+    local limit = limits[i]
+    if limit.drops_oldest and not is_being_guarded(limit, sources) then
+      local newest = sequence + limit.newest
+      if drop_oldest(lane_of(limit.lane), limit, newest) then untrimmed[#untrimmed + 1] = {limit, newest} end
+    end
   end
   if send.branch then end_branch(send.branch.xid, send.branch.record) end
 end
 
-local function try(send, bodies, sources)
+local function try(send, sources, untrimmed)
   local names, numbers = send.senders or NONE, send.numbers
   local earlier = earlier_outcome(names, numbers)
   if earlier then
@@ -237,19 +214,19 @@ local function try(send, bodies, sources)
   if refusal and sub(refusal, 1, 5) == 'full ' then return refusal, true end
   for i = 1, #names do record_outcome(names[i], numbers[i], refusal) end
   if refusal or send.is_trial then return refusal or 'ok' end
-  apply(send, failed, bodies, sources)
+  apply(send, failed, sources, untrimmed)
   return found or 'ok'
 end
 
 function ops.send(uses_routes, sends, sources)
   if catalog_is_stale or (uses_routes and routes_are_stale) then return 'stale' end
-  local before, outcomes, bodies = sequence, {}, {}
+  local before, outcomes, untrimmed = sequence, {}, {}
   for n = 1, #sends do
-    local writes, outcome, must_wait = sends[n].writes, try(sends[n], bodies, sources)
+    local outcome, must_wait = try(sends[n], sources, untrimmed)
     outcomes[n] = outcome
     if must_wait then break end
-    for i = 1, #writes do sequence = sequence + #writes[i].ranks + #writes[i].counts end
+    sequence = sequence + (sends[n].sequences or 0)
   end
   ops.note_sources(sources)
-  return {before, outcomes}
+  return {before, outcomes, untrimmed}
 end

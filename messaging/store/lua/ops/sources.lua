@@ -5,15 +5,17 @@ local KEPT_SOURCES = 100 -- past this, those that no longer count are forgotten
 
 -- No message of the lane has an earlier entry. With too many to look at, that is 0.
 local function earliest_entry(lane)
-  if math.max(lane.held, lane.delayed, lane.trashed) > STEP then return 0 end
-  local ready = oldest_ready(lane)
-  local earliest = ready and entry_of(ready) or math.huge
-  for _, items in ipairs({
-    call('HKEYS', lane.held_key),
-    call('ZRANGE', lane.delayed_key, 0, -1),
-    call('ZRANGE', lane.trash_key, 0, -1),
+  local earliest = math.huge
+  local start, part = oldest_ready(lane), shelved(lane, '[o', '(p', 1)[1]
+  if start then earliest = entry_of(start) end
+  if part then earliest = math.min(earliest, entry_of(part)) end
+  for key, pattern in pairs({
+    [lane.holds_key] = '.*', [lane.delayed_key] = '.*', [lane.trash_key] = '[^|]*$',
   }) do
-    for i = 1, #items do earliest = math.min(earliest, entry_of(string.match(items[i], '[^|]*$'))) end
+    if call('ZCARD', key) > STEP then return 0 end
+    for _, item in ipairs(call('ZRANGE', key, 0, -1)) do
+      earliest = math.min(earliest, entry_of(string.match(item, pattern)))
+    end
   end
   return earliest
 end

@@ -1,0 +1,59 @@
+-- The list of the spool's segments. A segment is listed before it is written and unlisted before
+-- it is deleted, so a file that is not listed is never needed.
+--
+-- Each of these counts as a write, so that the node deletes nothing on the word of a primary that
+-- has been replaced.
+
+-- begin_segment: list a segment. If no part has come to name it by `review_ms`, it is collected.
+function ops.begin_segment(name, record, size, review_ms)
+  write('HSET', SEGMENTS, name, record)
+  write('HINCRBY', STATE, 'spool_bytes', size)
+  review_segment(name, review_ms)
+end
+
+-- end_segment: the node has made all the parts that it could.
+function ops.end_segment(name)
+  local record, parts = unpack(call('HMGET', SEGMENTS, name, name .. '#'))
+  if record then review_segment(name, (tonumber(parts) or 0) > 0 and QUIET_MS or 0) end
+end
+
+-- review_segments: unlist those that are due for a look and have no part, unless a backup holds
+-- them. `quiet_ms` may shorten the wait of those that have parts.
+-- The operation's keys are that hold and the list of damaged segments.
+-- Returns {the names of those unlisted, the names of the others that were due}.
+function ops.review_segments(limit, quiet_ms)
+  local unlisted, thinned = {}, {}
+  if call('EXISTS', KEYS[first_key + 1]) == 1 then return {unlisted, thinned} end
+  local due = call('ZRANGE', SEGMENT_REVIEWS, '-inf', now_ms + QUIET_MS - quiet_ms, 'BYSCORE',
+    'LIMIT', 0, limit)
+  for _, name in ipairs(due) do
+    local record, parts = unpack(call('HMGET', SEGMENTS, name, name .. '#'))
+    if (tonumber(parts) or 0) > 0 then
+      thinned[#thinned + 1] = name
+    elseif record then
+      write('HDEL', SEGMENTS, name, name .. '#')
+      write('HDEL', KEYS[first_key + 2], name)
+      write('HINCRBY', STATE, 'spool_bytes', -cjson.decode(record).size)
+      unlisted[#unlisted + 1] = name
+    end
+  end
+  write_all('ZREM', SEGMENT_REVIEWS, due)
+  return {unlisted, thinned}
+end
+
+-- unlisted_segments: those of the names that are not listed.
+function ops.unlisted_segments(names)
+  local unlisted = {}
+  wrote = true
+  for i, record in ipairs(read_all('HMGET', SEGMENTS, names)) do
+    if not record then unlisted[#unlisted + 1] = names[i] end
+  end
+  return unlisted
+end
+
+-- note_damage: say what is wrong with a segment, or with no `reason` that nothing is any more.
+-- The operation's key is the list of damaged segments. Returns whether that is news.
+function ops.note_damage(name, reason)
+  if not reason then return write('HDEL', KEYS[first_key + 1], name) == 1 end
+  return call('HEXISTS', SEGMENTS, name) == 1 and write('HSET', KEYS[first_key + 1], name, reason) == 1
+end

@@ -1,0 +1,1 @@
+"""The spool's files and records. The package `spooling` moves messages in and out."""

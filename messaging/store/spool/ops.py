@@ -1,0 +1,95 @@
+"""The Lua operations that only the spool needs. Their files in lua/ops have the contracts."""
+
+import msgspec
+
+from messaging.store import keys
+from messaging.store.ops import No, Op, Shelved
+
+
+class NewPart(msgspec.Struct, gc=False):
+    id: str
+    segment: str
+    record: str
+    items: list[str]
+    attend_ms: int
+    strips: list[str]
+    dues: list[int]
+
+
+class FetchedEntry(msgspec.Struct, array_like=True, gc=False):
+    id: str
+    tickets: int  # that come back and name it
+    is_shared: bool  # whether other tickets could have kept it in Redis
+    blob: int  # among the operation's, counted from 1
+    whole_blob: int
+    patch: str
+
+
+class Fetched(msgspec.Struct, gc=False):
+    strips: list[str]
+    dues: list[int]
+    entries: list[FetchedEntry]
+
+
+class PartChange(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    old_record: str
+    old_left: str
+    old_items: list[str]
+    counts: dict[str, int]  # what to add to each of the lane's
+    record: str | None = None  # None deletes the part
+    items: list[str] | None = None
+    attend_ms: int = 0
+    new_segment: str = ""
+    # Strips that stop being part of the lane, that are gone for good, and that are restored.
+    leaving: list[str] | None = None
+    erased: list[str] | None = None
+    entering: list[str] | None = None
+    restarts_scans: bool = False
+    fetched: Fetched | None = None
+
+
+class Segment(msgspec.Struct):
+    """A segment's record."""
+
+    size: int
+    parts: list[str]  # all that it was written for
+
+
+def spillable(
+    lane: str, front: str, after: int, last: int, limit: int
+) -> Op[tuple[list[str], int]]:
+    return Op(("spillable", lane, front, after, last, limit), (lane,))
+
+
+def spill(lane: str, part: NewPart) -> Op[int]:
+    return Op(("spill", lane, part), (lane,), weight=1000 * len(part.strips))
+
+
+def change_part(lane: str, change: PartChange, blobs: list[bytes]) -> Op[bool]:
+    return Op(("change_part", lane, change), (lane,), blobs=blobs)
+
+
+def shelf(lane: str, prefix: str, limit: int) -> Op[list[Shelved]]:
+    return Op(("shelf", lane, prefix, limit), (lane,))
+
+
+def begin_segment(name: str, segment: Segment, review_ms: int) -> Op[No]:
+    record = msgspec.json.encode(segment).decode()
+    return Op(("begin_segment", name, record, segment.size, review_ms))
+
+
+def end_segment(name: str) -> Op[No]:
+    return Op(("end_segment", name))
+
+
+def review_segments(limit: int, quiet_ms: int) -> Op[tuple[list[str], list[str]]]:
+    return Op(("review_segments", limit, quiet_ms), keys=(keys.KEEP_SPOOL, keys.DAMAGED))
+
+
+def unlisted_segments(names: list[str]) -> Op[list[str]]:
+    return Op(("unlisted_segments", names))
+
+
+def note_damage(name: str, reason: str | None) -> Op[bool]:
+    return Op(("note_damage", name, reason or False), keys=(keys.DAMAGED,))

@@ -1,0 +1,98 @@
+"""Bringing messages back from the spool, into the places that they have had all along."""
+
+import asyncio
+from collections.abc import Collection
+
+from messaging.model import tickets
+from messaging.model.counts import INDEX_BYTES
+from messaging.store import entries, ops
+from messaging.store.spool import ops as spool_ops
+from messaging.store.spool.edits import Edit
+from messaging.store.spooling import opening
+from messaging.store.store import Store
+
+_PARTS_AT_ONCE = 16
+_EXPIRY_LEAD_MS = 1000  # so that a part whose messages expire one by one is not read for each
+
+
+async def fetch(store: Store, lane: str, wanted: list[str], also: Collection[str] = ()) -> int:
+    """Bring back those of the tickets that are in the spool, and any of `also` in the same parts.
+
+    Returns how many spills the lane had made. While that holds, none of them has gone again.
+    """
+    while True:
+        found = await opening.locate(store, lane, wanted)
+        fetching = []
+        for edit, positions in found.spooled:
+            near = edit.contents.positions.keys() & also
+            waiting = edit.part.waiting.positions() if near else ()
+            chosen = {*positions, *(at for at in waiting if edit.contents.tickets[at] in near)}
+            fetching.append((edit, sorted(chosen)))
+        if await _fetch_all(store, fetching):
+            return found.spills
+
+
+async def fetch_first(store: Store, lane: str, most_bytes: int) -> None:
+    """Bring back the first ready messages: at least one, and about so many bytes."""
+    fetching: list[tuple[Edit, list[int]]] = []
+    for shelved in await store.read(spool_ops.shelf(lane, "<r", _PARTS_AT_ONCE)):
+        if not (edit := await opening.open_part(store, shelved)):
+            break
+        waiting = edit.part.waiting
+        size, positions = waiting.bytes + waiting.count * INDEX_BYTES, waiting.positions()
+        if size > most_bytes:
+            if fetching:
+                break
+            positions = positions[: max(len(positions) * most_bytes // size, 1)]
+        fetching.append((edit, positions))
+        if (most_bytes := most_bytes - size) <= 0:
+            break
+    await _fetch_all(store, fetching)
+
+
+async def attend(store: Store, shelved: ops.Shelved, now_ms: int) -> None:
+    """Do what time asks of a part. What is about to fall due or expire is dealt with in Redis."""
+    edit = await opening.look(store, shelved)
+    if not edit.is_readable and edit.part.waiting:
+        await opening.set_aside(store, edit, edit.part.waiting)
+        return
+    edit.empty([name for name in edit.part.bins if int(name[:13]) <= now_ms])
+    positions = []
+    if edit.part.waiting:
+        dues, expiring = edit.contents.index.dues, edit.contents.expiring
+        due_by, expired_by = now_ms + store.policy.near_ms // 2, now_ms + _EXPIRY_LEAD_MS
+        positions = [
+            at
+            for at in edit.part.waiting.positions()
+            if (dues and dues[at] <= due_by) or 0 < expiring.get(at, 0) <= expired_by
+        ]
+    await _fetch(store, edit, positions)
+
+
+async def trim(store: Store, untrimmed: ops.Untrimmed) -> None:
+    """Finish dropping a lane's oldest messages (EXT-12), which a send could not reach."""
+    while blocking := await store.writer.run(ops.trim(untrimmed)):
+        if edit := await opening.open_part(store, blocking[0]):
+            await _fetch(store, edit, edit.part.waiting.positions())
+
+
+async def _fetch_all(store: Store, fetching: list[tuple[Edit, list[int]]]) -> bool:
+    return all(await asyncio.gather(*(_fetch(store, *each) for each in fetching)))
+
+
+async def _fetch(store: Store, edit: Edit, positions: list[int]) -> bool:
+    """With no positions, this only brings the part's record up to date."""
+    if not positions:
+        return await store.writer.run(edit.operation())
+    if (blobs := await opening.read_blobs(store, edit, positions, whole=True)) is None:
+        return False
+    edit.fetch(positions, blobs)
+    if not edit.contents.index.dues:  # They are likely to be delivered next, and by this node.
+        first_tickets = {
+            ticket[1 : tickets.ENTRY_END]: ticket
+            for ticket in map(edit.contents.tickets.__getitem__, positions)
+        }
+        for entry, ticket in first_tickets.items():
+            stored = opening.content(edit, int(entry), blobs)
+            store.recent.add(edit.part.lane, int(entry), entries.unpack(stored, ticket))
+    return await store.writer.run(edit.operation())

@@ -1,0 +1,62 @@
+"""Deleting waiting messages, and undoing that. Those in the spool stay there meanwhile."""
+
+from messaging.model.delivery import Outcome
+from messaging.model.stored import STEP
+from messaging.store import ops
+from messaging.store.spool import ops as spool_ops
+from messaging.store.spooling import opening
+from messaging.store.store import Store
+from waypost.errors import IllegalState
+
+
+async def remove(
+    store: Store, lane: str, wanted: list[str], outcome: Outcome, bin_: str | None = None
+) -> int:
+    """Delete those of at most STEP distinct tickets that wait. Returns how many there were."""
+    run, count = store.writer.run, 0
+    while wanted:
+        count += (removed := await run(ops.remove(lane, wanted, outcome, bin_)))
+        if removed == len(wanted):
+            break
+        found = await opening.locate(store, lane, wanted)
+        left = set(found.dues)
+        for edit, positions in found.spooled:
+            edit.remove(positions, outcome, bin_)
+            if await run(edit.operation()):
+                count += len(positions)
+                left.difference_update(edit.contents.tickets[at] for at in positions)
+        wanted = list(left)
+    return count
+
+
+async def restore(store: Store, lane: str, bin_: str) -> int:
+    """One step of putting a bin's messages back in their places. Returns how many; 0 at the end."""
+    if count := await store.writer.run(ops.restore(lane, bin_)):
+        return count
+    limit = 1
+    while listed := await store.read(spool_ops.shelf(lane, f"b{bin_}|", limit)):
+        for shelved in listed:
+            if (edit := await opening.look(store, shelved)).is_readable:
+                count = edit.restore(bin_)
+                if await store.writer.run(edit.operation()):
+                    return count
+                break
+        else:
+            if len(listed) < limit or limit > STEP:
+                raise IllegalState(
+                    f"The rest cannot be restored: the segment {edit.part.segment} is damaged."
+                )
+            limit *= 10
+    return 0
+
+
+async def empty(store: Store, lane: str, bin_: str | None) -> int:
+    """One step of deleting a bin, or with None all the trash, for good. Returns how many went."""
+    if count := await store.writer.run(ops.empty_bin(lane, bin_)):
+        return count
+    while listed := await store.read(spool_ops.shelf(lane, f"b{bin_}|" if bin_ else "b", 1)):
+        edit = await opening.look(store, listed[0])
+        count = edit.empty([bin_] if bin_ else list(edit.part.bins))
+        if await store.writer.run(edit.operation()):
+            return count
+    return 0

@@ -1,0 +1,122 @@
+"""Writes waiting messages to a segment, and only then has Redis swap them for parts."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator
+from itertools import groupby
+
+from messaging.model import strips, tickets
+from messaging.store import entries, keys
+from messaging.store.spool import ops
+from messaging.store.spool.parts import Contents, Extent, Index, Part, Stowed
+from messaging.store.spool.segments import Draft
+from messaging.store.store import Store
+
+_WRITING_MS = 300_000  # after which a segment that no part names is taken for a dead node's
+_READ_BYTES = 512 * 1024  # from Redis at a time, so that neither it nor the node is kept for long
+
+Item = tuple[str, int]  # a strip, and its due time or 0
+
+
+async def store_draft(store: Store, draft: Draft, part_ids: list[str]) -> None:
+    """List a segment and write it. End it once the parts have been made, or have failed."""
+    segment = ops.Segment(len(draft.data), part_ids)
+    await store.writer.run(ops.begin_segment(draft.name, segment, _WRITING_MS))
+    await store.segments.write(draft)
+
+
+class SegmentWriter:
+    """An entry or a blob that several of its lanes hold is written once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._draft = Draft()
+        self._stowed: dict[str, dict[int, Stowed]] = {}  # by log and entry
+        self._blobs: dict[int, Extent] = {}  # by their numbers in Redis
+        self._parts: list[tuple[str, ops.NewPart]] = []
+
+    @property
+    def size(self) -> int:
+        return len(self._draft.data)
+
+    async def add(self, lane: str, items: list[Item]) -> bool:
+        """Add items in their order. Returns whether any queue shares their blobs."""
+        stowed = self._stowed.setdefault(keys.log(lane), {})
+        by_entry = entries.by_entry(strip for strip, _ in items)
+        if unread := [entry for entry in by_entry if entry not in stowed]:
+            located = await entries.locate(self._store, lane, unread)
+            for portion in _in_portions(unread, by_entry):
+                stowed |= await self._stow(lane, {entry: located[entry] for entry in portion})
+        kept = [item for item in items if tickets.entry(item[0]) in stowed]
+        # A ready part has one rank, so that its range is narrow.
+        for _, alike in groupby(kept, lambda item: item[1] > 0 or item[0][0]):
+            for its in self._in_parts(list(alike), stowed):
+                self._add_part(lane, its, stowed)
+        return any(stowed[entry].patch for entry in by_entry if entry in stowed)
+
+    async def finish(self) -> int:
+        """Returns how many messages have left Redis."""
+        if not self._parts:
+            return 0
+        run = self._store.writer.run
+        try:
+            await store_draft(self._store, self._draft, [part.id for _, part in self._parts])
+            return sum(await asyncio.gather(*(run(ops.spill(*each)) for each in self._parts)))
+        finally:
+            await run(ops.end_segment(self._draft.name))
+
+    async def _stow(self, lane: str, located: dict[int, entries.Location]) -> dict[int, Stowed]:
+        """Leaves out the entries that have gone from Redis meanwhile."""
+        store, draft, blobs = self._store, self._draft, self._blobs
+        logged = await entries.read_logged(store, lane, [e for e in located if not located[e].blob])
+        numbers = [at.blob for at in located.values()] + [at.whole_blob for at in located.values()]
+        read = await entries.read_blobs(store, set(numbers) - blobs.keys() - {0})
+        # Heads come first and together, so that they can be read apart from large bodies.
+        heads = {entry: draft.add(logged[entry]) for entry in located if entry in logged}
+        for number in numbers:
+            if number in read and number not in blobs:
+                blobs[number] = draft.add(read[number])
+        return {
+            entry: Stowed(head, blobs.get(at.whole_blob), at.patch)
+            for entry, at in located.items()
+            if (head := blobs.get(at.blob) if at.blob else heads.get(entry))
+            and (not at.whole_blob or at.whole_blob in blobs)
+        }
+
+    def _in_parts(self, items: list[Item], stowed: dict[int, Stowed]) -> Iterator[list[Item]]:
+        """A part is small enough to be brought back at once, whole entries included."""
+        policy, start, messages, size, last = self._store.policy, 0, 0, 0, None
+        for at, (strip, _) in enumerate(items):
+            entry, count = stowed[tickets.entry(strip)], strips.count(strip)
+            if at > start and (messages + count > policy.part_messages or size > policy.part_bytes):
+                yield items[start:at]
+                start, messages, size, last = at, 0, 0, None
+            if entry is not last:
+                size += (entry.whole or entry.head).length
+            messages, last = messages + count, entry
+        yield items[start:]
+
+    def _add_part(self, lane: str, items: list[Item], stowed: dict[int, Stowed]) -> None:
+        its_strips, dues = [strip for strip, _ in items], [due for _, due in items if due]
+        its_entries = {entry: stowed[entry] for entry in map(tickets.entry, its_strips)}
+        contents = Contents(Index(its_strips, dues, its_entries))
+        part = Part(
+            lane, self._draft.name, self._draft.add_index(contents.index), min(its_entries),
+            contents.everything(),
+        )  # fmt: skip
+        part.survey(contents, self._store.policy.near_ms)
+        part_id = ("d" if dues else "r") + secrets.token_hex(8)
+        new = ops.NewPart(
+            part_id, part.segment, part.encode(), part.items(part_id), part.attend_ms, its_strips,
+            dues,
+        )  # fmt: skip
+        self._parts.append((lane, new))
+
+
+def _in_portions(wanted: list[int], by_entry: dict[int, list[str]]) -> Iterator[list[int]]:
+    start, size = 0, 0
+    for at, entry in enumerate(wanted, 1):
+        size += sum(map(strips.rough_size, by_entry[entry]))
+        if size >= _READ_BYTES or at == len(wanted):
+            yield wanted[start:at]
+            start, size = at, 0

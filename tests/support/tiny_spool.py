@@ -1,0 +1,48 @@
+"""A spool so small that most messages pass through it. TINY_SPOOL=1 gives it to every test server.
+
+Most tests take a message within a moment of sending it, sooner than any spooler could act. So a
+node also spills all that waits whenever a consumer is opened or an operator looks.
+"""
+
+import os
+from contextlib import suppress
+
+from messaging.engine.cluster.cluster import Cluster
+from messaging.model.clock import now_ms
+from messaging.model.errors import SpoolFailed
+from messaging.store import reading
+from messaging.store.spooling.spilling import Spilling
+
+POLICY = {
+    "start_bytes": 0,
+    "ahead_bytes": 64 * 1024,
+    "near_ms": 200,
+    "part_messages": 40,
+    "part_bytes": 64 * 1024,
+    "segment_bytes": 1024 * 1024,
+    "quiet_ms": 300,
+    "look_seconds": 0.05,
+}
+
+
+def is_wanted():
+    return bool(os.environ.get("TINY_SPOOL"))
+
+
+async def spill_all(store, at_ms):
+    """Returns how many messages it has moved."""
+    counts = await reading.all_counts(store)
+    lanes = [lane for lane, each in counts.items() if each.waiting_in_memory and not each.doomed]
+    return await Spilling(store, dict.fromkeys(lanes, 0), at_ms).run(2**62)
+
+
+def spill_at_every_sync():
+    sync = Cluster.sync
+
+    async def sync_and_spill(cluster):
+        await sync(cluster)
+        if cluster.store.segments.exist:
+            with suppress(SpoolFailed):
+                await spill_all(cluster.store, now_ms())
+
+    Cluster.sync = sync_and_spill
