@@ -20,9 +20,11 @@ class Contender:
     driver: subprocess.Popen[str]
     prepare: Callable[[Workload], str] = lambda workload: unique("benchmark")
 
-    def run(self, workload: Workload) -> float:
+    def run(self, workload: Workload, destination: str = "") -> float:
         """Messages a second or, for a workload at a fixed rate, the p99 latency in ms."""
-        print(workload.line(self.prepare(workload)), file=self.driver.stdin, flush=True)
+        print(
+            workload.line(destination or self.prepare(workload)), file=self.driver.stdin, flush=True
+        )
         answer = self.driver.stdout.readline()
         if not answer:
             raise SystemExit(f"The driver failed on: {workload.title}")
@@ -31,10 +33,10 @@ class Contender:
 
 
 def start(
-    stack: ExitStack, folder: Path, names: Collection[str]
+    stack: ExitStack, folder: Path, names: Collection[str], **env: str
 ) -> tuple[Server, dict[str, Contender]]:
     """Start the named contenders, and only the brokers that they need."""
-    server = stack.enter_context(brokers.waypost(folder))
+    server = stack.enter_context(brokers.waypost(folder, **env))
     rabbitmq = cache(lambda: stack.enter_context(brokers.rabbitmq(folder)))
 
     @cache

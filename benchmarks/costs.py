@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import harmonic_mean, median
+from statistics import median
 
 import psutil
 
@@ -94,9 +94,11 @@ class Bench:
 
 def backlogs(bench: Bench, deep: int) -> Rows:
     at_first = bench.memory()
+    sample = bench.filled(50_000)
+    each = (bench.memory() - at_first) / 50_000
+    yield ["Redis memory for a 1 KiB message that waits there", f"{each / 1024:.2f} KiB"]
+    bench.drain(sample, 50_000)
     shallow, queue = bench.filled(1000), bench.filled(deep)
-    each = (bench.memory() - at_first) / (deep + 1000)
-    yield ["Redis memory for each waiting 1 KiB message", f"{each / 1024:.2f} KiB"]
 
     bench.redis.config_set("slowlog-log-slower-than", 300)
     bench.redis.config_set("slowlog-max-len", 100_000)
@@ -107,13 +109,7 @@ def backlogs(bench: Bench, deep: int) -> Rows:
     first, later = bench.passing_over(queue)
     figures = f"{first / deep * 1e6:.1f} µs each, once; then {later * 1000:.2f} ms a match"
     yield [f"A selective consumer passing over {deep:,}", figures]
-    tenth = deep // 10  # By turns, so that a busy moment of the machine slows both.
-    turns = [
-        (bench.drain(bench.filled(tenth), tenth), bench.drain(queue, tenth)) for _ in range(10)
-    ]
-    shallow_rate, rate = map(harmonic_mean, zip(*turns, strict=True))
-    figures = f"{shallow_rate:,.0f}; {rate:,.0f} a second ({rate / shallow_rate:.2f}x)"
-    yield [f"Draining {tenth:,}; draining {deep:,}", figures]
+    bench.drain(queue, deep)
     calls = [
         e["duration"] for e in bench.redis.slowlog_get(-1) if e["command"].startswith(b"FCALL")
     ]
@@ -188,7 +184,7 @@ def at_rest(server: Server) -> Rows:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--deep", type=int, default=1_000_000, help="a multiple of 50,000")
+    parser.add_argument("--deep", type=int, default=1_000_000, help="a multiple of 25,000")
     deep = parser.parse_args().deep
     with tempfile.TemporaryDirectory() as folder, brokers.waypost(Path(folder)) as server:
         rows = list(at_rest(server))

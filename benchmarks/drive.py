@@ -7,6 +7,7 @@ their own. Run as: python -m benchmarks.drive TRANSPORT
 
 import asyncio
 import multiprocessing
+import os
 import struct
 import sys
 import time
@@ -18,7 +19,10 @@ import waypost
 from waypost import aio
 
 _STAMP = struct.Struct(">iq")  # the message's number, and when it was sent
-_PATIENCE = 300
+_PATIENCE = 1800
+_NOISE = os.urandom(
+    16 * 1024 * 1024
+)  # Bodies are cut from this, so that nothing can compress them.
 
 
 class Run(AsyncExitStack):
@@ -27,7 +31,9 @@ class Run(AsyncExitStack):
         self.name, *numbers = line.split()
         self.count, self.senders, self.consumers, self.batch = map(int, numbers[:4])
         self.size, self.rate, self.ahead = map(int, numbers[4:7])
-        self.persistent, self.topic, self.selective = (flag == "1" for flag in numbers[7:])
+        self.persistent, self.topic, self.selective, self.sends, self.receives = (
+            flag == "1" for flag in numbers[7:]
+        )
         self.destination = waypost.Topic(self.name) if self.topic else waypost.Queue(self.name)
         with waypost.InitialContext() as names:
             found = names.lookup("ConnectionFactory")
@@ -40,16 +46,20 @@ class Run(AsyncExitStack):
 
 
 async def send(run: Run, session, starts) -> None:
-    padding, options = bytes(run.size - _STAMP.size), {"persistent": run.persistent}
+    length, options = run.size - _STAMP.size, {"persistent": run.persistent}
+
+    def body(index: int, sent_ns: int) -> bytes:
+        at = index * length % (len(_NOISE) - length)
+        return _STAMP.pack(index, sent_ns) + _NOISE[at : at + length]
+
     started = time.monotonic()
     for start in starts:
         if run.rate and (wait := started + start / run.rate - time.monotonic()) > 0:
             await asyncio.sleep(wait)
         if run.batch == 1:
-            body = _STAMP.pack(start, time.monotonic_ns()) + padding
-            await session.send(run.destination, body, **options)
+            await session.send(run.destination, body(start, time.monotonic_ns()), **options)
             continue
-        bodies = [_STAMP.pack(index, 0) + padding for index in range(start, start + run.batch)]
+        bodies = [body(index, 0) for index in range(start, start + run.batch)]
         if run.selective:
             options["properties"] = {"share": start // run.batch % run.consumers}
         await session.send_batch(run.destination, bodies, **options)
@@ -80,7 +90,7 @@ async def receive_all(run: Run, on_ready) -> tuple[float, list[int]]:
             index, sent_ns = _STAMP.unpack_from(message.body)
             if run.rate:
                 latencies.append(time.monotonic_ns() - sent_ns)
-            tally[index] += 1
+            tally[index] += run.sends or index == run.count - left  # A backlog comes in order.
             if not (left := left - 1):
                 done.set()
 
@@ -98,7 +108,7 @@ async def receive_all(run: Run, on_ready) -> tuple[float, list[int]]:
         await done.wait()
         ended = time.monotonic()
     if any(tally.count(1) != run.count for tally in tallies):
-        raise SystemExit("A message was lost or repeated.")
+        raise SystemExit("A message was lost, repeated or out of order.")
     return ended, sorted(latencies) or [0]
 
 
@@ -113,10 +123,15 @@ def main(transport: str) -> None:
     context.Process(target=consume, args=(other_end, transport), daemon=True).start()
     other_end.close()
     for line in sys.stdin:
-        pipe.send(line)
-        pipe.recv()
-        started = uvloop.run(send_all(Run(line, transport)))
-        ended, latencies = pipe.recv()
+        run, started, latencies = Run(line, transport), time.monotonic(), [0]
+        if run.receives:
+            pipe.send(line)
+            pipe.recv()
+        if run.sends:
+            started = uvloop.run(send_all(run))
+        ended = time.monotonic()
+        if run.receives:
+            ended, latencies = pipe.recv()
         count = len(latencies)
         print(ended - started, latencies[count // 2], latencies[count * 99 // 100], flush=True)
     pipe.send("")

@@ -1,21 +1,62 @@
-"""The ceiling: the store's own Lua on a durable Redis, with no engine, gateway or client."""
+"""The ceiling: the store's own Lua on a durable Redis, with no engine, gateway or client.
 
+    python -m benchmarks.store_alone [--runs 5]
+
+This compares it with format 1, by turns, through the same benchmark of release 0.1.0.
+"""
+
+import argparse
 import asyncio
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import uvloop
 
-from benchmarks.workloads import Workload
-from messaging.model import lanes, tickets
+from benchmarks import report
+from benchmarks.workloads import WORKLOADS, Workload
+from messaging.model import lanes, strips, tickets
 from messaging.model.clock import Clock
 from messaging.model.delivery import Receipt
 from messaging.store import bundles, ops
 from messaging.store.store import Store, StoreConfig
+from tests.support import release
 from tests.support.naming import unique
 from tests.support.redis_server import RedisServer
 from waypost import Queue
 from waypost.envelope import Envelope
+
+_HEAD_BYTES = 600  # of a large message
+_SCALES = {"batches": 2, "large": 1}
+
+_ONE_RUN = """
+import pathlib, sys
+from benchmarks import store_alone, workloads
+[workload] = [each for each in workloads.WORKLOADS if each.key == sys.argv[2]]
+if workload.size > 4096:  # The benchmark of 0.1.0 left it to its engine to keep these apart.
+    store_alone.bundles.split = lambda payloads, size: [[each] for each in payloads]
+print(store_alone.rate(pathlib.Path(sys.argv[1]), workload.scaled(float(sys.argv[3]))))
+"""
+
+
+def _send(lane: str, workload: Workload) -> ops.Op[ops.SendResult]:
+    payloads = [os.urandom(workload.size) for _ in range(workload.batch)]
+    suffix = tickets.suffix(Envelope("ID:1", Queue("benchmark"), 0), workload.size)
+    size, is_large = workload.batch * workload.size, workload.size > tickets.LARGE_BYTES
+    bundled = [[each] for each in payloads] if is_large else bundles.split(payloads, size)
+    entries = []
+    for number, bundle in enumerate(bundled, 1):
+        its = strips.of_entry(["f"] * len(bundle), [suffix] * len(bundle), joined=True)
+        where = (number, 0, number) if is_large else (0, number, 0)
+        entries.append(ops.Entry(len(bundle), *where, its))
+    write = ops.Write([lane], entries, workload.batch, size)
+    heads = [each[:_HEAD_BYTES] for each in payloads if is_large]
+    send = ops.Send([write], sequences=workload.batch + len(entries))
+    return ops.send([send], heads, list(map(bundles.pack, bundled)), [lane])
 
 
 async def _rate(url: str, workload: Workload) -> float:
@@ -23,16 +64,13 @@ async def _rate(url: str, workload: Workload) -> float:
     store = Store(config, "alone", Clock())
     await store.open()
     lane, batch, run = lanes.of_queue("benchmark"), workload.batch, store.writer.run
-    suffix = tickets.suffix(Envelope("ID:1", Queue("benchmark"), 0), workload.size)
-    size, ranks = batch * workload.size, [tickets.RANKS[4]] * batch
-    bundled = bundles.split([bytes(workload.size)] * batch, size)
-    write = ops.Write([lane], ranks, [suffix] * batch, size, list(map(len, bundled)), 0)
-    send = ops.send([ops.Send([write])], list(map(bundles.pack, bundled)), [lane])
-    claim = ops.claim(lane, [ops.Taker("alone.1", batch, size)], 1, exclusive=False)
+    send = _send(lane, workload)
+    claim = ops.claim(lane, [ops.Taker("alone.1", batch, batch * workload.size)], 1, False)
     receipts, settled, started = [], 0, time.perf_counter()
     while settled < workload.count:
         steps = run(ops.settle(receipts, "acknowledged")), run(send), run(claim)
-        lost, _, (_, [(holder, held, _)]) = await asyncio.gather(*steps)
+        lost, _, (_, [(holder, held, _)], _) = await asyncio.gather(*steps)
+        held = strips.tickets_of(held)
         if lost or len(held) != batch:
             raise SystemExit("The store lost a message.")
         settled += batch if receipts else 0
@@ -45,3 +83,31 @@ async def _rate(url: str, workload: Workload) -> float:
 def rate(folder: Path, workload: Workload) -> float:
     with RedisServer(folder / unique("redis"), hash_max_listpack_entries=16) as redis:
         return uvloop.run(_rate(redis.url, workload))
+
+
+def _rate_of(checkout: Path, key: str) -> float:
+    """In a process of its own, and with a folder that is deleted afterwards."""
+    os.sync()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-c", _ONE_RUN, folder, key, str(_SCALES[key])]
+        env = os.environ | {"PYTHONPATH": release.python_path(checkout)}
+        return float(subprocess.check_output(command, cwd=checkout, env=env))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    runs, rows = parser.parse_args().runs, []
+    with tempfile.TemporaryDirectory() as folder:
+        checkouts = release.unpack(Path(folder)), Path(__file__).parents[1]
+        for workload in (each for each in WORKLOADS if each.key in _SCALES):
+            turns = [[_rate_of(each, workload.key) for each in checkouts] for _ in range(runs)]
+            old, new = map(median, zip(*turns, strict=True))
+            ratio = median(after / before for before, after in turns)
+            rows.append([workload.title, f"{old:,.0f}", f"{new:,.0f}", f"{ratio:.2f}"])
+    header = ["Messages a second", "Format 1", "Format 2", "Ratio"]
+    print(report.hardware(), report.table(header, rows), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,7 @@
 """What is measured, and what each measurement should come to."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 TCP, WEBSOCKET, JAVA = "Waypost, TCP", "Waypost, WebSocket", "Waypost, Java client"
 ACTIVEMQ, CLASSIC, QUORUM = "ActiveMQ", "RabbitMQ classic", "RabbitMQ quorum"
@@ -37,6 +38,7 @@ class Workload:
     topic: bool = False  # then each consumer is a durable subscriber
     selective: bool = False  # then each consumer selects its own share by a property
     rate: int = 0  # messages a second; if set, the result is the latency
+    only: Literal["", "send", "receive"] = ""  # to fill a backlog, or to drain it in order
     contenders: tuple[str, ...] = (*NATIVE, *PEERS)
     targets: tuple[Target, ...] = ()
 
@@ -49,6 +51,7 @@ class Workload:
         fields = (self.count, self.senders, self.consumers, self.batch, self.size, self.rate)
         fields += (self.ahead,)
         flags = (self.persistent, self.topic, self.selective)
+        flags += (self.only != "receive", self.only != "send")
         return " ".join([destination, *map(str, fields), *(str(int(flag)) for flag in flags)])
 
 

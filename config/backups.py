@@ -1,5 +1,6 @@
-"""Backups of an embedded server: one zip with the registry and a snapshot of Redis."""
+"""Backups of an embedded server: one zip with the registry, a snapshot of Redis, and the spool."""
 
+import fcntl
 import pkgutil
 import shutil
 import sqlite3
@@ -7,46 +8,64 @@ import tempfile
 import time
 import zipfile
 import zlib
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 
 import redis
 
-from config import disk, embedded_redis
+from config import backup_spool, disk, embedded_redis
 from config.children import claim_folder
 from config.environment import Environment, StartError
 
 _REGISTRY, _SNAPSHOT = "registry.sqlite3", "messages.rdb"
-_MARK = b"Waypost backup 1"
+_MARK = b"Waypost backup 2"
+_EARLIER_MARK = b"Waypost backup 1"  # It has no spool. The first start upgrades its messages.
 
 
 def back_up(env: Environment, file: Path) -> None:
-    """Both parts show the same instant. Messages keep flowing; definitions wait a moment."""
+    """All parts show the same instant. Messages keep flowing; definitions wait a moment."""
     _require_embedded(env)
     if file.is_dir() or not file.parent.is_dir():
         raise StartError(f"Cannot write {file}: name a file in a folder that exists.")
     client = redis.Redis.from_url(env.redis_url, socket_timeout=60)
-    dump = env.redis_dir / "dump.rdb"
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=".waypost-backup-") as work:
-        registry, archive = Path(work, _REGISTRY), Path(work, "archive")
+        archive = Path(work, "archive")
         try:
-            _snapshot(client, env, registry)
+            client.ping()
+            with _one_at_a_time(env), backup_spool.kept(client) as check_kept:
+                _write(client, env, archive)
+                check_kept()
         except redis.ConnectionError as error:
             raise StartError(
                 f"No server is running on {env.data_dir}. If it is stopped, copy that folder."
             ) from error
         except (redis.RedisError, sqlite3.Error) as error:
             raise StartError(f"The backup failed: {error}") from error
-        with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
-            zipped.comment = _MARK
-            zipped.write(registry, _REGISTRY)
-            zipped.write(dump, _SNAPSHOT)
-        dump.unlink(missing_ok=True)
         archive.chmod(0o600)
         disk.sync(archive)
         archive.replace(file)
         disk.sync(file.parent)
+
+
+@contextmanager
+def _one_at_a_time(env: Environment) -> Iterator[None]:
+    """Redis has one file for its snapshot."""
+    with (env.data_dir / "backup.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _write(client: redis.Redis, env: Environment, archive: Path) -> None:
+    registry, dump = archive.with_name(_REGISTRY), env.redis_dir / "dump.rdb"
+    _snapshot(client, env, registry)
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+        zipped.comment = _MARK
+        zipped.write(registry, _REGISTRY)
+        zipped.write(dump, _SNAPSHOT)
+        dump.unlink()
+        backup_spool.pack(env, zipped)
 
 
 def _snapshot(client: redis.Redis, env: Environment, registry: Path) -> None:
@@ -90,6 +109,7 @@ def restore(env: Environment, file: Path, force: bool) -> Path | None:
     _require_embedded(env)
     with claim_folder(env), tempfile.TemporaryDirectory(dir=env.data_dir) as work:
         old = [*env.data_dir.glob(f"{env.sqlite_file.name}*"), *env.data_dir.glob("redis")]
+        old += env.data_dir.glob(env.spool_dir.name)
         if old and not force:
             raise StartError(
                 f"{env.data_dir} already holds data. Pass --force to move it aside, or set "
@@ -102,13 +122,16 @@ def restore(env: Environment, file: Path, force: bool) -> Path | None:
             replaced = Path(tempfile.mkdtemp(prefix=stamp, dir=env.data_dir))
             for path in old:
                 path.rename(replaced / path.name)
-        for path, place in zip(staged, (env.redis_dir, env.sqlite_file), strict=True):
-            path.rename(place)
+        for path, place in zip(
+            staged, (env.spool_dir, env.redis_dir, env.sqlite_file), strict=True
+        ):
+            if path.exists():
+                path.rename(place)
         disk.sync(env.data_dir)
         return replaced
 
 
-def _unpack(env: Environment, file: Path, work: Path) -> tuple[Path, Path]:
+def _unpack(env: Environment, file: Path, work: Path) -> tuple[Path, Path, Path]:
     # With its log on, Redis ignores a bare snapshot. It has to be the base of that log.
     log = work / "redis" / "appendonlydir"
     log.mkdir(parents=True)
@@ -116,18 +139,19 @@ def _unpack(env: Environment, file: Path, work: Path) -> tuple[Path, Path]:
     manifest.write_text(f"file {base.name} seq 1 type b\n")
     try:
         with zipfile.ZipFile(file) as zipped:
-            if zipped.comment != _MARK:
+            if zipped.comment not in (_MARK, _EARLIER_MARK):
                 raise StartError(f"{file} is not a backup that this version of Waypost wrote.")
             for member, place in ((_SNAPSHOT, base), (_REGISTRY, work / _REGISTRY)):
                 with zipped.open(member) as packed, place.open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
+            _check_registry(work / _REGISTRY, file)
+            embedded_redis.check_restorable(env, base, str(file))
+            backup_spool.unpack(env, zipped, work / "spool")
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
         raise StartError(f"{file} is damaged, or is not a Waypost backup: {error}.") from error
-    _check_registry(work / _REGISTRY, file)
-    embedded_redis.check_restorable(env, base, str(file))
     for path in work.rglob("*"):
         disk.sync(path)
-    return log.parent, work / _REGISTRY
+    return work / "spool", log.parent, work / _REGISTRY
 
 
 def _check_registry(registry: Path, file: Path) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal
 
 import hiredis
 import httpx
@@ -20,8 +19,9 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from kombu.exceptions import KombuError
 
-from config import children, embedded_redis, listening, redis_rights
+from config import children, doctor_storage, embedded_redis, listening, redis_rights
 from config.celery import app as celery_app
+from config.doctor_storage import Verdict
 from config.environment import Environment, StartError
 from messaging.engine.sending.capacity import disk_room
 from messaging.model import limits
@@ -31,8 +31,6 @@ from messaging.store.locator import Locator
 from registry.loading import load_catalog
 from registry.models import Registry
 from waypost.errors import WaypostError
-
-Verdict = tuple[Literal["ok", "warn", "fail"], str]
 
 _PATIENCE_S = 5
 _LOW_DISK = 1024 * limits.MIB
@@ -130,7 +128,7 @@ async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
     if env.embedded and disk_room(shutil.disk_usage(env.data_dir).free, memory) <= 0:
         return "fail", f"Sends are refused: the disk of {env.data_dir} is too full."
     if not memory.limit_bytes:
-        return "warn", "It has no maxmemory, so a backlog can use up the machine's memory."
+        return "warn", "It has no maxmemory, so it can use up the machine's memory."
     used, most = memory.used_bytes // limits.MIB, memory.send_limit_bytes // limits.MIB
     detail = f"{version}, {len(replicas)} replicas, {used:,} MiB used; sends stop at {most:,} MiB"
     return "fail" if used >= most else "warn" if used >= 0.8 * most else "ok", detail
@@ -184,6 +182,8 @@ _CHECKS: dict[str, Callable[[Environment], Verdict]] = {
     "Server": _server,
     "Database": _database,
     "Redis": _redis,
+    "Spool": doctor_storage.spool,
+    "Room": doctor_storage.room,
     "Celery": _celery,
     "TLS": _tls,
     "Security": _security,

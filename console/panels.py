@@ -109,7 +109,10 @@ def connections(caller: Caller, page: int, query: str, text: str) -> Context:
 
 
 def health(caller: Caller) -> Context:
-    return {"health": broker.health(caller)}
+    found = broker.health(caller)
+    left = found.storage.seconds_left
+    time_left = None if left is None else wording.duration(left * 1000)
+    return {"health": found, "time_left": time_left, "is_operator": caller.is_operator}
 
 
 def job_list(caller: Caller, page: int, query: str) -> Context:

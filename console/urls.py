@@ -70,6 +70,7 @@ urlpatterns = [
     path("jobs/<int:number>/undo/", repairs.undo, name="undo"),
     path("jobs/<int:number>/erase/", repairs.erase, name="erase"),
     path("connections/<str:connection>/close/", broker.close, name="close"),
+    path("health/<str:segment>/give-up/", broker.give_up, name="give-up"),
     path("transactions/", broker.transactions, name="transactions"),
     path("transactions/<str:xid>/commit/", broker.settle, {"commit": True}, name="commit"),
     path("transactions/<str:xid>/rollback/", broker.settle, {"commit": False}, name="rollback"),

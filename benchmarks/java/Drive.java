@@ -9,6 +9,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicIntegerArray;
 import java.util.concurrent.locks.LockSupport;
@@ -38,7 +39,7 @@ public final class Drive {
 
     final String name;
     final int count, senders, consumers, batch, size, rate, ahead;
-    final boolean persistent, topic, selective;
+    final boolean persistent, topic, selective, sends, receives;
     private final AtomicIntegerArray tallies;
     private final long[] latencies;
     private final CountDownLatch left;
@@ -57,7 +58,9 @@ public final class Drive {
         persistent = n[7] == 1;
         topic = n[8] == 1;
         selective = n[9] == 1;
-        tallies = new AtomicIntegerArray(count * (topic ? consumers : 1));
+        sends = n[10] == 1;
+        receives = n[11] == 1;
+        tallies = new AtomicIntegerArray(receives ? count * (topic ? consumers : 1) : 0);
         latencies = new long[rate > 0 ? count : 1];
         left = new CountDownLatch(tallies.length());
     }
@@ -81,6 +84,7 @@ public final class Drive {
                 while (System.nanoTime() < due) LockSupport.parkNanos(due - System.nanoTime());
             }
             byte[] body = new byte[size];
+            ThreadLocalRandom.current().nextBytes(body);
             ByteBuffer.wrap(body).putInt(index).putLong(System.nanoTime());
             sender.send(index, body);
             if (ahead == 0 && (index + 1 - first) % batch == 0) sender.confirm();
@@ -89,18 +93,19 @@ public final class Drive {
     }
 
     private String measure(Client client) throws Exception {
-        for (int consumer = 0; consumer < consumers; consumer++) client.listen(consumer);
+        long started = System.nanoTime();
+        for (int consumer = 0; receives && consumer < consumers; consumer++) client.listen(consumer);
         List<Callable<Void>> jobs = new ArrayList<>();
         int each = count / senders;
-        for (int n = 0; n < senders; n++) {
+        for (int n = 0; sends && n < senders; n++) {
             Sender sender = client.sender();
             int first = n * each;
             jobs.add(() -> send(sender, first, first + each));
         }
         ExecutorService threads = Executors.newFixedThreadPool(senders);
-        long started = System.nanoTime();
-        for (Future<Void> job : threads.invokeAll(jobs, 300, TimeUnit.SECONDS)) job.get();
-        boolean complete = left.await(300, TimeUnit.SECONDS);
+        if (sends) started = System.nanoTime();
+        for (Future<Void> job : threads.invokeAll(jobs, 1800, TimeUnit.SECONDS)) job.get();
+        boolean complete = left.await(1800, TimeUnit.SECONDS);
         double seconds = (System.nanoTime() - started) / 1e9;
         threads.shutdown();
         client.close();

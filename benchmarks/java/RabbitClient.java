@@ -81,7 +81,7 @@ final class RabbitClient implements Drive.Client {
 
     @Override
     public void close() throws Exception {
-        connections.get(0).createChannel().queueDelete(run.name);
+        if (run.receives) connections.get(0).createChannel().queueDelete(run.name);
         for (Connection connection : connections) connection.close();
     }
 }

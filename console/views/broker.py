@@ -8,13 +8,14 @@ from console import paging
 from console.addresses import url
 from console.middleware import Request
 from console.views.dialogs import ask, done, get_or_post
-from messaging.operations.observe import broker
+from messaging.operations.observe import broker, storage
+from messaging.operations.wording import counted
 
 _HEADINGS = {
     "subscriptions": ("Subscriptions", "Each keeps its own copy of what its topic carries."),
     "jobs": ("Jobs", "Operations on many messages. A long one goes on in the background."),
     "connections": ("Connections", "Every client on every node, and what it consumes."),
-    "health": ("Health", "The nodes, and the Redis that holds the messages."),
+    "health": ("Health", "The nodes, and the Redis and spool that hold the messages."),
 }
 
 
@@ -39,6 +40,23 @@ def close(request: Request, connection: str) -> HttpResponse:
         url("connections"),
         verb="Close",
         section="connections",
+    )
+
+
+@get_or_post
+def give_up(request: Request, segment: str) -> HttpResponse:
+    if request.method == "POST":
+        count = storage.give_up(request.caller, segment)
+        return done(request, f"Deleted {counted(count)} for good.", url("health"))
+    return ask(
+        request,
+        f"Give up {counted(storage.unreadable(request.caller, segment), 'unreadable message')}?",
+        "This cannot be undone. If you have a backup, put the segment's file back instead: its "
+        "messages then return to their places by themselves.",
+        url("health"),
+        verb="Give up",
+        lead=segment,
+        section="health",
     )
 
 

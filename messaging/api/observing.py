@@ -11,7 +11,7 @@ from messaging.api import inputs, outputs
 from messaging.api.outputs import ConnectionState, ConsumerState, answer, schema
 from messaging.api.views import MessagingView
 from messaging.operations import backlogs
-from messaging.operations.observe import broker, diagnosis, figures, prometheus, series
+from messaging.operations.observe import broker, diagnosis, figures, prometheus, series, storage
 from messaging.operations.repair import deletions
 
 _tagged = extend_schema(tags=["broker"])
@@ -111,6 +111,14 @@ class HealthView(MessagingView):
     def get(self, request: Request) -> Response:
         """The nodes, and the state of storage."""
         return answer(broker.health(self.caller))
+
+
+@_tagged
+class DamagedSegmentView(MessagingView):
+    @extend_schema(responses={200: schema(outputs.GivenUp)})
+    def delete(self, request: Request, segment: str) -> Response:
+        """Delete for good the messages that cannot be read from a segment of the spool."""
+        return answer(outputs.GivenUp(storage.give_up(self.caller, segment)))
 
 
 @_tagged

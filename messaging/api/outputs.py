@@ -207,8 +207,11 @@ class Status(Struct, kw_only=True):
     ready: int
     held: int
     delayed: int
+    unreadable: int
     depth: int
     bytes: int
+    memory_bytes: int
+    spooled_bytes: int
     consumers: int
     age_ms: int
     sent: int
@@ -224,6 +227,10 @@ def status(found: Figures) -> dict[str, Any]:
     backlog = found.backlog
     named = {"kind": backlog.kind, "name": backlog.name, "paused": backlog.definition.paused}
     return named | {f: getattr(found, f) for f in Status.__struct_fields__ if f not in named}
+
+
+class GivenUp(Struct):
+    deleted: int
 
 
 class ConsumerState(Struct):

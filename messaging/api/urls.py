@@ -37,6 +37,7 @@ urlpatterns = [
     path("subscriptions", observing.SubscriptionsView.as_view()),
     path("subscriptions/<str:subscription>", observing.SubscriptionView.as_view()),
     path("health", observing.HealthView.as_view()),
+    path("damaged-segments/<str:segment>", observing.DamagedSegmentView.as_view()),
     path("transactions", observing.BranchesView.as_view()),
     path("transactions/<str:xid>/commit", observing.BranchView.as_view()),
     path("transactions/<str:xid>/rollback", observing.BranchView.as_view(commit=False)),

@@ -1,13 +1,14 @@
 """Whether a Redis is fit to hold messages, and how full it is."""
 
 import secrets
+from typing import Any
 
 import hiredis
 
 from messaging.model.errors import SpoolFailed
 from messaging.model.storage import Memory, SpoolUsage, Usage
 from messaging.store import keys
-from messaging.store.link import RedisLink
+from messaging.store.link import Command, RedisLink
 from messaging.store.spool.segments import Segments
 from waypost.errors import WaypostError
 
@@ -18,7 +19,11 @@ _DURABLE_SETTINGS = {
     "maxmemory-policy": "noeviction",
 }
 
-SPOOL_FIELDS = ("spool_bytes", "spool_trouble", "growth")  # of the store's state
+USAGE_COMMANDS: list[Command] = [
+    ("INFO", "memory", "persistence"),
+    ("HMGET", keys.STATE, "spool_bytes", "spool_trouble", "growth"),
+    ("HGETALL", keys.DAMAGED),
+]
 
 
 class UnfitStore(WaypostError):
@@ -40,14 +45,16 @@ def usage(fields: dict[str, str], spool: SpoolUsage | None = None, growth: int =
     return Usage(memory(fields), int(fields.get("aof_current_size", 0)), not idle, spool, growth)
 
 
-def spool_usage(state: list[bytes | None], damaged: list[bytes]) -> SpoolUsage:
-    """From the `SPOOL_FIELDS`, and the flat list of damaged segments."""
-    reasons = zip(damaged[::2], damaged[1::2], strict=True)
-    return SpoolUsage(
-        int(state[0] or 0),
-        (state[1] or b"").decode(),
-        {name.decode(): reason.decode() for name, reason in sorted(reasons)},
+def usage_from(replies: list[Any], *, has_spool: bool) -> Usage:
+    """From the replies to `USAGE_COMMANDS`."""
+    info, (spool_bytes, trouble, growth), damaged = replies
+    reasons = sorted(zip(damaged[::2], damaged[1::2], strict=True))
+    spool = SpoolUsage(
+        int(spool_bytes or 0),
+        (trouble or b"").decode(),
+        {name.decode(): reason.decode() for name, reason in reasons},
     )
+    return usage(parse_info(info), spool if has_spool else None, int(growth or 0))
 
 
 async def weaknesses(link: RedisLink) -> list[str]:

@@ -127,15 +127,8 @@ class Store:
             self._links[1].send([("PUBLISH", keys.channel(node), notice)], [ignore])
 
     async def usage(self) -> Usage:
-        info, state, damaged = await self.ask_all(
-            [
-                ("INFO", "memory", "persistence"),
-                ("HMGET", keys.STATE, *health.SPOOL_FIELDS),
-                ("HGETALL", keys.DAMAGED),
-            ]
-        )
-        spool = health.spool_usage(state, damaged) if self.segments.exist else None
-        return health.usage(health.parse_info(info), spool, int(state[-1] or 0))
+        replies = await self.ask_all(health.USAGE_COMMANDS)
+        return health.usage_from(replies, has_spool=self.segments.exist)
 
     async def compact(self) -> None:
         """Have Redis write its journal anew, without what has been deleted since."""

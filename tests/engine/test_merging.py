@@ -19,7 +19,7 @@ from waypost.wire.framing import pack
 
 
 def log_of(server, queue):
-    """A function that gives the number of stored entries and blobs, and of their records."""
+    """A function that counts the stored entries and blobs, and their records."""
     redis = stored.client_of(server)
     lane = lanes.of_queue(server.api("GET", f"queues/{queue.name}")["uid"])
     return lambda: (

@@ -120,6 +120,7 @@ CALLS = {
     "GET series/{name}": [Call("$queue")],
     "DELETE connections/{connection}": [Call("$connection")],
     "DELETE subscriptions/{subscription}": [Call("$subscription")],
+    "DELETE damaged-segments/{segment}": [Call("0-1767225600000-0123456789ab.segment")],
     "POST transactions/{xid}/commit": [Call("$xid")],
     "POST transactions/{xid}/rollback": [Call("$xid")],
 }

@@ -73,6 +73,7 @@ API = {
     ],
     "operator": [
         "/api/v1/audit",
+        "/api/v1/damaged-segments/{segment}",
         "/api/v1/transactions",
         "/api/v1/transactions/{xid}/commit",
         "/api/v1/transactions/{xid}/rollback",
@@ -148,6 +149,7 @@ CONSOLE = {
         "/access/",
         "/audit/",
         "/definitions/",
+        "/health/{segment}/give-up/",
         "/transactions/",
         "/transactions/{xid}/commit/",
         "/transactions/{xid}/rollback/",

@@ -116,6 +116,7 @@ def objects(server):
             "ticket": message["ticket"],
             "receipt": receipt,
             "job": server.api("POST", f"purge/{spare}")["id"],
+            "segment": "0-1767225600000-0123456789ab.segment",
             "xid": server.api("GET", "transactions")[-1]["xid"],
             "connection": server.api("GET", "connections")[-1]["id"],
             "subscription": next(

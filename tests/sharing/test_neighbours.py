@@ -228,7 +228,6 @@ def test_open_xa_branches_share_the_cap_of_local_transactions(server, session_of
 SMALL_DISK = """
 import shutil
 from contextlib import suppress
-from messaging.store import keys
 from tests.support.server_settings import *
 
 def disk_usage(folder, real=shutil.disk_usage):

@@ -44,6 +44,11 @@ def health(as_json: Json = False) -> None:
     if not as_json:
         print()
         output.table(found["nodes"], False, "name", "connections", "addresses", empty="No nodes.")
+        if holders := found.get("holders"):
+            print()
+            output.table(
+                holders, False, "name", "kind", "depth", "memory_bytes", "spooled_bytes", empty=""
+            )
 
 
 @connection.command("list")

@@ -13,7 +13,9 @@ from messaging.model.storage import StorageHealth
 from messaging.models import Reading
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
+from messaging.operations.observe import storage as rooms
 from messaging.operations.observe.figures import BROKER
+from messaging.operations.wording import counted
 from registry import audit
 from waypost.errors import ConnectionLost, JMSSecurity, NameNotFound, WaypostError
 
@@ -108,6 +110,8 @@ class NodeState:
 class Health:
     storage: StorageHealth
     nodes: list[NodeState]
+    holders: list[rooms.Holder]
+    damaged: list[rooms.Damage]
     sampled_ms: int  # when Celery last measured the destinations; 0 if it never has
 
 
@@ -115,17 +119,20 @@ def health(caller: Caller) -> Health:
     if not caller.sees_everything:
         raise JMSSecurity("The broker's health is shown to those with a right on every name.")
 
-    async def read(admin: Admin) -> tuple[StorageHealth, list[NodeState]]:
+    sampled = Reading.objects.filter(key=BROKER).values_list("at_ms", flat=True).first()
+
+    async def read(admin: Admin) -> Health:
         await admin.sync()
         served = [entry.node for entry in admin.inspector.connections()]
         nodes = [
             NodeState(n.id, n.name, n.since_ms, n.addresses, served.count(n.id))
             for n in admin.inspector.nodes()
         ]
-        return await admin.inspector.storage(afresh=True), nodes
+        storage = await admin.inspector.storage(afresh=True)
+        holders, damaged = await rooms.holders(admin), await rooms.damage(admin, storage)
+        return Health(storage, nodes, holders, damaged, sampled or 0)
 
-    sampled = Reading.objects.filter(key=BROKER).values_list("at_ms", flat=True).first()
-    return Health(*runtime.run(read), sampled or 0)
+    return runtime.run(read)
 
 
 def require_storage() -> None:
@@ -140,6 +147,16 @@ def cautions() -> list[str]:
     async def read(admin: Admin) -> list[str]:
         storage = await admin.inspector.storage(afresh=False)
         found = [storage.refusal] if storage.refusal else []
+        if storage.spool and storage.spool.trouble:
+            found.append(
+                "The spool cannot be used, so the messages in it wait and backlogs stay in memory. "
+                "The Health page says why."
+            )
+        if storage.spool and (count := len(storage.spool.damaged)):
+            found.append(
+                f"The spool has {counted(count, 'damaged segment')}, so some messages cannot be "
+                "delivered. The Health page names them."
+            )
         if storage.weaknesses:
             found.append(
                 "Confirmed messages can be lost: this broker runs with weaker durability. "

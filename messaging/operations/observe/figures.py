@@ -18,7 +18,10 @@ BROKER = ""  # the key of the readings and samples of all destinations together
 
 Order = Literal["name", "depth", "age"]
 
-_SUMMED = ("ready", "held", "delayed", "bytes", "acknowledged", "expired", "dead")
+_SUMMED = (
+    "ready", "held", "delayed", "unreadable", "bytes", "memory_bytes", "spooled_bytes",
+    "acknowledged", "expired", "dead",
+)  # fmt: skip
 _MOST_ALERTS = 10
 _A_TURN = 250  # backlogs measured before the event loop is given back
 
@@ -31,7 +34,11 @@ class Figures:
     ready: int = 0
     held: int = 0
     delayed: int = 0
+    unreadable: int = 0  # in a damaged segment of the spool
     bytes: int = 0
+    # Where they lie. A body that subscriptions share counts for each.
+    memory_bytes: int = 0
+    spooled_bytes: int = 0
     retained: int = 0  # a topic's history
     consumers: int = 0
     oldest_ms: int = 0  # when the oldest ready message was stored; 0 if there is none
@@ -46,7 +53,7 @@ class Figures:
 
     @property
     def depth(self) -> int:
-        return self.ready + self.held + self.delayed
+        return self.ready + self.held + self.delayed + self.unreadable
 
     @property
     def age_ms(self) -> int:
@@ -54,8 +61,10 @@ class Figures:
 
     @property
     def alert(self) -> str:
-        """Why it needs an operator: it is past a threshold, or was set aside (TOPIC-6)."""
+        """Why it needs an operator: it is past a threshold, damaged, or set aside (TOPIC-6)."""
         settings = self.backlog.definition
+        if self.unreadable:
+            return f"has {wording.counted(self.unreadable)} in a damaged segment of the spool"
         if self.backlog.is_set_aside and self.depth:
             return f"holds {wording.counted(self.depth)} that no subscriber will get"
         if 0 < settings.alert_depth <= self.depth:
@@ -88,6 +97,9 @@ def measure(wanted: Sequence[Backlog]) -> list[Figures]:
             own_counts = counts[backlog.lane]
             figures = Figures(backlog, sent=own_counts.sent)
             figures.retained = own_counts.ready if backlog.kind == "topic" else 0
+            if figures.retained:
+                figures.memory_bytes = own_counts.memory_bytes
+                figures.spooled_bytes = own_counts.spooled_bytes
             figures.consumers = sum(len(inspector.consumers(each)) for each in readers[backlog.key])
             times = [oldest[lane] for lane in lanes[backlog.key] if lane in oldest]
             figures.oldest_ms = min(times, default=0)

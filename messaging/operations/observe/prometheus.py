@@ -1,5 +1,6 @@
 """The figures that a caller may see, in Prometheus's text format."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,9 @@ _GAUGES = {
     "messages_in_flight": ("held", "Messages that are delivered and not yet acknowledged."),
     "messages_delayed": ("delayed", "Messages that are not yet due."),
     "message_bytes": ("bytes", "The size of the messages held."),
+    "messages_unreadable": ("unreadable", "Messages in a damaged segment of the spool."),
+    "memory_bytes": ("memory_bytes", "About what the messages take in Redis."),
+    "spooled_bytes": ("spooled_bytes", "The size of the messages that are in the spool."),
     "consumers": ("consumers", "Open consumers."),
 }
 _COUNTERS = {
@@ -64,13 +68,21 @@ class _Snapshot(Collector):
 
     def _of_broker(self) -> Iterator[Metric]:
         health = broker.health(self.caller)
-        memory = health.storage.memory
+        storage = health.storage
+        memory, spool, left = storage.memory, storage.spool, storage.seconds_left
         for name, text, value in (
             ("nodes", "Nodes that take clients.", len(health.nodes)),
             ("connections", "Open connections.", sum(node.connections for node in health.nodes)),
             ("storage_used_bytes", "Redis's memory in use.", memory.used_bytes),
             ("storage_limit_bytes", "Where sends stop; 0 if nowhere.", memory.send_limit_bytes),
-            ("storage_full", "1 while sends are refused.", bool(health.storage.refusal)),
-            ("weak_durability", "1 if Redis may lose messages.", bool(health.storage.weaknesses)),
+            ("storage_full", "1 while sends are refused.", bool(storage.refusal)),
+            ("weak_durability", "1 if Redis may lose messages.", bool(storage.weaknesses)),
+            ("storage_seconds_left", "At the present rate.", math.inf if left is None else left),
+            ("disk_free_bytes", "On the disk of the private Redis.", storage.disk_free_bytes),
+            ("spool_used_bytes", "The size of its segments.", spool and spool.used_bytes),
+            ("spool_free_bytes", "On the disk of its folder.", storage.spool_free_bytes),
+            ("spool_failing", "1 while it cannot be used.", spool and bool(spool.trouble)),
+            ("spool_damaged_segments", "Missing ones included.", spool and len(spool.damaged)),
         ):
-            yield GaugeMetricFamily(f"waypost_{name}", text, value)
+            if value is not None:
+                yield GaugeMetricFamily(f"waypost_{name}", text, value)
