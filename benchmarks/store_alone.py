@@ -2,7 +2,8 @@
 
     python -m benchmarks.store_alone [--runs 5]
 
-This compares it with format 1, by turns, through the same benchmark of release 0.1.0.
+This compares it with format 1, by turns, through the same benchmark of release 0.1.0, and with
+what no format could beat: one XADD of a batch's bytes, and its sync.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from messaging.model import lanes, strips, tickets
 from messaging.model.clock import Clock
 from messaging.model.delivery import Receipt
 from messaging.store import bundles, ops
+from messaging.store.link import RedisLink, Server
 from messaging.store.store import Store, StoreConfig
 from tests.support import release
 from tests.support.naming import unique
@@ -85,6 +87,21 @@ def rate(folder: Path, workload: Workload) -> float:
         return uvloop.run(_rate(redis.url, workload))
 
 
+def _bare_rate(workload: Workload) -> float:
+    async def measure(port: int) -> float:
+        link, data = await RedisLink.open(Server("127.0.0.1", port)), os.urandom(size)
+        started = time.perf_counter()
+        for _ in range(workload.count // workload.batch):
+            await link.ask("XADD", "bare", "MAXLEN", 1, "*", "m", data)
+        link.close()
+        return workload.count / (time.perf_counter() - started)
+
+    size = workload.batch * workload.size
+    os.sync()
+    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as redis:
+        return uvloop.run(measure(redis.port))
+
+
 def _rate_of(checkout: Path, key: str) -> float:
     """In a process of its own, and with a folder that is deleted afterwards."""
     os.sync()
@@ -101,11 +118,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         checkouts = release.unpack(Path(folder)), Path(__file__).parents[1]
         for workload in (each for each in WORKLOADS if each.key in _SCALES):
-            turns = [[_rate_of(each, workload.key) for each in checkouts] for _ in range(runs)]
-            old, new = map(median, zip(*turns, strict=True))
-            ratio = median(after / before for before, after in turns)
-            rows.append([workload.title, f"{old:,.0f}", f"{new:,.0f}", f"{ratio:.2f}"])
-    header = ["Messages a second", "Format 1", "Format 2", "Ratio"]
+            turns = [
+                [*(_rate_of(each, workload.key) for each in checkouts), _bare_rate(workload)]
+                for _ in range(runs)
+            ]
+            rates = [f"{median(its):,.0f}" for its in zip(*turns, strict=True)]
+            ratios = [f"{median(turn[n] / turn[0] for turn in turns):.2f}" for n in (1, 2)]
+            rows.append([workload.title, rates[0], *map("{} ({}x)".format, rates[1:], ratios)])
+    header = ["Messages a second", "Format 1", "Format 2", "A bare XADD"]
     print(report.hardware(), report.table(header, rows), sep="\n\n")
 
 

@@ -94,4 +94,4 @@ def unpack(env: Environment, zipped: zipfile.ZipFile, staging: Path) -> None:
             f"Its spool takes {needed // MIB:,} MiB, but only {free // MIB:,} are free."
         )
     for name, member in members.items():
-        files.write(name, zipped.read(member))
+        files.write(name, [zipped.read(member)])

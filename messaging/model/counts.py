@@ -42,6 +42,7 @@ class Counts(msgspec.Struct, frozen=True):
     # Lua's own.
     spills: int = 0
     returns_lost: int = 0
+    fetched_ms: int = 0  # when a message last came back from the spool
 
     @property
     def depth(self) -> int:

@@ -18,6 +18,9 @@ from waypost.errors import ConnectionLost
 
 Command = tuple[Any, ...]
 
+_UNCOPIED_BYTES = 8192  # A last argument that is longer goes to the socket as it is.
+_EMPTY = b"$0\r\n\r\n"  # an argument, in Redis's protocol
+
 
 @dataclass(frozen=True)
 class Server:
@@ -71,9 +74,15 @@ class RedisLink(asyncio.Protocol):
             for callback in callbacks:
                 callback(ConnectionLost("The connection to Redis was lost."))
             return
-        data = b"".join(map(hiredis.pack_command, commands))  # If this raises, no reply is due.
+        pieces: list[bytes] = []
+        for command in commands:  # If this raises, no reply is due.
+            if type(last := command[-1]) is bytes and len(last) > _UNCOPIED_BYTES:
+                start = hiredis.pack_command((*command[:-1], b"")).removesuffix(_EMPTY)
+                pieces += (b"%b$%d\r\n" % (start, len(last)), last, b"\r\n")
+            else:
+                pieces.append(hiredis.pack_command(command))
         self._waiting += callbacks
-        self._transport.write(data)
+        self._transport.writelines(pieces)
 
     async def ask_all(self, commands: list[Command]) -> list[Any]:
         """The replies to a pipeline. Raises ConnectionLost, or the first error from Redis."""

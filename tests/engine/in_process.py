@@ -10,10 +10,12 @@ from messaging.model import lanes
 from messaging.model.clock import Clock
 from messaging.model.logins import Hello
 from messaging.model.send import Send
+from messaging.model.spooling import SpoolPolicy
 from messaging.store.store import StoreConfig
 from registry.catalog import Account, Catalog
 from registry.definitions import Definition
 from registry.rights import ALL, SYSTEM
+from tests.support import tiny_spool
 from tests.support.naming import unique
 from waypost import Queue
 from waypost.envelope import BodyType, Envelope
@@ -100,6 +102,7 @@ class Taker:
 class Engine:
     def __init__(self, node, registry, clock, session):
         self.admin, self.registry, self.clock, self.session = node.admin, registry, clock, session
+        self.store = node._cluster.store
 
     async def queue(self, **settings):
         self.registry.add_queue(name := unique("q"), **settings)
@@ -132,6 +135,13 @@ class Engine:
             return (await self.admin.inspector.counts([lane]))[lane]
         return None
 
+    def lane(self, queue):
+        return lanes.of_queue(self.registry.catalog.queues[queue.name].uid)
+
+    async def spill(self):
+        """Move all that waits to the spool. Returns how many messages."""
+        return await tiny_spool.spill_all(self.store, self.clock.now_ms())
+
     def in_ms(self, seconds):
         return self.clock.now_ms() + round(seconds * 1000)
 
@@ -144,9 +154,10 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def _engine(url):
+async def running_engine(url, spool="", **policy):
     registry, clock = MemoryRegistry(), JumpingClock()
-    config = NodeConfig(StoreConfig(url, "test", may_be_new=True), "test", {"host": "nowhere"})
+    store = StoreConfig(url, "test", True, False, str(spool), SpoolPolicy(**policy))
+    config = NodeConfig(store, "test", {"host": "nowhere"})
     node = Node(config, registry.catalog, registry, clock)
     await node.start()
     try:
@@ -157,11 +168,13 @@ async def _engine(url):
 
 
 def in_engine(scenario):
-    """Run an async test, whose one argument is an `Engine`."""
+    """Run an async test, whose one argument is an `Engine`. It spills only when it is told to."""
 
-    def test(make_redis):
+    def test(make_redis, tmp_path):
         async def run():
-            async with _engine(make_redis().url) as running:
+            async with running_engine(
+                make_redis().url, tmp_path / "spool", part_messages=40
+            ) as running:
                 await scenario(running)
 
         asyncio.run(run())

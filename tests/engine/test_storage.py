@@ -57,8 +57,8 @@ def test_a_topic_message_is_stored_once_and_nothing_is_left_behind(make_server, 
     session.send(temporary, "never read")
     connection.close()
 
-    def left():  # A subscription's list of the topics that have fed it goes only with it.
-        return {key for key in message_keys(redis) if not key.endswith(":sources")}
+    def left():  # A lane's short lists of its topics and its freed groups go only with it.
+        return {key for key in message_keys(redis) if not key.endswith((":sources", ":freed"))}
 
     wait_until(lambda: not left(), message=left)
     assert {counts.bytes for counts in stored.lane_counts(redis).values()} == {0}

@@ -4,7 +4,11 @@ import json
 import stat
 
 import waypost
+from config import backup_spool
 from tests.server.passing import bodies, session_on
+from tests.spool import backlog
+from tests.support import stored
+from tests.support.waiting import wait_until
 
 
 def test_a_backup_of_a_running_server_restores_definitions_and_messages(make_server, tmp_path):
@@ -40,6 +44,29 @@ def test_a_backup_of_a_running_server_restores_definitions_and_messages(make_ser
         restored.wait_until_ready()
         assert restored.api("GET", f"queues/{queue}")["names"] == ["jms/orders"]
         assert bodies(restored, queue) == ["held", "waiting"]
+
+
+def test_a_backup_holds_the_segments_back_and_takes_them_along(make_server, tmp_path):
+    size = {"WAYPOST_REDIS_MAXMEMORY": "32mb"}
+    live, restored, file = make_server(**size).start(), make_server(**size), tmp_path / "backup.zip"
+    queue, count, redis = live.queue(), 60_000, stored.client_of(live)
+    with session_on(live, ack="dups_ok") as session:
+        backlog.send(session, queue, range(count))
+        with backup_spool.kept(redis):
+            files = backlog.segments(live.data_dir / "spool")
+            assert backlog.receive(session.consumer(queue), count // 2) == list(range(count // 2))
+            looks = redis.info("commandstats")["cmdstat_exists"]["calls"]
+            wait_until(lambda: redis.info("commandstats")["cmdstat_exists"]["calls"] > looks + 1)
+            assert all(each.exists() for each in files)
+        wait_until(lambda: not files[0].exists())
+    live.cli("backup", file)
+
+    restored.cli("restore", file)
+    with session_on(restored.start(), ack="dups_ok") as session:
+        assert backlog.receive(session.consumer(queue), count // 2) == list(
+            range(count // 2, count)
+        )
+    assert restored.api("GET", "health")["damaged"] == []
 
 
 def findings(server):

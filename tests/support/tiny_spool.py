@@ -13,6 +13,7 @@ from messaging.model.errors import SpoolFailed
 from messaging.store import reading
 from messaging.store.spooling.spilling import Spilling
 
+VARIABLE = "TINY_SPOOL"
 POLICY = {
     "start_bytes": 0,
     "ahead_bytes": 64 * 1024,
@@ -26,7 +27,7 @@ POLICY = {
 
 
 def is_wanted():
-    return bool(os.environ.get("TINY_SPOOL"))
+    return bool(os.environ.get(VARIABLE))
 
 
 async def spill_all(store, at_ms):

@@ -69,7 +69,14 @@ class Spooler:
             return False
         lanes = [lane for lane, c in counts.items() if c.waiting_in_memory and not c.doomed]
         lanes.sort(key=lambda lane: -counts[lane].memory_bytes)
-        consumed = self._cluster.directory.consumers.keys() & lanes
+        # A job, or a limit that drops the oldest, takes from a lane's front as a consumer does.
+        since_ms, consumers = (
+            self._clock.now_ms() - store.policy.near_ms,
+            self._cluster.directory.consumers,
+        )
+        consumed = {
+            each for each in lanes if each in consumers or counts[each].fetched_ms > since_ms
+        }
         front = min(
             2 * capacity.ahead_bytes(store.policy.ahead_bytes),
             start_bytes // 4 // (len(consumed) or 1),

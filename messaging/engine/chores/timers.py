@@ -1,5 +1,6 @@
 """Makes delayed messages ready when they fall due, and moves expired ones away."""
 
+import asyncio
 import logging
 from functools import partial
 
@@ -40,6 +41,7 @@ class Timers:
         self._clock = clock
         self._timers: dict[str, tuple[int, Timer]] = {}
         self._tending: dict[str, bool] = {}  # lane -> whether it needs another round
+        self._attending = asyncio.Lock()
 
     def start(self) -> None:
         self._cluster.store.writer.reply_watchers.append(self._take_in)
@@ -89,10 +91,14 @@ class Timers:
             await self._attend(parts, at_ms)
 
     async def _attend(self, parts: list[ops.Shelved], at_ms: int) -> None:
+        store = self._cluster.store
         try:
-            await self._meter.let_spool_catch_up()
-            for part in parts[:1] if self._meter.capacity.memory_is_tight else parts:
-                await fetching.attend(self._cluster.store, part, at_ms)
+            async with self._attending:  # or many lanes together could fill Redis
+                await self._meter.let_spool_catch_up()
+                room = self._meter.capacity.ahead_bytes(store.policy.ahead_bytes)
+                for part in parts:
+                    if (room := room - await fetching.attend(store, part, at_ms)) <= 0:
+                        break
         except SpoolFailed as error:
             logger.debug("Messages that are due or expired wait for the spool. %s", error)
             await self._clock.sleep(_SPOOL_RETRY_SECONDS)

@@ -48,11 +48,11 @@ class Edit:
     def fetch(self, positions: list[int], blobs: Mapping[Extent, bytes]) -> None:
         """Put waiting messages back in Redis. `blobs` are their entries."""
         contents, dues = self.contents, self.contents.index.dues
-        self._unspool(contents.some(positions))
-        its = [contents.tickets[position] for position in positions]
-        fetched = self._change.fetched = ops.Fetched(
-            its if dues else strips.of_tickets(its), [dues[at] for at in positions if dues], []
+        self._unspool(self._waiting_at(positions))
+        fetched = ops.Fetched(
+            contents.strips(positions), [dues[at] for at in positions if dues], []
         )
+        self._change.fetched = fetched
         numbers: dict[Extent | None, int] = {None: 0}
         by_entry: dict[str, ops.FetchedEntry] = {}
         for strip in fetched.strips:
@@ -71,10 +71,10 @@ class Edit:
 
     def remove(self, positions: list[int], outcome: Outcome, bin_: str | None) -> None:
         """Delete waiting messages. With a bin they can be restored until that is emptied."""
-        some = self.contents.some(positions)
+        some = self._waiting_at(positions)
         self._unspool(some)
         self._counts.update({self._state: -some.count, outcome: some.count})
-        self._change.leaving = self._strips(positions)
+        self._change.leaving = self.contents.strips(positions)
         if bin_:
             self.part.bins[bin_] = self.part.bins.get(bin_, Some()) + some
             self._counts["trashed"] += some.count
@@ -88,14 +88,17 @@ class Edit:
             {self._state: some.count, "spooled": some.count, "spooled_bytes": some.bytes}
         )
         self._counts.update(trashed=-some.count, removed=-some.count)
-        self._change.entering, self._change.restarts_scans = self._strips(some.positions()), True
+        self._change.entering, self._change.restarts_scans = (
+            self.contents.strips(some.positions()),
+            True,
+        )
         return some.count
 
     def empty(self, bins: Collection[str]) -> int:
         some = sum((self.part.bins.pop(name) for name in bins), Some())
         self._counts["trashed"] -= some.count
         if self.is_readable:
-            self._change.erased = self._strips(some.positions())
+            self._change.erased = self.contents.strips(some.positions())
         return some.count
 
     def set_aside(self, some: Some) -> None:
@@ -119,7 +122,7 @@ class Edit:
         some, self.part.unreadable = self.part.unreadable or Some(), None
         self._counts.update(unreadable=-some.count, removed=some.count, spooled_bytes=-some.bytes)
         if self.is_readable:
-            self._change.leaving = self._change.erased = self._strips(some.positions())
+            self._change.leaving = self._change.erased = self.contents.strips(some.positions())
         else:
             self._counts["bytes"] -= some.bytes
         return some.count
@@ -142,5 +145,6 @@ class Edit:
         self.part.waiting -= some
         self._counts.update(spooled=-some.count, spooled_bytes=-some.bytes)
 
-    def _strips(self, positions: list[int]) -> list[str]:
-        return strips.of_tickets([self.contents.tickets[position] for position in positions])
+    def _waiting_at(self, positions: list[int]) -> Some:
+        is_all = len(positions) == self.part.waiting.count
+        return self.part.waiting if is_all else self.contents.some(positions)

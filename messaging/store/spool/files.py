@@ -16,6 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from waypost.errors import IllegalArgument
 
+_PIECES_A_CALL = 1024  # IOV_MAX
 _BUCKET_OPTIONS = ("endpoint", "region")
 _RETRYING = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
 
@@ -23,7 +24,7 @@ _RETRYING = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
 class Files(Protocol):
     """`str()` says where they are, with no secret."""
 
-    def write(self, name: str, data: bytes | bytearray) -> None:
+    def write(self, name: str, pieces: Sequence[bytes]) -> None:
         """Returns once the file would outlast a power failure."""
 
     def create(self, name: str, data: bytes) -> None:
@@ -66,17 +67,21 @@ class Folder:
     def __str__(self) -> str:
         return str(self.path)
 
-    def write(self, name: str, data: bytes | bytearray) -> None:
+    def write(self, name: str, pieces: Sequence[bytes]) -> None:
         with _opened(self.path / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
-            left = memoryview(data)
-            while left:
-                left = left[os.write(file, left) :]
+            for start in range(0, len(pieces), _PIECES_A_CALL):
+                some = pieces[start : start + _PIECES_A_CALL]
+                if (written := os.writev(file, some)) < sum(map(len, some)):
+                    # Writing the rest usually fails, and says why.
+                    left = memoryview(b"".join(some))[written:]
+                    while left:
+                        left = left[os.write(file, left) :]
             _sync(file)
         self._sync_folder(self.path)
 
     def create(self, name: str, data: bytes) -> None:
         self.path.mkdir(mode=0o700, exist_ok=True)
-        self.write(draft := f"{name}.{os.urandom(4).hex()}", data)
+        self.write(draft := f"{name}.{os.urandom(4).hex()}", [data])
         with suppress(FileExistsError):
             os.link(self.path / draft, self.path / name)
         self.delete(draft)
@@ -143,9 +148,9 @@ class Bucket:
     def __str__(self) -> str:
         return self._location
 
-    def write(self, name: str, data: bytes | bytearray) -> None:
+    def write(self, name: str, pieces: Sequence[bytes]) -> None:
         with self._as_os_error():
-            self._store.put(name, data, use_multipart=False)
+            self._store.put(name, b"".join(pieces), use_multipart=False)
 
     def create(self, name: str, data: bytes) -> None:
         from obstore.exceptions import AlreadyExistsError

@@ -101,10 +101,15 @@ class Contents:
         return {at: ms for at, ms in enumerate(map(tickets.expires_ms, self.tickets)) if ms}
 
     def some(self, positions: Collection[int]) -> Some:
-        if len(positions) == len(self.tickets):
-            return self.everything()
         size = sum([int(self.tickets[at][INDEX_END:PLAIN_LENGTH]) for at in positions])
         return Some(mask_of(positions), len(positions), size)
+
+    def strips(self, positions: Collection[int]) -> list[str]:
+        """Delayed messages stay single tickets, in their order."""
+        if len(positions) == len(self.tickets):
+            return self.index.strips
+        its = [self.tickets[position] for position in positions]
+        return its if self.index.dues else strips.of_tickets(its)
 
     def everything(self) -> Some:
         count, size = len(self.tickets), sum([int(t[INDEX_END:PLAIN_LENGTH]) for t in self.tickets])

@@ -41,12 +41,13 @@ class Draft:
 
     def __init__(self) -> None:
         self.name = f"0-{time.time_ns() // 1_000_000}-{secrets.token_hex(6)}.segment"
-        self.data = bytearray(_MAGIC)
+        self.pieces, self.size = [_MAGIC], len(_MAGIC)
         self._indexes: dict[bytes, Extent] = {}
 
     def add(self, blob: bytes) -> Extent:
-        extent = Extent(len(self.data), len(blob), zlib.crc32(blob))
-        self.data += blob
+        extent = Extent(self.size, len(blob), zlib.crc32(blob))
+        self.pieces.append(blob)
+        self.size += len(blob)
         return extent
 
     def add_index(self, index: Index) -> Extent:
@@ -92,7 +93,7 @@ class Segments:
     async def write(self, draft: Draft) -> None:
         def write(files: Files) -> None:
             self._require_label(files)
-            files.write(draft.name, draft.data)
+            files.write(draft.name, draft.pieces)
 
         await self._run(write)
 

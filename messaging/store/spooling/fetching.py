@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Collection
 
-from messaging.model import tickets
 from messaging.model.counts import INDEX_BYTES
 from messaging.store import entries, ops
 from messaging.store.spool import ops as spool_ops
@@ -50,12 +49,15 @@ async def fetch_first(store: Store, lane: str, most_bytes: int) -> None:
     await _fetch_all(store, fetching)
 
 
-async def attend(store: Store, shelved: ops.Shelved, now_ms: int) -> None:
-    """Do what time asks of a part. What is about to fall due or expire is dealt with in Redis."""
+async def attend(store: Store, shelved: ops.Shelved, now_ms: int) -> int:
+    """Do what time asks of a part. Returns how many bytes it has brought back.
+
+    What is about to fall due or expire is dealt with in Redis.
+    """
     edit = await opening.look(store, shelved)
     if not edit.is_readable and edit.part.waiting:
         await opening.set_aside(store, edit, edit.part.waiting)
-        return
+        return 0
     edit.empty([name for name in edit.part.bins if int(name[:13]) <= now_ms])
     positions = []
     if edit.part.waiting:
@@ -66,7 +68,9 @@ async def attend(store: Store, shelved: ops.Shelved, now_ms: int) -> None:
             for at in edit.part.waiting.positions()
             if (dues and dues[at] <= due_by) or 0 < expiring.get(at, 0) <= expired_by
         ]
+    size = edit.part.waiting.bytes
     await _fetch(store, edit, positions)
+    return size - edit.part.waiting.bytes
 
 
 async def trim(store: Store, untrimmed: ops.Untrimmed) -> None:
@@ -88,11 +92,7 @@ async def _fetch(store: Store, edit: Edit, positions: list[int]) -> bool:
         return False
     edit.fetch(positions, blobs)
     if not edit.contents.index.dues:  # They are likely to be delivered next, and by this node.
-        first_tickets = {
-            ticket[1 : tickets.ENTRY_END]: ticket
-            for ticket in map(edit.contents.tickets.__getitem__, positions)
-        }
-        for entry, ticket in first_tickets.items():
-            stored = opening.content(edit, int(entry), blobs)
-            store.recent.add(edit.part.lane, int(entry), entries.unpack(stored, ticket))
+        for entry, its in entries.by_entry(edit.contents.strips(positions)).items():
+            stored = opening.content(edit, entry, blobs)
+            store.recent.add(edit.part.lane, entry, entries.unpack(stored, its[0]))
     return await store.writer.run(edit.operation())

@@ -1,12 +1,10 @@
 """Finding messages in the spool and reading them. What cannot be read is set aside."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from messaging.model import tickets
 from messaging.store import ops
-from messaging.store.entries import Content
+from messaging.store.entries import Content, by_entry
 from messaging.store.spool import ops as spool_ops
 from messaging.store.spool import parts
 from messaging.store.spool.edits import Edit
@@ -57,10 +55,9 @@ async def read_blobs(
     return None
 
 
-def extents(edit: Edit, positions: Iterable[int], *, whole: bool = True) -> set[Extent]:
+def extents(edit: Edit, positions: list[int], *, whole: bool = True) -> set[Extent]:
     contents = edit.contents
-    its_entries = {contents.tickets[position][1 : tickets.ENTRY_END] for position in positions}
-    stowed = [contents.index.entries[int(entry)] for entry in its_entries]
+    stowed = [contents.index.entries[entry] for entry in by_entry(contents.strips(positions))]
     return {each.head for each in stowed} | {each.whole for each in stowed if whole and each.whole}
 
 

@@ -20,7 +20,7 @@ Item = tuple[str, int]  # a strip, and its due time or 0
 
 async def store_draft(store: Store, draft: Draft, part_ids: list[str]) -> None:
     """List a segment and write it. End it once the parts have been made, or have failed."""
-    segment = ops.Segment(len(draft.data), part_ids)
+    segment = ops.Segment(draft.size, part_ids)
     await store.writer.run(ops.begin_segment(draft.name, segment, _WRITING_MS))
     await store.segments.write(draft)
 
@@ -37,7 +37,7 @@ class SegmentWriter:
 
     @property
     def size(self) -> int:
-        return len(self._draft.data)
+        return self._draft.size
 
     async def add(self, lane: str, items: list[Item]) -> bool:
         """Add items in their order. Returns whether any queue shares their blobs."""

@@ -1,7 +1,7 @@
 """Chooses what is far from delivery in the lanes that it is given, and spills it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 
 from messaging.model import lanes, strips, tickets
 from messaging.model.counts import INDEX_BYTES
@@ -26,7 +26,8 @@ class Spilling:
     def __init__(self, store: Store, kept: Mapping[str, int], now_ms: int) -> None:
         self._store = store
         self._kept = kept
-        self._far = f"{now_ms + store.policy.near_ms:0{_DUE_DIGITS}}{paging.place_of('')}"
+        self._far_ms = now_ms + store.policy.near_ms
+        self._far = f"{self._far_ms:0{_DUE_DIGITS}}{paging.place_of('')}"
         self._fronts: dict[str, str] = {}
         self._taken: dict[str, set[str]] = {lane: set() for lane in kept}  # strips
         self._writer = SegmentWriter(store)
@@ -49,7 +50,7 @@ class Spilling:
         self, lane: str, pages: AsyncIterator[list[Item]], enough_bytes: int
     ) -> None:
         async for page in pages:
-            items = [item for item in page if item[0] not in self._taken[lane]]
+            items = self._spillable(lane, page)
             while items:
                 count = self._how_many_fit(items)
                 await self._add_with_sharers(lane, items[:count])
@@ -58,6 +59,15 @@ class Spilling:
                     await self._write()
                     if self._freed >= enough_bytes:
                         return
+
+    def _spillable(self, lane: str, items: Iterable[Item]) -> list[Item]:
+        """One that is about to expire would only have to come back for that."""
+        return [
+            (strip, due_ms)
+            for strip, due_ms in items
+            if strip not in self._taken[lane]
+            and not (":" in strip and 0 < tickets.expires_ms(strip) < self._far_ms)
+        ]
 
     def _how_many_fit(self, items: list[Item]) -> int:
         """In the segment, without parting the items of one entry."""
@@ -86,7 +96,7 @@ class Spilling:
                 pages = self._ready(lane, min(its_entries) - 1, max(its_entries))
             async for page in pages:
                 shared = (item for item in page if tickets.entry(item[0]) in its_entries)
-                await self._add(lane, [item for item in shared if item[0] not in self._taken[lane]])
+                await self._add(lane, self._spillable(lane, shared))
 
     async def _add(self, lane: str, items: list[Item]) -> bool:
         for strip, _ in items:

@@ -31,7 +31,7 @@ local function take_back(lane, fetched)
     end
   end
   mark_values(lane, strips, nil)
-  lane.gained = true
+  lane.gained, lane.fetched_ms = true, now_ms
 end
 
 function ops.change_part(id, change)
