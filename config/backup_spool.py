@@ -10,7 +10,7 @@ import redis
 
 from config.environment import Environment, StartError
 from messaging.model.limits import MIB
-from messaging.store import keys
+from messaging.store import keys, survey
 from messaging.store.spool.files import Folder, open_files
 from messaging.store.spool.segments import Segments, is_segment
 
@@ -60,10 +60,18 @@ def _is_ours(name: str) -> bool:
     return name == Segments.LABEL or is_segment(name)
 
 
-def pack(env: Environment, zipped: zipfile.ZipFile) -> None:
+def pack(client: redis.Redis, env: Environment, zipped: zipfile.ZipFile) -> None:
     """Add every file. Those that the snapshot does not name are collected after a restore."""
     files = open_files(env.spool_url)
-    for name, size in sorted(files.sizes().items()):
+    in_use = survey.in_use({f.decode(): value for f, value in client.hscan_iter(keys.SEGMENTS)})
+    sizes = files.sizes()
+    # It may be about to replace the only backup that has them.
+    if lacking := [name for name in sorted(in_use) if sizes.get(name) != in_use[name]]:
+        raise StartError(
+            f"The backup would lack messages: {lacking[0]} in {files} is missing or has the wrong "
+            "size. Put it back, or give it up on the Health page."
+        )
+    for name, size in sorted(sizes.items()):
         if not _is_ours(name):
             continue
         # One that vanishes had been given up before the hold began.

@@ -65,7 +65,7 @@ def _write(client: redis.Redis, env: Environment, archive: Path) -> None:
         zipped.write(registry, _REGISTRY)
         zipped.write(dump, _SNAPSHOT)
         dump.unlink()
-        backup_spool.pack(env, zipped)
+        backup_spool.pack(client, env, zipped)
 
 
 def _snapshot(client: redis.Redis, env: Environment, registry: Path) -> None:

@@ -29,6 +29,7 @@ from messaging.engine.operating.calls import Calls
 from messaging.engine.operating.deletions import Deletions
 from messaging.engine.operating.inspector import Inspector
 from messaging.engine.operating.repair import Repair
+from messaging.engine.routing import upgrade
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.routing.replay import Histories
 from messaging.engine.routing.retirement import Retirements
@@ -84,7 +85,7 @@ class Node:
         capacity = Capacity()
         self._meter = meter = Meter(cluster, capacity, config.data_dir, tasks, clock)
 
-        addresses = Addresses(cluster, registry)
+        self._addresses = addresses = Addresses(cluster, registry)
         sources = Sources(cluster, addresses)
         router = Router(cluster, addresses, sources, clock)
         retirements = Retirements(cluster, addresses, sources, registry, clock)
@@ -177,6 +178,7 @@ class Node:
             await cluster.load()
             await self._meter.measure()
             await cluster.amend(lambda amendment: amendment.put.append(entry))
+            await upgrade.note_sources(cluster, self._addresses)
             if config.addresses:
                 self._timers.start()
             self._schedule.start(self._chores)

@@ -17,6 +17,9 @@ class Removal(msgspec.Struct):
     receipts: list[Receipt]
     outcome: Outcome = "acknowledged"
     bin: str = ""  # where waiting ones go, if they are to be restorable
+    # Refuse it if their lane has not made just so many spills. Then no later one of a series of
+    # sends can overtake one whose message has gone back to the spool.
+    spills: int | None = None
 
 
 class BranchEnd(msgspec.Struct):

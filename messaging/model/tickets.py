@@ -64,6 +64,19 @@ def place(ticket: str) -> str:
     return ticket[:INDEX_END]
 
 
+def place_of(cursor: str) -> str:
+    """Like `place`. "" is before all; "~" is after all, or all of the rank before it."""
+    if cursor.startswith("~"):
+        return "z" * INDEX_END
+    return cursor[:INDEX_END].ljust(INDEX_END, "9" if "~" in cursor else "0").replace("~", "9")
+
+
+def beside(place: str, by: int) -> str:
+    """The place just after another, or with -1 just before."""
+    digits = INDEX_END - 1
+    return f"{place[:-digits]}{int(place[-digits:]) + by:0{digits}}"
+
+
 def entry(ticket: str) -> int:
     return int(ticket[1:ENTRY_END])
 

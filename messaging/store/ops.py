@@ -74,6 +74,7 @@ class Removal(msgspec.Struct, gc=False):
     receipts: list[Holding]
     outcome: Outcome = "acknowledged"
     bin: str = ""
+    spills: int | None = None
 
 
 class Check(msgspec.Struct, gc=False):

@@ -5,28 +5,14 @@ from collections.abc import Callable
 
 from messaging.model import strips, tickets
 from messaging.model.stored import STEP
-from messaging.model.tickets import INDEX_END
+from messaging.model.tickets import beside, place_of
 from messaging.store import ops
 from messaging.store.spool import parts
 from messaging.store.spooling import opening
 from messaging.store.store import Store
 
 _DUE_DIGITS = 13
-_LAST = "z" * INDEX_END
 _FROM_THE_BACK = 20 * STEP  # A position so near the end is counted from there.
-
-
-def place_of(cursor: str) -> str:
-    """The place of a ticket. "" is before all; "~" is after all, or all of the rank before it."""
-    if cursor.startswith("~"):
-        return _LAST
-    return cursor[:INDEX_END].ljust(INDEX_END, "9" if "~" in cursor else "0").replace("~", "9")
-
-
-def beside(place: str, by: int) -> str:
-    """The place just after another, or with -1 just before."""
-    digits = INDEX_END - 1
-    return f"{place[:-digits]}{int(place[-digits:]) + by:0{digits}}"
 
 
 async def merge(

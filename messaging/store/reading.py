@@ -20,8 +20,10 @@ _OLDEST_A_CALL = 200
 _TRIES = 100  # at reading a message that keeps moving between Redis and the spool
 
 
-async def payloads(store: Store, lane: str, wanted: list[str], *, whole: bool) -> dict[str, bytes]:
-    """The stored bytes by ticket. Unless `whole`, no large bodies.
+async def payloads(
+    store: Store, lane: str, wanted: list[str], *, whole: bool, held: bool = False
+) -> dict[str, bytes]:
+    """The stored bytes by ticket. Unless `whole`, no large bodies. What is `held` is in Redis.
 
     A message that has left its lane may still be found, while others keep its entry in the log.
     """
@@ -41,7 +43,7 @@ async def payloads(store: Store, lane: str, wanted: list[str], *, whole: bool) -
         located = await entries.locate(store, lane, list(by_entry))
         for entry, content in (await entries.read(store, lane, located, whole=whole)).items():
             pick(entry, content, by_entry.pop(entry))
-        if not (missing := [ticket for its in by_entry.values() for ticket in its]):
+        if held or not (missing := [ticket for its in by_entry.values() for ticket in its]):
             break
         where = await opening.locate(store, lane, missing)
         for edit, positions in where.spooled:
@@ -80,7 +82,7 @@ async def all_counts(store: Store) -> dict[str, Counts]:
 
 async def held_after(store: Store, lane: str, cursor: str, limit: int) -> list[str]:
     """Held tickets, in the order in which they would be delivered."""
-    place = paging.place_of(cursor)
+    place = tickets.place_of(cursor)
     start, most = "[" + place[: tickets.ENTRY_END], limit + 100  # Its entry may have 99 before it.
     page = await store.ask("ZRANGE", keys.holds(lane), start, "+", "BYLEX", "LIMIT", 0, most)
     found = strips.tickets_of(item.decode().partition("|")[0] for item in page)

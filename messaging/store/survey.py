@@ -35,7 +35,11 @@ async def take(link: RedisLink) -> Survey | None:
 
 
 async def segments_in_use(link: RedisLink) -> dict[str, int]:
-    fields = await _all(link, keys.SEGMENTS)
+    return in_use(await _all(link, keys.SEGMENTS))
+
+
+def in_use(fields: dict[str, bytes]) -> dict[str, int]:
+    """Of the list of segments, the size of each that holds messages."""
     return {
         name: msgspec.json.decode(record, type=Segment).size
         for name, record in fields.items()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from messaging.store.keys import FORMAT
-from tests.engine.formats.make import BODIES, LARGE, PROPERTIES, XID
+from tests.engine.formats.make import BODIES, LARGE, PROPERTIES, SPOOLED, XID
 from tests.support.clients import bodies, drain, take
 from waypost import Queue, Topic
 
@@ -47,3 +47,11 @@ def test_a_data_folder_opens(number, make_server, client_of):
     work = session.consumer(Queue("work"))
     assert [(m.body, m.redelivered) for m in take(work, 2)] == [("held", True), ("prepared", False)]
     assert drain(work) == []
+
+    if number >= 2:
+        assert server.api("GET", "status/twin")["spooled_bytes"] > 0
+        for name, kept in (("spooled", SPOOLED), ("twin", [b for b in SPOOLED if "0007" not in b])):
+            got = take(session.consumer(Queue(name)), len(kept) + 1)
+            assert bodies(got) == [LARGE, *kept]
+            assert {message.destination for message in got} == {Queue(name)}
+            assert server.api("GET", f"status/{name}")["delayed"] == 1

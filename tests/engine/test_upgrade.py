@@ -2,19 +2,19 @@
 
 import subprocess
 import sys
-import tarfile
-from io import BytesIO
 
 import pytest
 
 import waypost
+from messaging.store import keys
 from tests.console.driving import connect
+from tests.faults import tripwire
+from tests.spool import backlog
+from tests.support import release as released
+from tests.support import stored
 from tests.support.clients import bodies, drain, take
-from tests.support.server import ROOT
 from tests.support.waiting import wait_until
 from waypost import Queue, Topic
-
-RELEASE = "2314373"  # 0.1.0
 
 OLD_CLIENT = """
 import sys, waypost
@@ -39,18 +39,14 @@ with factory.connect(client_id="old") as connection:
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
+    if not released.is_available():
         pytest.skip("This checkout lacks the history with the released version.")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return folder
+    return released.unpack(tmp_path_factory.mktemp("release"))
 
 
 def test_an_installation_is_upgraded_whole(release, make_server):
     """TOPIC-13, EXT-2, EXT-9"""
-    old_path = f"{release}:{release / 'client'}"
+    old_path = released.python_path(release)
     server = make_server()
     new_path, server.env["PYTHONPATH"] = server.env["PYTHONPATH"], old_path
     server.start()
@@ -102,3 +98,51 @@ def test_an_installation_is_upgraded_whole(release, make_server):
     assert "Deleted" in run_old(
         "-m", "waypost.cli", "queue", "delete", "orders", "--force", "--yes"
     )
+
+
+def test_a_full_store_is_upgraded_whole_through_kills_and_then_refused_by_the_old(
+    release, make_server, tmp_path
+):
+    wire, file = tmp_path / "tripwire", tmp_path / "old.zip"
+    server = make_server(WAYPOST_REDIS_MAXMEMORY="48mb", **{tripwire.VARIABLE: wire})
+    new_path, old_path = server.env["PYTHONPATH"], released.python_path(release)
+    server.env["PYTHONPATH"] = old_path
+    small, large, topic = server.start().queue(), server.queue(), server.topic()
+    with connect(server, client_id="c", reconnect_timeout=0) as connection:
+        session, count = connection.session("client"), 0
+        for name in "ab":
+            session.consumer(Topic(topic), subscription=name).close()
+        backlog.send(session, small, range(3000))
+        backlog.send(session, Topic(topic), range(100), 50_000)
+        with pytest.raises(waypost.ResourceAllocation, match="The broker is full"):
+            for count in range(10_000):
+                backlog.send(session, large, [count], 50_000)
+        assert backlog.receive(session.consumer(small), 2500) == list(range(2500))
+        old_backup = [sys.executable, "-m", "waypost.cli", "backup", file]
+        subprocess.run(old_backup, env=server.client_env(), cwd=release, check=True)
+        server.kill()
+
+    server.env["PYTHONPATH"] = new_path
+    for when in ("after", "after", "before"):
+        wire.write_text(f"upgrading {when}")
+        server.launch()
+        wait_until(lambda: not wire.exists(), message=server.log)
+        server.kill()
+    server.env["PYTHONPATH"] = old_path
+    assert "newer" in server.refusal()
+    server.env["PYTHONPATH"] = new_path
+    restored = make_server(WAYPOST_REDIS_MAXMEMORY="48mb")
+    restored.cli("restore", file)
+
+    for each in (server, restored):
+        with connect(each.start(), client_id="c") as connection:
+            session = connection.session()
+            backlog.wait_until_spooled(each, large)
+            assert backlog.receive(session.consumer(small), 3000) == list(range(3000))
+            assert backlog.receive(session.consumer(large), count, 50_000) == list(range(count))
+            for name in "ab":
+                consumer = session.consumer(Topic(topic), subscription=name)
+                assert backlog.receive(consumer, 100, 50_000) == list(range(100))
+        redis = stored.client_of(each)
+        wait_until(lambda redis=redis: not redis.xlen(keys.BLOBS))
+        assert not redis.keys("*:held") + redis.keys("*:large")

@@ -10,6 +10,7 @@ import random
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 import waypost
 from tests.faults.history import INBOUND, SHARED_NAME, SPARE
@@ -17,6 +18,7 @@ from tests.faults.history import INBOUND, SHARED_NAME, SPARE
 role, name, log_path, rate, *endpoints = sys.argv[1:]
 log_file = os.open(log_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 numbers, chance = itertools.count(), random.Random(name)
+is_first = bool(os.environ.get("FIRST_CLIENTS"))  # which may meet release 0.1.0
 DESTINATIONS = {
     "shared": waypost.Name(SHARED_NAME),
     "ordered": waypost.Queue("ordered"),
@@ -27,6 +29,11 @@ DESTINATIONS = {
 
 def log(*words):
     os.write(log_file, (" ".join(map(str, words)) + "\n").encode())
+
+
+def padding():
+    """Makes some messages large and some bundles blobs, which are stored in other ways."""
+    return {"padding": "x" * chance.choice([0, 0, 0, 500, 500, 5000])}
 
 
 def attempt(destinations, ids, action):
@@ -45,7 +52,7 @@ def attempt(destinations, ids, action):
 def commit(session, destinations, ids):
     def action():
         for destination in destinations:
-            session.send_batch(DESTINATIONS[destination], ids)
+            session.send_batch(DESTINATIONS[destination], ids, properties=padding())
         session.commit()
 
     if not (committed := attempt(destinations, ids, action)):
@@ -62,7 +69,8 @@ def send(connection):
         if chance.random() < 0.3:
             commit(transacted, [first, second], ids)
         else:
-            attempt([first], ids, lambda: plain.send_batch(DESTINATIONS[first], ids))  # noqa: B023
+            sending = partial(plain.send_batch, DESTINATIONS[first], ids, properties=padding())
+            attempt([first], ids, sending)
         time.sleep(max(0, started + len(ids) / float(rate) - time.monotonic()))
 
 
@@ -78,7 +86,7 @@ def consume(connection, lane):
     session = connection.session("client")
     destination, _, subscription = lane.partition("/")
     if subscription:  # Each process spells the one selector its own way.
-        selector = chance.choice(["1 = 1", "1=1", "(1 = 0x1)"])
+        selector = "1 = 1" if is_first else chance.choice(["1 = 1", "1=1", "(1 = 0x1)"])
         consumer = session.consumer(
             DESTINATIONS[destination], subscription=subscription, selector=selector
         )

@@ -7,11 +7,14 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import redis
 
+from tests.faults import tripwire
+from tests.support import release, tiny_spool
 from tests.support.postgres import Postgres
 from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 from tests.support.sentinel import SentinelGroup
 from tests.support.server import Server
+from tests.support.waiting import wait_until
 
 # The second outlasts a client's heart-beats and Sentinel's patience, the third a node's lease.
 PAUSES = (0.5, 4, 12)
@@ -33,9 +36,59 @@ class Rig(ExitStack):
 
     nodes: list[Server]
 
-    def __init__(self, folder, chance, pauses=PAUSES):
+    def __init__(self, folder, chance, pauses=PAUSES, upgrade_kills=0):
+        """With `upgrade_kills` it starts as release 0.1.0, until `upgrade` is called."""
         super().__init__()
         self.folder, self.chance, self.pauses = folder, chance, pauses
+        self.upgrade_kills = upgrade_kills
+        self.spool, self._tripwire = folder / "spool", folder / "tripwire"
+
+    def node(self, name, **env):
+        """With a spool that all nodes share, and that most messages pass through."""
+        env |= {tiny_spool.VARIABLE: 1, tripwire.VARIABLE: self._tripwire}
+        server = Server(self.folder / name, WAYPOST_SPOOL_URL=self.spool, **env)
+        self._own_path = server.env["PYTHONPATH"]
+        if self.upgrade_kills:
+            server.env["PYTHONPATH"] = release.python_path(release.unpack(self.folder / "release"))
+        return self.enter_context(server)
+
+    def client_env(self):
+        return self.nodes[0].client_env() | {"PYTHONPATH": self._own_path}
+
+    def arm(self, step):
+        draft = self._tripwire.with_suffix(".draft")
+        draft.write_text(f"{step} {self.chance.choice(['before', 'after'])}")
+        draft.rename(self._tripwire)
+
+    def has_tripped(self, seconds):
+        """Wait for a node to die at the armed step, or else disarm."""
+        deadline = time.monotonic() + seconds
+        while self._tripwire.exists() and time.monotonic() < deadline:
+            time.sleep(0.005)
+        try:
+            self._tripwire.unlink()
+        except FileNotFoundError:
+            return True
+        return False
+
+    def kill_the_store_too(self):
+        """In the moment after a node has tripped."""
+
+    def upgrade(self):
+        for node in self.nodes:
+            node.kill()
+            node.env["PYTHONPATH"] = self._own_path
+        first = self.nodes[0]
+        for _ in range(self.upgrade_kills):
+            self.arm("upgrading")
+            first.launch()
+            wait_until(lambda: not self._tripwire.exists(), 60, first.log)
+            first.kill()
+            self.kill_the_store_too()
+        for node in self.nodes:
+            node.launch()
+        for node in self.nodes:
+            node.wait_until_ready()
 
     def pause(self, pid):
         with frozen(pid):
@@ -61,13 +114,17 @@ class OneNode(Rig):
         self.store_proxy = Proxy(self.redis.port)
         self.callback(self.store_proxy.close)
         url = f"redis://127.0.0.1:{self.store_proxy.port}/0"
-        self.nodes = [self.enter_context(Server(self.folder / "node", WAYPOST_REDIS_URL=url))]
+        self.nodes = [self.node("node", WAYPOST_REDIS_URL=url)]
         self.client_proxy = Proxy(self.nodes[0].openwire_port)
         self.callback(self.client_proxy.close)
         self.tcp_ports = [self.client_proxy.port]
 
     def store(self):
         return self.redis.client
+
+    def kill_the_store_too(self):
+        if self.chance.random() < 0.3:
+            self.redis.restart()
 
     def _cut(self, proxy, direction):
         proxy.swallow(direction)
@@ -117,9 +174,7 @@ class ThreeNodes(Rig):
         self.group = self.enter_context(SentinelGroup(self.folder))
         database = self.enter_context(Postgres()).create_database()
         shared = {"WAYPOST_REDIS_URL": self.group.url, "WAYPOST_DATABASE_URL": database}
-        self.nodes = [
-            self.enter_context(Server(self.folder / f"node{n}", **shared)) for n in range(3)
-        ]
+        self.nodes = [self.node(f"node{n}", **shared) for n in range(3)]
         self.tcp_ports = [node.openwire_port for node in self.nodes]
 
     def store(self):

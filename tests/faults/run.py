@@ -9,10 +9,13 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import waypost
-from tests.faults import history, rigs
+from messaging.store import keys
+from tests.faults import history, rigs, tripwire
 from tests.faults.operator import Operator
 from tests.support import javac, stored
 from tests.support.waiting import wait_until
@@ -38,7 +41,7 @@ class Clients:
     def __init__(self, rig, token, rate):
         self.folder = rig.folder / "logs"
         self.folder.mkdir()
-        self._env = rig.nodes[0].client_env() | {"WAYPOST_TOKEN": token}
+        self._env = rig.client_env() | {"WAYPOST_TOKEN": token, "FIRST_CLIENTS": "1"}
         self._rate = str(rate / _SENDERS)
         tcp = [f"tcp://127.0.0.1:{port}" for port in rig.tcp_ports]
         websocket = [f"ws://127.0.0.1:{node.http_port}" for node in rig.nodes]
@@ -82,6 +85,14 @@ class Clients:
         self._sending = False
         wait_until(lambda: all(self._slots[slot][1] != "send" for slot in list(self.processes)))
 
+    @contextmanager
+    def frozen(self, *roles):
+        with ExitStack() as stack:
+            for slot, process in list(self.processes.items()):
+                if self._slots[slot][1] in roles:
+                    stack.enter_context(rigs.frozen(process.pid))
+            yield
+
     def logs(self):
         for path in self.folder.glob("*.log"):
             with path.open() as lines:
@@ -104,6 +115,23 @@ class Clients:
                         self.processes[slot] = subprocess.Popen(
                             command, env=self._env, stderr=errors
                         )
+            self._env["FIRST_CLIENTS"] = ""
+
+
+def _kill_during(step, rig, clients):
+    """Consumers are frozen so that backlogs form, and some are let go to thin the segments."""
+    for _ in range(20):
+        with clients.frozen("events/java"):
+            with clients.frozen("shared", "ordered", "events/python", "forward"):
+                time.sleep(0.5)
+            rig.arm(step)
+            if rig.has_tripped(3):
+                break
+    else:
+        raise AssertionError(f"No node came to {step}.")
+    rig.kill_the_store_too()
+    for node in rig.nodes:
+        node.wait_until_ready()
 
 
 def _furnish(server):
@@ -136,6 +164,8 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
         kinds = {name[6:]: getattr(rig, name) for name in dir(rig) if name.startswith("fault_")}
         kinds["kill_client"] = lambda: any_client().kill()
         kinds["stop_client"] = lambda: rig.pause(any_client().pid)
+        for step in tripwire.STEPS:
+            kinds[f"kill_while_{step}"] = partial(_kill_during, step, rig, clients)
 
         def sent():
             return sum(
@@ -149,6 +179,11 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
             return sum(c.acknowledged > 0 for c in stored.lane_counts(rig.store()).values()) == 6
 
         wait_until(is_flowing, 120, "every lane has been consumed from", 0.2)
+        if rig.upgrade_kills:
+            with clients.frozen("shared", "ordered", "events/python", "events/java"):
+                wait_until(lambda: stored.depth(rig.store()) > rate)
+                rig.upgrade()
+            made["kill_while_upgrading"] = rig.upgrade_kills
         deck = []
         with Operator(rig) as operator:
             while made.total() < faults or sent() < messages or len(operator.made) < acts:
@@ -164,11 +199,19 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
         clients.stop_sending()
         left = lambda: stored.lane_counts(rig.store())  # noqa: E731
         wait_until(lambda: not stored.depth(rig.store()), 60 + messages / 2000, left, 0.2)
+        # A segment that a node was writing when it died is collected only after some minutes.
+        wait_until(lambda: not rig.store().exists(keys.PARTS), 30, "no part is left")
+        spills = sum(counts.spills for counts in stored.lane_counts(rig.store()).values())
+        left_over = rig.store().xlen(keys.BLOBS) + rig.store().hlen(keys.BLOB_SHARES)
     verdict = history.check(clients.logs())
+    verdict.totals["parts spilled"] = spills
+    if left_over:
+        verdict.violations["blobs left over"].append(left_over)
     verdict.totals["operator's acts"] = operator.made.total()
     for node in rig.nodes:
-        if failures := [line for line in node.log().splitlines() if "Internal error" in line]:
-            verdict.violations["internal error"] += failures
+        for sign, violation in (("Internal error", "internal error"), ("spool.damaged", "damage")):
+            if failures := [line for line in node.log().splitlines() if sign in line]:
+                verdict.violations[violation] += failures
     return verdict, made
 
 
@@ -179,12 +222,13 @@ def main():
     parser.add_argument("--messages", type=int, default=1_000_000)
     parser.add_argument("--rate", type=int, default=2000, help="the most messages sent a second")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--upgrade-kills", type=int, default=5, help="0 skips release 0.1.0")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="waypost-faults-"))
     print(f"The logs are in {folder}.", flush=True)
     kind = rigs.OneNode if options.nodes == 1 else rigs.ThreeNodes
     started = time.monotonic()
-    with kind(folder, random.Random(options.seed)) as rig:
+    with kind(folder, random.Random(options.seed), upgrade_kills=options.upgrade_kills) as rig:
         verdict, made = run(
             rig,
             faults=options.faults,

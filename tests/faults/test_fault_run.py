@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.faults import history, rigs, run
+from tests.support import release
 
 CLEAN = """
 try a:0 ordered a:0 a:1
@@ -53,11 +54,13 @@ def test_the_checker_finds_what_is_planted(kind, planted):
 
 
 def survives(rig, kinds):
+    faults = len(kinds) + rig.upgrade_kills
     with rig:
-        verdict, made = run.run(rig, faults=len(kinds), messages=1000, rate=300, only=kinds)
-    assert set(made) == set(kinds)
+        verdict, made = run.run(rig, faults=faults, messages=1000, rate=300, only=kinds)
+    assert set(made) >= set(kinds)
     assert not verdict.violations
     assert verdict.totals["messages ok"] > 500
+    assert verdict.totals["parts spilled"] > 0
     assert verdict.totals["flagged deliveries"] > 0
 
 
@@ -68,6 +71,13 @@ def test_one_node_keeps_its_promise(tmp_path, java):
         "tear_the_log", "kill_node", "stop_node", "kill_client", "kill_celery",
     ]  # fmt: skip
     survives(rigs.OneNode(tmp_path, random.Random(1), pauses=[1]), kinds)
+
+
+def test_it_keeps_it_while_upgrading_and_spooling(tmp_path, java):
+    if not release.is_available():
+        pytest.skip("This checkout lacks the history with the released version.")
+    kinds = ["kill_while_spilling", "kill_while_reading_back", "kill_while_rewriting"]
+    survives(rigs.OneNode(tmp_path, random.Random(1), pauses=[1], upgrade_kills=1), kinds)
 
 
 def test_three_nodes_keep_it_through_a_failover(tmp_path, java, postgres):

@@ -76,7 +76,7 @@ def test_a_purge_of_more_than_memory_can_be_undone_and_moved(small, session_of):
     purge = finished(small, small.api("POST", f"purge/{source}"))
     assert (purge["changed"], status(small, source)["depth"]) == (count, 0)
     assert finished(small, small.api("POST", f"jobs/{purge['id']}/undo"))["changed"] == count
-    move = small.api("POST", f"repair/{source}", {"action": "move", "target": target})
+    move = small.api("POST", f"repair/{source}", {"action": "move", "to": target})
     assert finished(small, move)["changed"] == count
     consumer = session_of(small, ack="dups_ok").consumer(target)
     assert backlog.receive(consumer, count) == list(range(count))

@@ -6,6 +6,8 @@ from dataclasses import replace
 import pytest
 
 import waypost
+from messaging.engine.operating.repair import new_bin
+from messaging.store import reading
 from messaging.store.spooling import tidying
 from tests.console.driving import log_in, status
 from tests.engine.in_process import in_engine, until
@@ -85,6 +87,8 @@ def test_an_operator_finds_a_missing_segment_and_gives_it_up(small, session_of, 
     ended = small.cli("doctor", "--json", check=False)
     [spool] = [row for row in json.loads(ended.stdout) if row["check"] == "Spool"]
     assert (ended.returncode, f"{file.name} is missing" in spool["detail"]) == (1, True)
+    ended = small.cli("backup", small.data_dir / "backup.zip", check=False)
+    assert (ended.returncode, f"would lack messages: {file.name}" in ended.stderr) == (1, True)
     small.restart()  # A node looks at all the files when it starts, and then only now and again.
     wait_until(lambda: small.api("GET", "health")["damaged"])
     assert small.http.delete(
@@ -116,7 +120,7 @@ def test_a_spool_that_is_out_of_reach_stops_nothing_else_and_keeps_order(small, 
     wait_until(
         lambda: "Is it mounted?" in small.api("GET", "health")["storage"]["spool"]["trouble"]
     )
-    assert small.http.get(f"/api/v1/browse/{queue}").status_code in (429, 503)
+    assert "cannot be used" in small.http.get(f"/api/v1/browse/{queue}").json()["message"]
     with pytest.raises(waypost.ResourceAllocation, match="The broker is full"):
         backlog.send(session, small.queue(), range(COUNT))
     session.send(other := small.queue(), "unharmed")
@@ -183,3 +187,39 @@ async def test_a_mostly_unused_segment_is_rewritten_smaller(engine):
     [after] = segments(folder)
     assert after.stat().st_size < 80_000
     assert await (await engine.taker(stays)).ready_now() == sent[:10]
+
+
+@in_engine
+async def test_a_last_value_is_replaced_beside_a_damaged_one(engine):
+    queue = await engine.queue(last_value_property="key")
+    for key in "ab":
+        await engine.send(queue, f"old {key}", properties={"key": key})
+    await engine.spill()
+    [file] = segments(engine.store.segments._files.path)
+    flip(file, offset := file.read_bytes().index(b"old a"))
+    page = await reading.listing(engine.store, engine.lane(queue), "ready")
+    assert len(await reading.messages(engine.store, engine.lane(queue), page.tickets)) == 1
+    for key in "ab":
+        await engine.send(queue, f"new {key}", properties={"key": key})
+    counts = await engine.counts(queue.name)
+    assert (counts.ready, counts.unreadable) == (2, 1)
+    flip(file, offset)
+    await tidying.mend(engine.store, file.name)
+    assert await (await engine.taker(queue)).ready_now() == ["old a", "new a", "new b"]
+
+
+@in_engine
+async def test_a_lost_part_that_has_changed_unread_holds_up_no_later_delayed_message(engine):
+    queue = await engine.queue()
+    await engine.send(queue, "purged", "lost", deliver_ms=engine.in_ms(3600))
+    await engine.spill()
+    lane, repair = engine.lane(queue), engine.admin.repair
+    page = await reading.listing(engine.store, lane, "delayed")
+    assert await repair.trash(lane, page.tickets[:1], new_bin(10**8)) == 1
+    segments(engine.store.segments._files.path)[0].unlink()
+    engine.store.segments._contents.clear()
+    assert await repair.empty(lane) == 1
+    await engine.send(queue, "later", deliver_ms=engine.in_ms(3601))
+    taker = await engine.taker(queue)
+    engine.clock.jump(3602)
+    assert (await taker.next())[0] == "later"

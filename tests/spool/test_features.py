@@ -1,6 +1,10 @@
 """Features whose state in Redis has to reach messages that have left it."""
 
-from messaging.store import keys
+from unittest.mock import patch
+
+from messaging.store import keys, reading
+from messaging.store.spooling import fetching
+from registry.rights import SYSTEM
 from tests.engine.in_process import Taker, in_engine, until
 from waypost.wire.frames import ConsumerSpec
 
@@ -152,3 +156,24 @@ async def test_messages_come_back_even_when_redis_refuses_plain_writes(engine):
     await engine.spill()
     await engine.store.ask("CONFIG", "SET", "maxmemory", 1)
     assert await (await engine.taker(queue)).ready_now() == sent
+
+
+@in_engine
+async def test_a_move_keeps_its_order_when_messages_are_spilled_under_it(engine):
+    source, target, fetch = await engine.queue(), await engine.queue(), fetching.fetch
+    for body in numbered(4):
+        await engine.send(source, body)
+    lane, spilled = engine.lane(source), []
+    wanted = (await reading.listing(engine.store, lane, "ready")).tickets
+
+    async def fetch_and_lose_the_first(store, lane, its):
+        spills = await fetch(store, lane, its)
+        if not spilled:
+            spilled.append(await engine.spill())
+            await fetch(store, lane, its[1:])
+        return spills
+
+    with patch.object(fetching, "fetch", fetch_and_lose_the_first):
+        to = engine.registry.catalog.queues[target.name]
+        await engine.admin.repair.move(lane, wanted, to, SYSTEM)
+    assert (spilled, await (await engine.taker(target)).ready_now()) == ([4], numbered(4))

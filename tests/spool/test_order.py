@@ -101,7 +101,8 @@ class Walk:
             step, count = self.repair.restore if restores else self.repair.empty, 0
             while done := await step(self.lane, name):
                 count += done
-            assert count == len(trashed := self.bins.pop(name))
+            trashed = self.bins.pop(name)
+            assert count == len(trashed)
             self.waiting |= trashed if restores else {}
 
     async def act_consume(self):

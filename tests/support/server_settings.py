@@ -1,6 +1,9 @@
 """Settings of the servers that tests start. A real password hash would take most of their time."""
 
+import os
+
 from config.settings import *  # noqa: F403
+from tests.faults import tripwire
 from tests.support import tiny_spool
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
@@ -8,3 +11,5 @@ PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 if tiny_spool.is_wanted():
     SPOOL_POLICY = tiny_spool.POLICY
     tiny_spool.spill_at_every_sync()
+if tripwire.VARIABLE in os.environ:
+    tripwire.install()

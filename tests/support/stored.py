@@ -11,8 +11,10 @@ def client_of(server):
 
 
 def lane_counts(client):
+    """Also from a store of format 1, which has fewer."""
     return {
-        lane.decode(): counts.decode(value) for lane, value in client.hgetall(keys.LANES).items()
+        lane.decode(): counts.decode(value.ljust(8 * counts.FIELDS, b"\0"))
+        for lane, value in client.hgetall(keys.LANES).items()
     }
 
 

@@ -181,10 +181,7 @@ class Dispatcher:
             for hold, some in zip(holds, cached, strict=True)
         ]
         missing = [ticket for hand in hands for ticket, payload in hand if payload is None]
-        try:
-            read = await reading.payloads(self._store, self.lane, missing, whole=True)
-        except SpoolFailed:  # They have been taken back and spilled since.
-            read = {}
+        read = await reading.payloads(self._store, self.lane, missing, whole=True, held=True)
         payloads = [[payload or read.get(ticket) for ticket, payload in hand] for hand in hands]
         self._deal(takers, holds, payloads, empty_at)
 
@@ -209,7 +206,7 @@ class Dispatcher:
                     if mark:
                         delivery.read_mark(mark)
             if not all(its_payloads):
-                # Only a deleted lane loses held messages, and its consumers are about to end.
+                # These have been taken from their holder since, or their lane is deleted.
                 deliveries = [delivery for delivery in deliveries if delivery.payload]
             if feed.adjust:
                 feed.adjust(deliveries)

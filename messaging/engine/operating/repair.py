@@ -203,11 +203,13 @@ class Repair:
                 if isinstance(send := make(decode(payloads[ticket])), str):
                     moved.left[send] += 1
                 else:
-                    send.removal = Removal([Receipt(lane, "", [ticket])], "removed")
                     sends[ticket] = send
             waiting = list(sends)
             while waiting and not moved.error:
-                await fetching.fetch(self._store, lane, waiting)
+                spills = await fetching.fetch(self._store, lane, waiting)
+                for ticket in waiting:
+                    receipts = [Receipt(lane, "", [ticket])]
+                    sends[ticket].removal = Removal(receipts, "removed", spills=spills)
                 errors = await asyncio.gather(*(producer.start(sends[t]) for t in waiting))
                 for error in errors:
                     moved.add(error)

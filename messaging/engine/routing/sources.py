@@ -7,13 +7,11 @@ was rebound. The store notes each topic that feeds it, and reading takes the rig
 from msgspec.structs import replace
 
 from messaging.engine.cluster.cluster import Cluster
-from messaging.engine.cluster.directory import Amendment
 from messaging.engine.routing.addresses import Addresses, Member
 from messaging.model.entries import SubscriptionEntry
-from messaging.store import ops, reading
+from messaging.store import ops
 from registry import patterns
 from registry.definitions import Definition, Principal, Right
-from waypost.envelope import decode
 from waypost.errors import JMSSecurity
 
 
@@ -84,7 +82,6 @@ class Sources:
         """The present names of its topic, and of every other whose messages it may hold."""
         names = {self._addresses.governing(entry).definition.name}
         if entry.may_mix_topics:
-            await self.track(entry)
             for uid, name in await self._cluster.store.writer.run(ops.sources(entry.id)):
                 topic = self._addresses.by_uid(uid)
                 if not (topic and topic.temporary):
@@ -102,26 +99,3 @@ class Sources:
             names.update(topic.name for topic in renamed if self.collects(entry, topic))
         if not all(self._cluster.catalog.permits(by, right, name) for name in names):
             raise refusal(by, right, entry)
-
-    async def track(self, entry: SubscriptionEntry) -> None:
-        """Find the sources of a subscription that 0.1.0 made. This happens once."""
-        if entry.tracks_sources:
-            return
-        if entry.topic_uid:
-            found = {(entry.topic_uid, self._addresses.governing(entry).definition.name)}
-        else:
-            names = set()
-            async for tickets in reading.all_tickets(self._cluster.store, entry.id):
-                heads = await reading.payloads(self._cluster.store, entry.id, tickets, whole=False)
-                names |= {decode(head).destination.name for head in heads.values()}
-            topics = ((name, self._cluster.catalog.find("topic", name)) for name in names)
-            found = {(topic.uid if topic else name, name) for name, topic in topics}
-        await self._cluster.store.writer.run(
-            ops.note_sources(entry.id, [ops.Source(entry.id, *each) for each in found])
-        )
-
-        def change(amendment: Amendment) -> None:
-            if latest := self._cluster.directory.subscriptions.get(entry.id):
-                amendment.put.append(replace(latest, tracks_sources=True))
-
-        await self._cluster.amend(change)

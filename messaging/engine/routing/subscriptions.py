@@ -82,7 +82,6 @@ class Subscriptions:
         by = connection.principal
         if not (entry := self.existing(connection, spec)):
             return Reopening()
-        await self._sources.track(entry)
         # The name of one that was deleted with its topic is anybody's.
         may_change = entry.owner.user_id == by.user_id or not self._addresses.of_lane(entry.id)
         if not may_change:

@@ -130,10 +130,12 @@ class Outbox:
             run, outcome = packed.run, outcomes[packed.send] if packed.send < len(outcomes) else ""
             if outcome != "ok" and (isinstance(outcome, str) or run.check in outcome):
                 continue  # It was not tried, or was refused, or is a duplicate.
+            if turns[0][1].sends[packed.send].send.is_trial:
+                continue
             if is_expected and run.placement.lanes and entries.is_unchanged(run.patch):
                 for entry, bundle in zip(packed.entries(before), packed.bundles, strict=True):
                     self._store.recent.add(run.placement.lanes[0], entry, bundle)
-            if run.placement.direct and not turns[0][1].sends[packed.send].send.is_trial:
+            if run.placement.direct:
                 self._notices.deliver(run.placement.direct, packed.messages(before))
 
     async def _trim(self, untrimmed: list[ops.Untrimmed], answer: Callable[[], None]) -> None:

@@ -76,7 +76,7 @@ class Packer:
             call.branch, call.is_trial = send.branch, send.is_trial
             if removal := Removal(receipts(send.receipts)) if send.receipts else send.removal:
                 holdings = ops.holdings(removal.receipts)
-                call.removal = ops.Removal(holdings, removal.outcome, removal.bin)
+                call.removal = ops.Removal(holdings, removal.outcome, removal.bin, removal.spills)
                 self.lanes.update(holding.lane for holding in holdings)
             if plan.checks:
                 call.checks, call.transacted = self._checks(plan), send.transacted

@@ -101,12 +101,13 @@ class Edit:
             self._change.erased = self.contents.strips(some.positions())
         return some.count
 
-    def set_aside(self, some: Some) -> None:
+    def set_aside(self, some: Some, damage: str) -> None:
         """Waiting messages cannot be read. They stay in the lane's depth, and out of the way."""
         self.part.waiting -= some
         self.part.unreadable = (self.part.unreadable or Some()) + some
         self._counts.update({self._state: -some.count, "spooled": -some.count})
         self._counts["unreadable"] += some.count
+        self._change.damage = damage
 
     def mend(self, positions: list[int]) -> None:
         """Messages that were set aside can be read again."""
@@ -115,7 +116,7 @@ class Edit:
         self.part.unreadable = (self.part.unreadable or Some()) - some
         self._counts.update({self._state: some.count, "spooled": some.count})
         self._counts["unreadable"] -= some.count
-        self._change.restarts_scans = True
+        self._change.mended, self._change.restarts_scans = self.contents.strips(positions), True
 
     def give_up(self) -> int:
         """Delete for good the messages that were set aside."""
@@ -131,9 +132,11 @@ class Edit:
         """Its messages have been written to another segment, in the same positions."""
         self.part.segment, self.part.index, self._change.new_segment = segment, index, segment
 
-    def operation(self) -> Op[bool]:
+    def operation(self) -> Op[ops.Changed]:
         part, change = self.part, self._change
         part.unreadable = part.unreadable or None
+        if part.unreadable and self._contents:
+            change.unreadable = self._contents.strips(part.unreadable.positions())
         if part.waiting or part.unreadable or part.bins:
             part.survey(self._contents, self._near_ms)
             change.record, change.items = part.encode(), part.items(self.id)

@@ -1,9 +1,13 @@
 """The Lua operations that only the spool needs. Their files in lua/ops have the contracts."""
 
+from typing import Literal
+
 import msgspec
 
 from messaging.store import keys
 from messaging.store.ops import No, Op, Shelved
+
+Changed = bool | Literal["newly damaged"]
 
 
 class NewPart(msgspec.Struct, gc=False):
@@ -45,6 +49,10 @@ class PartChange(msgspec.Struct, omit_defaults=True, gc=False):
     leaving: list[str] | None = None
     erased: list[str] | None = None
     entering: list[str] | None = None
+    # Strips that cannot be read, and that can be again. No last value replaces the former.
+    unreadable: list[str] | None = None
+    mended: list[str] | None = None
+    damage: str = ""  # what is wrong with its segment
     restarts_scans: bool = False
     fetched: Fetched | None = None
 
@@ -66,8 +74,8 @@ def spill(lane: str, part: NewPart) -> Op[int]:
     return Op(("spill", lane, part), (lane,), weight=1000 * len(part.strips))
 
 
-def change_part(lane: str, change: PartChange, blobs: list[bytes]) -> Op[bool]:
-    return Op(("change_part", lane, change), (lane,), blobs=blobs)
+def change_part(lane: str, change: PartChange, blobs: list[bytes]) -> Op[Changed]:
+    return Op(("change_part", lane, change), (lane,), keys=(keys.DAMAGED,), blobs=blobs)
 
 
 def shelf(lane: str, prefix: str, limit: int) -> Op[list[Shelved]]:
@@ -91,5 +99,5 @@ def unlisted_segments(names: list[str]) -> Op[list[str]]:
     return Op(("unlisted_segments", names))
 
 
-def note_damage(name: str, reason: str | None) -> Op[bool]:
-    return Op(("note_damage", name, reason or False), keys=(keys.DAMAGED,))
+def clear_damage(name: str) -> Op[bool]:
+    return Op(("clear_damage", name), keys=(keys.DAMAGED,))

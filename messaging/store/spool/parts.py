@@ -147,8 +147,10 @@ class Part(msgspec.Struct, omit_defaults=True):
         return [f"{item}|{part_id}" for item in items]
 
     def survey(self, contents: Contents | None, near_ms: int) -> None:
-        """Work out the ranges, and when to attend to it. With no index, nothing waits."""
+        """Work out the ranges, and when to attend to it."""
         times = [int(name[:13]) for name in self.bins]
+        if self.waiting and not contents:
+            times.append(1)  # at once, for what waits in it has to be set aside
         if contents and (waiting := self.waiting.positions()):
             first, last = contents.items[waiting[0]], contents.items[waiting[-1]]
             if dues := contents.index.dues:

@@ -87,7 +87,7 @@ async def _fetch_all(store: Store, fetching: list[tuple[Edit, list[int]]]) -> bo
 async def _fetch(store: Store, edit: Edit, positions: list[int]) -> bool:
     """With no positions, this only brings the part's record up to date."""
     if not positions:
-        return await store.writer.run(edit.operation())
+        return bool(await store.writer.run(edit.operation()))
     if (blobs := await opening.read_blobs(store, edit, positions, whole=True)) is None:
         return False
     edit.fetch(positions, blobs)
@@ -95,4 +95,4 @@ async def _fetch(store: Store, edit: Edit, positions: list[int]) -> bool:
         for entry, its in entries.by_entry(edit.contents.strips(positions)).items():
             stored = opening.content(edit, entry, blobs)
             store.recent.add(edit.part.lane, entry, entries.unpack(stored, its[0]))
-    return await store.writer.run(edit.operation())
+    return bool(await store.writer.run(edit.operation()))

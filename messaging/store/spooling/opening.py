@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from messaging.store import ops
 from messaging.store.entries import Content, by_entry
-from messaging.store.spool import ops as spool_ops
 from messaging.store.spool import parts
 from messaging.store.spool.edits import Edit
 from messaging.store.spool.parts import Extent, Some
@@ -70,10 +69,10 @@ def content(edit: Edit, entry: int, blobs: dict[Extent, bytes]) -> Content:
 
 async def set_aside(store: Store, edit: Edit, some: Some) -> None:
     """If the part has changed meanwhile, its segment may just have been collected."""
-    segment, run = edit.part.segment, store.writer.run
+    segment = edit.part.segment
     reason = "is missing" if await store.segments.is_missing(segment) else "fails its checksum"
-    edit.set_aside(some)
-    if await run(edit.operation()) and await run(spool_ops.note_damage(segment, reason)):
+    edit.set_aside(some, reason)
+    if await store.writer.run(edit.operation()) == "newly damaged":
         logger.error(
             "The segment %s in %s %s. Its unreadable messages wait until it is put back.",
             segment, store.segments, reason, extra={"action": "spool.damaged"},

@@ -6,13 +6,12 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from messaging.model import lanes, strips, tickets
 from messaging.model.counts import INDEX_BYTES
 from messaging.model.stored import STEP
-from messaging.store import ops, paging
+from messaging.store import keys, ops
 from messaging.store.spool import ops as spool_ops
 from messaging.store.spool import parts
 from messaging.store.spooling.segment_writer import Item, SegmentWriter
 from messaging.store.store import Store
 
-_LAST_ENTRY = 2**53 - 1
 _DUE_DIGITS = 13
 
 
@@ -27,8 +26,10 @@ class Spilling:
         self._store = store
         self._kept = kept
         self._far_ms = now_ms + store.policy.near_ms
-        self._far = f"{self._far_ms:0{_DUE_DIGITS}}{paging.place_of('')}"
+        self._far = f"{self._far_ms:0{_DUE_DIGITS}}{tickets.place_of('')}"
+        self._last_entry = 0  # Later ones are for the next round.
         self._fronts: dict[str, str] = {}
+        self._holders: dict[int, list[str]] | None = None
         self._taken: dict[str, set[str]] = {lane: set() for lane in kept}  # strips
         self._writer = SegmentWriter(store)
         self._writing: asyncio.Task[int] | None = None
@@ -36,6 +37,7 @@ class Spilling:
 
     async def run(self, enough_bytes: int) -> int:
         """Go on until lanes' `memory_bytes` have fallen by so much. Returns how many messages."""
+        self._last_entry = int(await self._store.ask("HGET", keys.STATE, "sequence") or 0)
         try:
             for lane in self._kept:
                 for source in (self._delayed, self._ready):
@@ -66,6 +68,7 @@ class Spilling:
             (strip, due_ms)
             for strip, due_ms in items
             if strip not in self._taken[lane]
+            and tickets.entry(strip) <= self._last_entry
             and not (":" in strip and 0 < tickets.expires_ms(strip) < self._far_ms)
         ]
 
@@ -83,20 +86,32 @@ class Spilling:
             return
         its_entries = {tickets.entry(strip) for strip, _ in items}
         (first, first_due), (last, last_due) = items[0], items[-1]
-        for lane in self._kept:
-            if lane == lead:
-                continue
+        if self._holders is None:
+            self._holders = await self._holders_after(lead)
+        sharers = {lane for entry in its_entries for lane in self._holders.get(entry, ())}
+        for lane in sorted(sharers - {lead}):
             if first_due:
                 start, end = (
                     f"{first_due:0{_DUE_DIGITS}}{first}",
                     f"{last_due:0{_DUE_DIGITS}}{last}",
                 )
-                pages = self._delayed(lane, paging.beside(start[: len(self._far)], -1), end + "~")
+                pages = self._delayed(lane, tickets.beside(start[: len(self._far)], -1), end + "~")
             else:
                 pages = self._ready(lane, min(its_entries) - 1, max(its_entries))
             async for page in pages:
                 shared = (item for item in page if tickets.entry(item[0]) in its_entries)
                 await self._add(lane, self._spillable(lane, shared))
+
+    async def _holders_after(self, lead: str) -> dict[int, list[str]]:
+        """Which of the lanes still to come hold each entry. Asking each every time is quadratic."""
+        holders: dict[int, list[str]] = {}
+        order = list(self._kept)
+        for lane in order[order.index(lead) + 1 :]:
+            for source in (self._delayed, self._ready):
+                async for page in source(lane):
+                    for entry in {tickets.entry(strip) for strip, _ in page}:
+                        holders.setdefault(entry, []).append(lane)
+        return holders
 
     async def _add(self, lane: str, items: list[Item]) -> bool:
         for strip, _ in items:
@@ -105,12 +120,11 @@ class Spilling:
         in_order = items if items and items[0][1] else sorted(items)
         return await self._writer.add(lane, in_order)
 
-    async def _ready(
-        self, lane: str, after: int = 0, last: int = _LAST_ENTRY
-    ) -> AsyncIterator[list[Item]]:
+    async def _ready(self, lane: str, after: int = 0, last: int = 0) -> AsyncIterator[list[Item]]:
         """Pages of the ready strips beyond the lane's front, in the order of their entries."""
         if lane not in self._fronts:
             self._fronts[lane] = await self._front(lane)
+        last = last or self._last_entry
         while after < last:
             op = spool_ops.spillable(lane, self._fronts[lane], after, last, STEP)
             found, after = await self._store.read(op)
@@ -129,7 +143,7 @@ class Spilling:
 
     async def _front(self, lane: str) -> str:
         """The place up to which ready messages stay. None does behind one that is in the spool."""
-        place, room, has_more = paging.place_of(""), self._kept[lane], True
+        place, room, has_more = tickets.place_of(""), self._kept[lane], True
         while room > 0 and has_more:
             op = ops.page_ready(lane, place, STEP, backwards=False)
             found, has_more, shelved, _ = await self._store.read(op)

@@ -53,7 +53,6 @@ async def sweep(store: Store) -> None:
 
 async def mend(store: Store, name: str) -> None:
     """Put back in their places those of a damaged segment's messages that can be read again."""
-    is_whole = True
     for shelved in await _parts_of(store, name):
         if not parts.decode(shelved[1]).unreadable:
             continue
@@ -65,9 +64,8 @@ async def mend(store: Store, name: str) -> None:
             readable = [at for at in lost if opening.extents(edit, [at]) <= blobs.keys()]
         if readable:
             edit.mend(readable)
-        is_mended = bool(readable) and await store.writer.run(edit.operation())
-        is_whole = is_whole and is_mended and readable == lost
-    if is_whole and await store.writer.run(ops.note_damage(name, None)):
+            await store.writer.run(edit.operation())
+    if await store.writer.run(ops.clear_damage(name)):
         logger.info("The segment %s can be read again.", name, extra={"action": "spool.mended"})
 
 
@@ -88,7 +86,7 @@ async def give_up(store: Store, name: str) -> int:
             edit = await opening.look(store, shelved)
             lost = edit.give_up()
             count += lost if await store.writer.run(edit.operation()) else 0
-    await store.writer.run(ops.note_damage(name, None))
+    await store.writer.run(ops.clear_damage(name))
     return count
 
 

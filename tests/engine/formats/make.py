@@ -10,18 +10,32 @@ from pathlib import Path
 import waypost
 from messaging.store.keys import FORMAT
 from tests.support.server import Server
+from tests.support.waiting import wait_until
 from waypost import Queue, Topic
 
-ENVIRONMENT = {"WAYPOST_SECRET_KEY": "not a secret"}
+ENVIRONMENT = {"WAYPOST_SECRET_KEY": "not a secret", "WAYPOST_REDIS_MAXMEMORY": "16mb"}
 CENTURY = 100 * 365 * 86_400
 BODIES = ["text", b"\x00\xff", {"map": waypost.Short(1)}, [1, "two"], {"object": [{}]}, None]
 PROPERTIES = {"byte": waypost.Byte(1), "long": waypost.Long(2), "real": 0.5, "flag": True}
 LARGE = bytes(range(256)) * 40
+SPOOLED = [f"{number:04}" * 250 for number in range(6000)]
 XID = waypost.Xid(1, b"global", b"branch")
+
+
+def fill_spool(server, session):
+    """From format 2 on. Two queues share these, one lacks some, and some are delayed."""
+    both = Queue(",".join(map(server.queue, ("spooled", "twin"))))
+    session.send(both, LARGE, priority=9)
+    session.send(both, "far off", delay=CENTURY)
+    for start in range(0, len(SPOOLED), 500):
+        session.send_batch(both, SPOOLED[start : start + 500])
+    wait_until(lambda: server.api("GET", "status/twin")["spooled_bytes"] > 1_000_000)
+    server.api("POST", "purge/twin", text="0007", for_good=True)
 
 
 def fill(server, connection):
     session = connection.session("individual")
+    fill_spool(server, session)
     orders = Queue(server.queue("orders", bind=["jms/orders"]))
     session.send_batch(orders, BODIES, properties=PROPERTIES, correlation_id="c", type="t")
     session.send(orders, LARGE, priority=9, ttl=CENTURY, properties={"JMSXGroupID": "g"})

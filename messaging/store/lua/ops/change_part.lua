@@ -2,6 +2,8 @@
 --
 -- `change` is a PartChange of ops.py. The node has read the part's index, and so has worked out
 -- all of it. Returns false, having done nothing, if the part has changed since the node read it.
+-- Otherwise returns true, or "newly damaged" if it has added to the list of damaged segments, which
+-- is the operation's key.
 
 -- An entry may be in Redis still, or again, for other tickets.
 local function is_in_redis(lane, log, id, is_shared)
@@ -66,11 +68,14 @@ function ops.change_part(id, change)
     enter(lane, change.entering)
     mark_values(lane, change.entering, part_id)
   end
+  mark_values(lane, change.unreadable or NONE, nil)
+  mark_values(lane, change.mended or NONE, part_id)
   if change.restarts_scans then restart_scans(lane) end
   if change.fetched then take_back(lane, change.fetched) end
   if depth_of(lane) == 0 then -- Messages that were given up unread could not be counted out.
     lane.grouped, lane.guarded, lane.guarded_bytes = 0, 0, 0
   end
   lane.changed = true
-  return true
+  local is_news = change.damage and write('HSET', KEYS[first_key + 1], segment, change.damage) == 1
+  return is_news and 'newly damaged' or true
 end

@@ -64,6 +64,10 @@ function ops.claim(id, takers, waiting, exclusive)
     for i = used + 1, #strips do table.insert(lane.fresh, strips[i]) end
   end
   if not spooled then return {lane.ready, holds, false} end
+  -- Strips differ a hundredfold in size. Guessing too little would have far too much read ahead.
   local mean = used > 0 and (size + (rest and size_of(rest) or 0)) / used or 0
+  local last = call('ZRANGE', lane.ready_key, '(' .. spooled, '-', 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]
+  if not last then return {lane.ready, holds, 0} end
+  mean = math.max(mean, size_of(last) + count_of(last) * INDEX_BYTES)
   return {lane.ready, holds, math.ceil(mean * call('ZLEXCOUNT', lane.ready_key, '-', '(' .. spooled))}
 end

@@ -51,9 +51,13 @@ function ops.unlisted_segments(names)
   return unlisted
 end
 
--- note_damage: say what is wrong with a segment, or with no `reason` that nothing is any more.
--- The operation's key is the list of damaged segments. Returns whether that is news.
-function ops.note_damage(name, reason)
-  if not reason then return write('HDEL', KEYS[first_key + 1], name) == 1 end
-  return call('HEXISTS', SEGMENTS, name) == 1 and write('HSET', KEYS[first_key + 1], name, reason) == 1
+-- clear_damage: take a segment off the list of damaged ones, which is the operation's key, unless
+-- a part still has unreadable messages in it. Returns whether it did.
+function ops.clear_damage(name)
+  local listed = call('HGET', SEGMENTS, name)
+  for _, record in ipairs(listed and read_all('HMGET', PARTS, cjson.decode(listed).parts) or NONE) do
+    local part = record and cjson.decode(record)
+    if part and part.unreadable and part.segment == name then return false end
+  end
+  return write('HDEL', KEYS[first_key + 1], name) == 1
 end

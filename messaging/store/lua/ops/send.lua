@@ -15,6 +15,7 @@ local KEPT_DUPLICATE_IDS = 20000
 local function is_all_there(removal)
   for _, receipt in ipairs(removal.receipts) do
     local lane = lane_of(receipt.lane)
+    if removal.spills and removal.spills ~= lane.spills then return false end
     if receipt.holder == '' then
       for _, due_ms in ipairs((find_waiting(lane, receipt.strips))) do
         if not due_ms then return false end
@@ -87,8 +88,8 @@ end
 
 local function remove_spooled(lane, ticket, part_id)
   local record = call('HGET', PARTS, part_id)
-  -- With a part that cannot be read, there is no telling whether the ticket still waits in it.
-  if not record or cjson.decode(record).unreadable then return end
+  -- Marks still name a part whose index could not be read, though nothing waits in it.
+  if not record or (cjson.decode(record).waiting.count or 0) == 0 then return end
   local state = sub(part_id, 1, 1) == 'd' and 'delayed' or 'ready'
   lane[state], lane.removed = lane[state] - 1, lane.removed + 1
   lane.spooled, lane.spooled_bytes = lane.spooled - 1, lane.spooled_bytes - size_of(ticket)
