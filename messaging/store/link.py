@@ -77,7 +77,8 @@ class RedisLink(asyncio.Protocol):
         pieces: list[bytes] = []
         for command in commands:  # If this raises, no reply is due.
             if type(last := command[-1]) is bytes and len(last) > _UNCOPIED_BYTES:
-                start = hiredis.pack_command((*command[:-1], b"")).removesuffix(_EMPTY)
+                emptied: Command = (*command[:-1], b"")
+                start = hiredis.pack_command(emptied).removesuffix(_EMPTY)
                 pieces += (b"%b$%d\r\n" % (start, len(last)), last, b"\r\n")
             else:
                 pieces.append(hiredis.pack_command(command))

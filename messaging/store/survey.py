@@ -48,7 +48,8 @@ def in_use(fields: dict[str, bytes]) -> dict[str, int]:
 
 
 async def _all(link: RedisLink, key: str) -> dict[str, bytes]:
-    found, cursor = {}, None
+    found: dict[str, bytes] = {}
+    cursor = None
     while cursor != b"0":
         cursor, flat = await link.ask("HSCAN", key, cursor or 0, "COUNT", STEP)
         found |= {field.decode(): value for field, value in zip(flat[::2], flat[1::2], strict=True)}

@@ -70,7 +70,7 @@ class _Snapshot(Collector):
         health = broker.health(self.caller)
         storage = health.storage
         memory, spool, left = storage.memory, storage.spool, storage.seconds_left
-        for name, text, value in (
+        gauges: list[tuple[str, str, float | None]] = [
             ("nodes", "Nodes that take clients.", len(health.nodes)),
             ("connections", "Open connections.", sum(node.connections for node in health.nodes)),
             ("storage_used_bytes", "Redis's memory in use.", memory.used_bytes),
@@ -79,10 +79,14 @@ class _Snapshot(Collector):
             ("weak_durability", "1 if Redis may lose messages.", bool(storage.weaknesses)),
             ("storage_seconds_left", "At the present rate.", math.inf if left is None else left),
             ("disk_free_bytes", "On the disk of the private Redis.", storage.disk_free_bytes),
-            ("spool_used_bytes", "The size of its segments.", spool and spool.used_bytes),
             ("spool_free_bytes", "On the disk of its folder.", storage.spool_free_bytes),
-            ("spool_failing", "1 while it cannot be used.", spool and bool(spool.trouble)),
-            ("spool_damaged_segments", "Missing ones included.", spool and len(spool.damaged)),
-        ):
+        ]
+        if spool is not None:
+            gauges += [
+                ("spool_used_bytes", "The size of its segments.", spool.used_bytes),
+                ("spool_failing", "1 while it cannot be used.", bool(spool.trouble)),
+                ("spool_damaged_segments", "Missing ones included.", len(spool.damaged)),
+            ]
+        for name, text, value in gauges:
             if value is not None:
                 yield GaugeMetricFamily(f"waypost_{name}", text, value)

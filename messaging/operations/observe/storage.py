@@ -36,7 +36,7 @@ class Damage:
 
 def _backlog(admin: Admin, lane: str) -> Backlog | None:
     governing = admin.inspector.governing(lane)
-    return governing and Backlog(governing, admin.inspector.subscription(lane))
+    return Backlog(governing, admin.inspector.subscription(lane)) if governing else None
 
 
 async def holders(admin: Admin) -> list[Holder]:
