@@ -163,6 +163,7 @@ def main() -> None:
         shared = {
             "WAYPOST_DATABASE_URL": cluster.postgres(),
             "WAYPOST_REDIS_URL": cluster.redis_with_sentinels(),
+            "WAYPOST_SPOOL_URL": str(cluster.folder / "spool"),
             "WAYPOST_ADMIN_PASSWORD": password,
         }
         urls = cluster.nodes(count, shared)

@@ -6,6 +6,7 @@ from messaging.store import keys, reading
 from messaging.store.spooling import fetching
 from registry.rights import SYSTEM
 from tests.engine.in_process import Taker, in_engine, until
+from waypost import Queue
 from waypost.wire.frames import ConsumerSpec
 
 
@@ -177,3 +178,30 @@ async def test_a_move_keeps_its_order_when_messages_are_spilled_under_it(engine)
         to = engine.registry.catalog.queues[target.name]
         await engine.admin.repair.move(lane, wanted, to, SYSTEM)
     assert (spilled, await (await engine.taker(target)).ready_now()) == ([4], numbered(4))
+
+
+async def spooled_queues(engine, count, messages):
+    queues = [await engine.queue() for _ in range(count)]
+    for _ in range(messages // 100):
+        await engine.send(Queue(",".join(each.name for each in queues)), *["x" * 4000] * 100)
+    assert await engine.spill() == count * messages
+    return queues
+
+
+@in_engine
+async def test_many_backlogs_that_are_consumed_at_once_share_what_is_read_ahead(engine):
+    queues = await spooled_queues(engine, 100, 600)
+    takers = [await engine.taker(queue, credit=1) for queue in queues]
+    for taker in takers:
+        await taker.next()
+    counts = [await engine.counts(queue.name) for queue in queues]
+    assert sum(each.spooled_bytes for each in counts) > sum(each.bytes for each in counts) / 2
+
+
+@in_engine
+async def test_a_consumer_of_many_backlogs_waits_for_the_spool_once(engine):
+    """EXT-4"""
+    queues = await spooled_queues(engine, 20, 100)
+    taker = await engine.taker(Queue(",".join(each.name for each in queues)), credit=1)
+    await taker.next()
+    assert sum([(await engine.counts(queue.name)).spooled < 100 for queue in queues]) == 1

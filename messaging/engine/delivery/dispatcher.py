@@ -1,25 +1,21 @@
 """Claims a lane's ready messages for this node's consumers of it."""
 
 import asyncio
-import logging
 from functools import partial
 from typing import Any
 
 from messaging.engine.cluster.catalog_copy import CatalogCopy
 from messaging.engine.delivery.feed import Feed, LaneState
+from messaging.engine.delivery.read_ahead import ReadAhead
 from messaging.engine.delivery.selection import choose
-from messaging.engine.sending.capacity import Capacity
 from messaging.engine.tasks import Tasks
 from messaging.model import strips
 from messaging.model.delivery import Delivery
 from messaging.model.errors import SpoolFailed
 from messaging.store import ops, reading
 from messaging.store.batch import Batch
-from messaging.store.spooling import fetching
 from messaging.store.store import Store
 from messaging.store.writer import CLAIMS
-
-logger = logging.getLogger(__name__)
 
 _TAKERS = 32  # the most consumers served by one claim
 _SPOOL_RETRY_SECONDS = 1.0
@@ -32,7 +28,12 @@ class Dispatcher:
     """Runs one pass at a time, for the feeds that have room, least recently served first."""
 
     def __init__(
-        self, lane: str, store: Store, catalog_copy: CatalogCopy, capacity: Capacity, tasks: Tasks
+        self,
+        lane: str,
+        store: Store,
+        catalog_copy: CatalogCopy,
+        read_ahead: ReadAhead,
+        tasks: Tasks,
     ) -> None:
         self.lane = lane
         self.state = LaneState()
@@ -40,10 +41,8 @@ class Dispatcher:
         self._store = store
         self._catalog_copy = catalog_copy
         self._tasks = tasks
-        self._capacity = capacity
+        self._read_ahead = read_ahead
         self._at_hand = partial(store.recent.get, lane, taking=True)
-        self._fetching: asyncio.Task[bool] | None = None
-        self._spool_fails = False
         self._selective = False
         self._busy = False
 
@@ -116,11 +115,13 @@ class Dispatcher:
             self._end(takers)
             return
         left, holds, ahead = result
-        if ahead is not False and ahead < self._ahead_bytes() and not self._fetching:
-            self._fetching = self._tasks.spawn(self._fetch(), vital=True)
-        if self._fetching and ahead is not False and not any(hold[1] for hold in holds):
-            self._tasks.spawn(self._wait_for_spool(takers, self._fetching), vital=True)
-            return
+        if not left:
+            self._read_ahead.forget(self.lane)
+        elif ahead is not False:
+            fetch = self._read_ahead.keep_up(self.lane, ahead)
+            if fetch and not any(hold[1] for hold in holds):
+                self._tasks.spawn(self._wait_for_spool(takers, fetch), vital=True)
+                return
         empty_at = self.state.empty_at if left else wakes
         payloads = [self._at_hand(hold[1]) for hold in holds]
         if all(map(all, payloads)):
@@ -128,31 +129,14 @@ class Dispatcher:
         else:
             self._tasks.spawn(self._read_and_deal(takers, holds, payloads, empty_at), vital=True)
 
-    def _ahead_bytes(self) -> int:
-        return self._capacity.ahead_bytes(self._store.policy.ahead_bytes)
-
-    async def _fetch(self) -> bool:
-        """Bring the next messages back from the spool, while those before them are delivered."""
-        try:
-            await fetching.fetch_first(self._store, self.lane, self._ahead_bytes())
-        except SpoolFailed as error:
-            self._note_failure(error)
-            return False
-        finally:
-            self._fetching = None
-        self._spool_fails = False
-        return True
-
     async def _wait_for_spool(self, takers: Takers, fetched: "asyncio.Task[bool]") -> None:
-        if await fetched:
-            self._end(takers)
-        else:
+        if not await fetched:
             await self._rest(takers)
-
-    def _note_failure(self, error: SpoolFailed) -> None:
-        if not self._spool_fails:
-            logger.warning("Deliveries wait for the spool. %s", error)
-        self._spool_fails = True
+            return
+        # The turn stays with this lane, or a consumer of many would wait for a fetch from each.
+        self._busy = False
+        self._start()
+        self._release(takers)
 
     async def _rest(self, takers: Takers) -> None:
         """Nothing may overtake what the spool has, so for now there is nothing to deliver."""
@@ -167,7 +151,7 @@ class Dispatcher:
         try:
             holds = await choose(self._store, [feed for feed, _ in takers])
         except SpoolFailed as error:
-            self._note_failure(error)
+            self._read_ahead.note_failure(self.lane, error)
             await self._rest(takers)
             return
         cached = [self._at_hand(hold[1]) for hold in holds]
@@ -214,10 +198,13 @@ class Dispatcher:
         self._end(takers)
 
     def _end(self, takers: Takers) -> None:
+        self._release(takers)
+        self._busy = False
+        self._start()
+
+    def _release(self, takers: Takers) -> None:
         for feed, _ in takers:
             feed.consumer.claiming = False
             feed.consumer.resume()
         for feed in self.state.watched:
             feed.consumer.changed()
-        self._busy = False
-        self._start()

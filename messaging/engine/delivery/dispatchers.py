@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.delivery.dispatcher import Dispatcher
 from messaging.engine.delivery.feed import Feed, LaneState
+from messaging.engine.delivery.read_ahead import ReadAhead
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending.capacity import Capacity
 from messaging.engine.tasks import Tasks
@@ -21,7 +22,7 @@ class Dispatchers:
         self.direct: dict[str, OnDirect] = {}  # by lane, who takes what bypasses the store
         self._cluster = cluster
         self._addresses = addresses
-        self._capacity = capacity
+        self._read_ahead = ReadAhead(cluster.store, capacity, tasks)
         self._tasks = tasks
         self._by_lane: dict[str, Dispatcher] = {}
         cluster.notices.on_wake, cluster.notices.on_direct = self.wake, self._pass_direct
@@ -32,7 +33,9 @@ class Dispatchers:
         """For a feed that is about to be added."""
         if lane not in self._by_lane:
             store, catalog_copy = self._cluster.store, self._cluster.catalog_copy
-            self._by_lane[lane] = Dispatcher(lane, store, catalog_copy, self._capacity, self._tasks)
+            self._by_lane[lane] = Dispatcher(
+                lane, store, catalog_copy, self._read_ahead, self._tasks
+            )
         return self._by_lane[lane].state
 
     def add(self, feed: Feed) -> None:
@@ -47,6 +50,7 @@ class Dispatchers:
             self.review(feed.lane)
         else:
             del self._by_lane[feed.lane]
+            self._read_ahead.forget(feed.lane)
 
     def review(self, lane: str) -> None:
         self._by_lane[lane].review(self._addresses.sole_consumer(lane))

@@ -19,7 +19,9 @@ _IDLE_WASTE = 64 * MIB  # the same with plenty of disk: the next start would hav
 # A lane takes no more once less room is left than this share of what it holds, or than the most.
 _LEFT_FOR_OTHERS = 1 / 16
 _MOST_LEFT_FOR_OTHERS = 1024 * MIB
-_LEAST_AHEAD_BYTES = 64 * 1024
+_TIGHT_AHEAD_BYTES = 64 * 1024
+_LEAST_AHEAD_BYTES = 16 * 1024
+_LANES_FULLY_AHEAD = 8  # Any more share what so many would have.
 
 Lanes = Callable[[], Iterable[str]]  # asked for only when room is short
 
@@ -107,11 +109,14 @@ class Capacity:
     def temporary_bytes(self) -> int:
         return self.at_most(limits.TEMPORARY_BYTES, share=4)
 
-    def ahead_bytes(self, most: int) -> int:
-        """How much of a lane may be brought back from the spool before consumers ask for it."""
-        return (
-            min(most, _LEAST_AHEAD_BYTES) if self.memory_is_tight else self.at_most(most, share=32)
-        )
+    def ahead_bytes(self, most: int, lanes: int = 1) -> int:
+        """How much each of so many lanes may bring back from the spool before consumers ask for it.
+
+        Together they stay well below where spilling starts, or it would all be written again.
+        """
+        together = self.at_most(_LANES_FULLY_AHEAD * most, share=32)
+        most = min(most, _TIGHT_AHEAD_BYTES) if self.memory_is_tight else most
+        return min(most, max(together // lanes, _LEAST_AHEAD_BYTES))
 
     def at_most(self, most: int, *, share: int) -> int:
         """Less than `most` on a small broker."""

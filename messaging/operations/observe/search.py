@@ -147,7 +147,7 @@ def page(
 ) -> Found:
     """Up to `limit` matches, or as many as a moment's search finds: go on from the cursor.
 
-    Held messages have no order, so a page of them may run a little over `limit`.
+    A page of held messages ends only where a listing does, so it may run a little over `limit`.
     """
     backlog.require(caller, Right.BROWSE)
     found, size = Found(cursor=cursor), 0
