@@ -7,6 +7,7 @@ from messaging.model.counts import INDEX_BYTES
 from messaging.store import entries, ops
 from messaging.store.spool import ops as spool_ops
 from messaging.store.spool.edits import Edit
+from messaging.store.spool.parts import Extent
 from messaging.store.spooling import opening
 from messaging.store.store import Store
 
@@ -81,14 +82,23 @@ async def trim(store: Store, untrimmed: ops.Untrimmed) -> None:
 
 
 async def _fetch_all(store: Store, fetching: list[tuple[Edit, list[int]]]) -> bool:
-    return all(await asyncio.gather(*(_fetch(store, *each) for each in fetching)))
+    """The parts are read at once, but go to Redis one by one, so that claims come between them."""
+    reads = (opening.read_blobs(store, edit, its, whole=True) for edit, its in fetching)
+    read = zip(fetching, await asyncio.gather(*reads), strict=True)
+    return all([await _put_back(store, edit, its, blobs) for (edit, its), blobs in read])
 
 
 async def _fetch(store: Store, edit: Edit, positions: list[int]) -> bool:
     """With no positions, this only brings the part's record up to date."""
     if not positions:
         return bool(await store.writer.run(edit.operation()))
-    if (blobs := await opening.read_blobs(store, edit, positions, whole=True)) is None:
+    return await _fetch_all(store, [(edit, positions)])
+
+
+async def _put_back(
+    store: Store, edit: Edit, positions: list[int], blobs: dict[Extent, bytes] | None
+) -> bool:
+    if blobs is None:
         return False
     edit.fetch(positions, blobs)
     if not edit.contents.index.dues:  # They are likely to be delivered next, and by this node.
