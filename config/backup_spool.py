@@ -66,10 +66,12 @@ def pack(client: redis.Redis, env: Environment, zipped: zipfile.ZipFile) -> None
     in_use = survey.in_use({f.decode(): value for f, value in client.hscan_iter(keys.SEGMENTS)})
     sizes = files.sizes()
     # It may be about to replace the only backup that has them.
-    if lacking := [name for name in sorted(in_use) if sizes.get(name) != in_use[name]]:
+    lacking = {name for name in in_use if sizes.get(name) != in_use[name]}
+    lacking.update(name.decode() for name, _ in client.hscan_iter(keys.DAMAGED))
+    if lacking:
         raise StartError(
-            f"The backup would lack messages: {lacking[0]} in {files} is missing or has the wrong "
-            "size. Put it back, or give it up on the Health page."
+            f"The backup would lack messages: {min(lacking)} in {files} is missing or damaged. "
+            "Put it back, or give it up on the Health page."
         )
     for name, size in sorted(sizes.items()):
         if not _is_ours(name):

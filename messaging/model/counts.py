@@ -43,6 +43,7 @@ class Counts(msgspec.Struct, frozen=True):
     spills: int = 0
     returns_lost: int = 0
     fetched_ms: int = 0  # when a message last came back from the spool
+    restoring_until: int = 0
 
     @property
     def depth(self) -> int:

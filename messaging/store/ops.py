@@ -251,6 +251,10 @@ def remove(lane: str, tickets: Iterable[str], outcome: Outcome, bin_: str | None
     return Op(("remove", lane, set(tickets), outcome, bin_ or False), (lane,))
 
 
+def note_restoring(lane: str, for_ms: int) -> Op[No]:
+    return Op(("note_restoring", lane, for_ms), (lane,))
+
+
 def restore(lane: str, bin_: str) -> Op[int]:
     return Op(("restore", lane, bin_), (lane,))
 

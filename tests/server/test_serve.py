@@ -171,3 +171,12 @@ def test_manage_py_works_on_the_running_servers_data(server):
     assert bodies(server, "made.in.the.shell") == ["found"]
     entries = server.api("GET", "audit", name="made.in.the.shell")
     assert [(entry["actor"], entry["action"]) for entry in entries] == [("(shell)", "create")]
+
+
+def test_no_module_comes_from_the_folder_in_which_it_is_started(make_server):
+    server = make_server(command=[Path(sys.executable).with_name("waypost"), "serve"])
+    for name in ("config", "messaging", "registry", "kombu", "msgspec", "redis"):
+        (server.folder / f"{name}.py").write_text("raise SystemExit('The wrong module.')")
+    server.start()
+    wait_until(lambda: "The worker is ready" in server.log() or "wrong module" in server.log())
+    assert "wrong module" not in server.log()

@@ -82,6 +82,16 @@ def test_a_purge_of_more_than_memory_can_be_undone_and_moved(small, session_of):
     assert backlog.receive(consumer, count) == list(range(count))
 
 
+def test_a_consumer_that_waits_gets_an_undone_purge_in_order(small, session_of):
+    queue, count = small.queue(), 30_000
+    backlog.send(session_of(small), queue, range(count))
+    purge = finished(small, small.api("POST", f"purge/{queue}"))
+    consumer = session_of(small, ack="dups_ok").consumer(queue)
+    assert consumer.receive(timeout=0) is None
+    small.api("POST", f"jobs/{purge['id']}/undo", wait=0)
+    assert backlog.receive(consumer, count) == list(range(count))
+
+
 def test_a_history_larger_than_memory_is_replayed(small, session_of):
     """EXT-16"""
     topic, count = small.topic(retain_count=100_000), 400

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import httpx
 import pytest
 
 import waypost
@@ -82,6 +83,21 @@ def test_damage_is_named_and_costs_only_what_it_hits_until_it_is_mended(
     wait_until(lambda: not small.api("GET", "health")["damaged"])
 
 
+def test_nothing_passes_over_unreadable_messages_in_silence(small, queue):
+    flip(segments(small.data_dir / "spool")[1], 50_000)
+    with pytest.raises(httpx.TransportError):  # The export itself is what finds the damage.
+        small.http.get(f"/api/v1/export-messages/{queue}")
+    lost = status(small, queue)["unreadable"]
+    ended = small.cli("messages", "export", queue, check=False)
+    assert (ended.stdout, f"would lack {lost} messages" in ended.stderr) == ("", True)
+    ended = small.cli("backup", small.data_dir / "backup.zip", check=False)
+    assert (ended.returncode, "is missing or damaged" in ended.stderr) == (1, True)
+    rest = small.http.get(f"/api/v1/export-messages/{queue}", params={"state": "ready"})
+    assert rest.text.count("\n") == COUNT - lost
+    purge = small.api("POST", f"purge/{queue}", for_good=True)
+    assert (purge["changed"], purge["left"]) == (COUNT - lost, {"in a damaged segment": lost})
+
+
 def test_an_operator_finds_a_missing_segment_and_gives_it_up(small, session_of, queue, page):
     (file := segments(small.data_dir / "spool")[0]).unlink()
     ended = small.cli("doctor", "--json", check=False)
@@ -117,11 +133,11 @@ def test_a_spool_that_is_out_of_reach_stops_nothing_else_and_keeps_order(small, 
     folder.mkdir()  # as where a share is not mounted
     consumer = session.consumer(queue)
     assert consumer.receive(timeout=0) is None
-    wait_until(
-        lambda: "Is it mounted?" in small.api("GET", "health")["storage"]["spool"]["trouble"]
-    )
-    assert "cannot be used" in small.http.get(f"/api/v1/browse/{queue}").json()["message"]
-    with pytest.raises(waypost.ResourceAllocation, match="The broker is full"):
+    wait_until(lambda: "unmounted" in small.api("GET", "health")["storage"]["spool"]["trouble"])
+    for route in ("browse", "export-messages"):
+        assert "cannot be used" in small.http.get(f"/api/v1/{route}/{queue}").json()["message"]
+    assert status(small, queue)["stuck"]["code"] == "spool_failed"
+    with pytest.raises(waypost.ResourceAllocation, match=r"The broker is full.* mend the spool"):
         backlog.send(session, small.queue(), range(COUNT))
     session.send(other := small.queue(), "unharmed")
     assert take(session.consumer(other)).body == "unharmed"

@@ -110,7 +110,7 @@ class Dispatcher:
     def _claimed(self, takers: Takers, wakes: int, result: Any) -> None:
         if isinstance(result, str):
             self.state.grouped = result == "grouped"
-            if result == "reserved":  # The store wakes the lane when the last holder is done.
+            if result == "reserved":  # The store wakes the lane when that is over.
                 self.state.empty_at = wakes
             self._end(takers)
             return

@@ -200,12 +200,13 @@ class Capacity:
         memory = self.memory
         if not memory.limit_bytes:
             return Room(float("inf"), "")
-        free = memory.send_limit_bytes - memory.used_bytes
+        free, spool = memory.send_limit_bytes - memory.used_bytes, self.usage.spool
+        cause = " Or mend the spool, which cannot be used." if spool and spool.trouble else ""
         return Room(
             free,
             f"The broker is full: Redis uses {memory.used_bytes // MIB} MiB, and sends stop at "
             f"{memory.send_limit_bytes // MIB} MiB, first to the destinations that hold the most. "
-            "Consume or delete messages.",
+            f"Consume or delete messages.{cause}",
             {lane: held for lane, c in lanes.items() if (held := c.memory_bytes) > free},
         )
 

@@ -10,18 +10,19 @@ import msgspec
 
 from messaging.engine.admin import pack_import
 from messaging.model import limits, tickets
+from messaging.model.errors import SpoolFailed
 from messaging.model.stored import STEP, State
 from messaging.models import Job, JobChunk
-from messaging.operations import backlogs, documents
+from messaging.operations import backlogs, documents, wording
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
-from messaging.operations.observe import search
+from messaging.operations.observe import search, storage
 from messaging.operations.observe.search import EVERYTHING
 from messaging.operations.repair import actions, jobs, running
 from messaging.operations.repair.selections import Selection
 from registry import audit
 from registry.definitions import Principal, Right
-from waypost.errors import IllegalArgument, WaypostError
+from waypost.errors import IllegalArgument, IllegalState, WaypostError
 from waypost.model.files import read_lines
 
 # A text body may be spelled out twice: as text with every character escaped, and in base 64.
@@ -32,6 +33,9 @@ _WALK: tuple[State, ...] = ("delayed", "held", "ready", "held")
 def export(caller: Caller, backlog: Backlog, selection: Selection) -> Generator[bytes, None, None]:
     """The file's content, in pieces. The rights are checked before the first is asked for."""
     backlog.require(caller, Right.BROWSE)
+    if search.counts(backlog).spooled and (trouble := storage.spool_trouble()):
+        raise SpoolFailed(trouble)
+    _require_readable(backlog, selection)
     audit.record(caller.principal, "export", backlog.definition, of=backlog.name)
     return _pieces(caller.principal, backlog, selection.frozen())
 
@@ -52,6 +56,16 @@ def _pieces(by: Principal, backlog: Backlog, selection: Selection) -> Generator[
                 yield msgspec.json.Encoder().encode_lines(
                     [documents.dump(m.envelope) for m in found]
                 )
+    _require_readable(backlog, selection)  # Damage found on the way breaks the download off.
+
+
+def _require_readable(backlog: Backlog, selection: Selection) -> None:
+    is_whole = selection.tickets is None and set(selection.states) == set(search.STATES)
+    if is_whole and (count := search.counts(backlog).unreadable):
+        raise IllegalState(
+            f"The export would lack {wording.counted(count)} in a damaged segment of the spool. "
+            "Put that back or give it up, or export the rest by naming a state."
+        )
 
 
 class _Written:

@@ -9,7 +9,7 @@ from messaging.model.entries import ConsumerEntry
 from messaging.model.stored import State, Stored
 from messaging.operations import backlogs
 from messaging.operations.callers import Caller
-from messaging.operations.observe import figures, search
+from messaging.operations.observe import figures, search, storage
 from messaging.operations.observe.figures import Figures
 from messaging.operations.wording import counted, duration, size
 from waypost.selectors import compile_selector
@@ -87,6 +87,10 @@ def _hindrance(found: Figures) -> Diagnosis | None:
         )
     if found.ready and not consumers:
         return Diagnosis("no_consumer", f"No consumer is connected, and {waiting}.")
+    if found.ready and found.spooled_bytes and not found.held and storage.spool_trouble():
+        return Diagnosis(
+            "spool_failed", f"The spool cannot be used, and {waiting}. The Health page says why."
+        )
     if found.ready and consumers and _none_is_selected(lane, consumers):
         which = f"the first {_LOOKED_AT} of the " if found.ready > _LOOKED_AT else "the "
         texts = " or ".join(f"“{text}”" for text in sorted({c.selector for c in consumers})[:3])

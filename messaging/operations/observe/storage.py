@@ -69,6 +69,13 @@ async def damage(admin: Admin, storage: StorageHealth) -> list[Damage]:
     return found
 
 
+def spool_trouble() -> str:
+    async def ask(admin: Admin) -> str:
+        return admin.inspector.spool_trouble()
+
+    return runtime.run(ask)
+
+
 def unreadable(caller: Caller, segment: str) -> int:
     """How many messages `give_up` would delete."""
     caller.require_operator()

@@ -149,7 +149,7 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool) -> None:
                 job.examined, job.cursor = job.changed, "" if done.count else None
         job.refresh_from_db(fields=["cancelling"])  # The step may have waited long.
         if job.action in actions.ON_MESSAGES and not job.cancelling:
-            _choose(job)
+            _choose(job, backlog)
     job.step += 1
     if job.cursor is None and not job.pending:
         _finish(job, mine, Job.Status.DONE)
@@ -159,11 +159,15 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool) -> None:
         _save(job, mine, step=job.step, cursor=job.cursor, pending=job.pending)
 
 
-def _choose(job: Job) -> None:
-    if job.cursor is not None:
-        selection = msgspec.json.decode(job.selection, type=Selection)
-        job.pending, examined, job.cursor = selection.step(job.lane, job.cursor)
-        job.examined += examined
+def _choose(job: Job, backlog: Backlog) -> None:
+    if job.cursor is None:
+        return
+    selection = msgspec.json.decode(job.selection, type=Selection)
+    job.pending, examined, job.cursor = selection.step(job.lane, job.cursor)
+    job.examined += examined
+    if job.cursor is None and selection.tickets is None and selection.states != ("held",):
+        unread = Counter({"in a damaged segment": search.counts(backlog).unreadable})
+        job.left = Counter(job.left) + unread
 
 
 def _gone(job: Job) -> int:

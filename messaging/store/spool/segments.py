@@ -169,7 +169,7 @@ class Segments:
     def _require_label(self, files: Files) -> None:
         """A share that is not mounted looks like an empty folder, and is no place to write to."""
         if self._label(files) != self.expected_label:
-            raise OSError(f'Its file "{self.LABEL}" is missing or has changed. Is it mounted?')
+            raise OSError(f'its file "{self.LABEL}" is missing or has changed, as when unmounted')
 
     async def _run(self, work: Callable[[Files], R]) -> R:
         if self._files is None:

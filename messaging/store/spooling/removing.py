@@ -8,6 +8,8 @@ from messaging.store.spooling import opening
 from messaging.store.store import Store
 from waypost.errors import IllegalState
 
+_RESTORING_MS = 20_000  # after its last step, time enough for another runner to take an undo over
+
 
 async def remove(
     store: Store, lane: str, wanted: list[str], outcome: Outcome, bin_: str | None = None
@@ -30,9 +32,21 @@ async def remove(
 
 
 async def restore(store: Store, lane: str, bin_: str) -> int:
-    """One step of putting a bin's messages back in their places. Returns how many; 0 at the end."""
-    if count := await store.writer.run(ops.restore(lane, bin_)):
-        return count
+    """One step of putting a bin's messages back in their places. Returns how many; 0 at the end.
+
+    Parts return in no particular order, so the lane's consumers wait until the last is back.
+    """
+    run, first_part = store.writer.run, spool_ops.shelf(lane, f"b{bin_}|", 1)
+    if not await store.read(first_part):
+        return await run(ops.restore(lane, bin_))
+    await run(ops.note_restoring(lane, _RESTORING_MS))
+    count = await run(ops.restore(lane, bin_)) or await _restore_part(store, lane, bin_)
+    if not await store.read(first_part):
+        await run(ops.note_restoring(lane, 0))
+    return count
+
+
+async def _restore_part(store: Store, lane: str, bin_: str) -> int:
     limit = 1
     while listed := await store.read(spool_ops.shelf(lane, f"b{bin_}|", limit)):
         for shelved in listed:

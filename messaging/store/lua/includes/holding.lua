@@ -28,7 +28,9 @@ end
 
 -- A lane that was claimed from exclusively stays with that consumer, even after it has closed,
 -- until nothing is held any more (EXT-2). The mark "*" names the consumer.
+-- Nobody may claim from one that is being restored out of order.
 local function is_reserved(lane, takers, exclusive)
+  if lane.restoring_until > now_ms then return true end
   if lane.exclusive == 0 then return false end
   local consumer = call('HGET', lane.marks_key, '*')
   for i = 1, #takers do
