@@ -1,6 +1,6 @@
 """Reading messages and indexes, wherever they are. This changes no message."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 import msgspec
 
@@ -72,11 +72,21 @@ async def lane_counts(store: Store, lanes: list[str]) -> dict[str, Counts]:
 
 
 async def all_counts(store: Store) -> dict[str, Counts]:
-    found, cursor = {}, None
+    return {lane.decode(): counts.decode(its) for lane, its in (await _lanes(store)).items()}
+
+
+async def fullest(store: Store) -> Iterator[tuple[str, Counts]]:
+    """Every lane with its counts, those that hold the most bytes first."""
+    found = sorted((await _lanes(store)).items(), key=lambda item: -counts.decode_bytes(item[1]))
+    return ((lane.decode(), counts.decode(its)) for lane, its in found)
+
+
+async def _lanes(store: Store) -> dict[bytes, bytes]:
+    found: dict[bytes, bytes] = {}
+    cursor = None
     while cursor != b"0":
         cursor, flat = await store.ask("HSCAN", keys.LANES, cursor or 0, "COUNT", _FIELDS_A_CALL)
-        for lane, value in zip(flat[::2], flat[1::2], strict=True):
-            found[lane.decode()] = counts.decode(value)
+        found.update(zip(flat[::2], flat[1::2], strict=True))
     return found
 
 

@@ -26,21 +26,30 @@ class Recent:
             self._older, self._newer, self._bytes = self._newer, {}, size
         self._newer[f"{lane}{entry}" if lanes.is_queue(lane) else str(entry)] = payloads
 
-    def get(self, lane: str, wanted: list[str], *, taking: bool = False) -> list[bytes | None]:
-        """The payload for each ticket of the strips.
+    def get(self, lane: str, wanted: list[str]) -> list[bytes | None]:
+        """The payload for each ticket of the strips."""
+        return self._get(lane if lanes.is_queue(lane) else "", wanted, [])
 
-        If `taking`, a queue's entry is dropped with its last message. Its memory is reused hot.
-        """
-        found: list[bytes | None] = []
+    def take(self, lane: str, hands: list[list[str]]) -> list[list[bytes | None]]:
+        """Like `get` for each hand. A queue's entry goes with its last message."""
         log = lane if lanes.is_queue(lane) else ""
+        spent: list[str] = []
+        found = [self._get(log, hand, spent) for hand in hands]
+        # Its memory is then reused hot. But not sooner: a later hand may have an earlier message.
+        for key in spent if log else ():
+            self._newer.pop(key, None)
+        return found
+
+    def _get(self, log: str, wanted: list[str], spent: list[str]) -> list[bytes | None]:
+        found: list[bytes | None] = []
         for strip in wanted:
             key = log + strip[1:ENTRY_END]
             count = strips.count(strip) if len(strip) > PLAIN_LENGTH else 1
             if payloads := self._newer.get(key) or self._older.get(key):
                 start = (int(strip[ENTRY_END:INDEX_END]) or 1) - 1
                 found += payloads[start : start + count]
-                if taking and log and start + count == len(payloads):
-                    self._newer.pop(key, None)
+                if start + count == len(payloads):
+                    spent.append(key)
             else:
                 found += [None] * count
         return found

@@ -1,12 +1,14 @@
 """Sends that are stored together, in bundles, behave as if each were alone."""
 
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from messaging.model import lanes
 from messaging.model.send import Send
-from messaging.store import bundles, keys
+from messaging.store import bundles, keys, reading
 from tests.engine.in_process import in_engine, until
 from tests.engine.raw import Raw, a_send
 from tests.support import stored
@@ -175,3 +177,13 @@ async def test_many_sessions_together_plan_only_so_much_in_one_turn_of_the_loop(
     await until(lambda: len(outcomes) == 100)
     assert not any(outcomes)
     assert (await engine.counts(queue.name)).ready == 50_000
+
+
+@in_engine
+async def test_what_was_just_stored_is_dealt_to_several_consumers_without_a_read(engine):
+    queue = await engine.queue()
+    takers = [await engine.taker(queue) for _ in range(3)]
+    with patch.object(reading, "payloads", wraps=reading.payloads) as reads:
+        await engine.send(queue, *"abcd")
+        await until(lambda: sum(len(each.given) for each in takers) == 4)
+    assert reads.call_count == 0

@@ -42,7 +42,6 @@ class Dispatcher:
         self._catalog_copy = catalog_copy
         self._tasks = tasks
         self._read_ahead = read_ahead
-        self._at_hand = partial(store.recent.get, lane, taking=True)
         self._selective = False
         self._busy = False
 
@@ -123,7 +122,7 @@ class Dispatcher:
                 self._tasks.spawn(self._wait_for_spool(takers, fetch), vital=True)
                 return
         empty_at = self.state.empty_at if left else wakes
-        payloads = [self._at_hand(hold[1]) for hold in holds]
+        payloads = self._store.recent.take(self.lane, [hold[1] for hold in holds])
         if all(map(all, payloads)):
             self._deal(takers, holds, payloads, empty_at)
         else:
@@ -154,7 +153,7 @@ class Dispatcher:
             self._read_ahead.note_failure(self.lane, error)
             await self._rest(takers)
             return
-        cached = [self._at_hand(hold[1]) for hold in holds]
+        cached = self._store.recent.take(self.lane, [hold[1] for hold in holds])
         await self._read_and_deal(takers, holds, cached, self.state.empty_at)
 
     async def _read_and_deal(

@@ -1,6 +1,6 @@
 """What operators can see. Looking changes nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.routing.addresses import Addresses, physical
@@ -40,6 +40,9 @@ class Inspector:
 
     async def all_counts(self) -> dict[str, Counts]:
         return await reading.all_counts(self._store)
+
+    async def fullest(self) -> Iterator[tuple[str, Counts]]:
+        return await reading.fullest(self._store)
 
     async def oldest_ms(self, lanes: Iterable[str]) -> dict[str, int]:
         return await reading.oldest_ms(self._store, list(lanes))

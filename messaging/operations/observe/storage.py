@@ -1,6 +1,5 @@
 """Which destinations take the broker's room, and which segments of the spool are damaged."""
 
-import heapq
 from dataclasses import dataclass
 
 from messaging.engine.admin import Admin
@@ -41,12 +40,12 @@ def _backlog(admin: Admin, lane: str) -> Backlog | None:
 
 async def holders(admin: Admin) -> list[Holder]:
     """The backlogs that hold the most."""
-    counts = await admin.inspector.all_counts()
-    lanes = (lane for lane, its in counts.items() if its.depth and admin.inspector.governing(lane))
-    found = []
-    for lane in heapq.nlargest(_MOST_HOLDERS, lanes, key=lambda lane: counts[lane].bytes):
+    found: list[Holder] = []
+    for lane, its in await admin.inspector.fullest():
+        if len(found) == _MOST_HOLDERS or not its.bytes:
+            break
         if backlog := _backlog(admin, lane):
-            key, its = "" if admin.inspector.is_temporary(lane) else backlog.key, counts[lane]
+            key = "" if admin.inspector.is_temporary(lane) else backlog.key
             found.append(
                 Holder(
                     backlog.kind, backlog.name, key, its.depth, its.memory_bytes, its.spooled_bytes
