@@ -139,7 +139,8 @@ def test_what_expires_in_many_subscriptions_stays_one_body(small, session_of):
     assert redis.info()["used_memory_peak"] < 48 * MIB
     expired = status(small, f"EXPIRED.{topic}")
     assert 0 < expired["bytes"] <= 8 * MIB
-    session.send(small.queue(), bytes(MIB))
+    session.send(other := small.queue(), bytes(MIB))
+    assert take(session.consumer(other)).body == bytes(MIB)
     kept = take(session.consumer(Queue(f"EXPIRED.{topic}")), expired["depth"])
     assert all(each.body == each.body[:4] * 25_000 for each in kept)
     wait_until(lambda: not redis.xlen(keys.BLOBS))

@@ -34,6 +34,9 @@ def test_four_times_the_memory_is_taken_kept_and_drained_in_order(small, session
     backlog.send(session_of(small), queue, range(count))
     assert "Sends are refused" not in small.log()
     small.restart()
+    for name in redis.zrange(keys.SEGMENT_REVIEWS, 0, -1):
+        if not redis.hexists(keys.SEGMENTS, name + b"#"):  # Half written: it would wait minutes.
+            redis.zadd(keys.SEGMENT_REVIEWS, {name: 0})
 
     [counts] = stored.lane_counts(redis).values()
     records = [keys.PARTS, keys.SEGMENTS, keys.SEGMENT_REVIEWS, *redis.keys("*:shelves")]

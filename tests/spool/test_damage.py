@@ -98,35 +98,6 @@ def test_nothing_passes_over_unreadable_messages_in_silence(small, queue):
     assert (purge["changed"], purge["left"]) == (COUNT - lost, {"in a damaged segment": lost})
 
 
-def test_an_operator_finds_a_missing_segment_and_gives_it_up(small, session_of, queue, page):
-    (file := segments(small.data_dir / "spool")[0]).unlink()
-    ended = small.cli("doctor", "--json", check=False)
-    [spool] = [row for row in json.loads(ended.stdout) if row["check"] == "Spool"]
-    assert (ended.returncode, f"{file.name} is missing" in spool["detail"]) == (1, True)
-    ended = small.cli("backup", small.data_dir / "backup.zip", check=False)
-    assert (ended.returncode, f"would lack messages: {file.name}" in ended.stderr) == (1, True)
-    small.restart()  # A node looks at all the files when it starts, and then only now and again.
-    wait_until(lambda: small.api("GET", "health")["damaged"])
-    assert small.http.delete(
-        f"/api/v1/damaged-segments/{file.name}", auth=small.login("developer").auth
-    ).status_code == 403  # fmt: skip
-    got = take_the_readable(small, session_of(small), queue)
-
-    log_in(page, small)
-    page.get_by_text("The spool has 1 damaged segment").wait_for()
-    page.goto(f"{small.url}/health/")
-    page.locator("#damaged").get_by_role("link", name="Give up").click()
-    page.get_by_role(
-        "heading", name=f"Give up {COUNT - len(got):,} unreadable messages?"
-    ).wait_for()
-    page.get_by_role("button", name="Give up").click()
-    page.get_by_text(f"Deleted {COUNT - len(got):,} messages for good.").wait_for()
-    found = status(small, queue)
-    assert (found["depth"], found["bytes"], found["spooled_bytes"]) == (0, 0, 0)
-    assert small.api("GET", "audit")[0]["action"] == "give up segment"
-    assert small.api("GET", "health")["damaged"] == []
-
-
 def test_a_spool_that_is_out_of_reach_stops_nothing_else_and_keeps_order(small, session_of, queue):
     folder, session = small.data_dir / "spool", session_of(small)
     folder.rename(away := small.data_dir / "away")
@@ -239,3 +210,33 @@ async def test_a_lost_part_that_has_changed_unread_holds_up_no_later_delayed_mes
     taker = await engine.taker(queue)
     engine.clock.jump(3602)
     assert (await taker.next())[0] == "later"
+
+
+# Last, because no engine can run in this thread once the module has a browser.
+def test_an_operator_finds_a_missing_segment_and_gives_it_up(small, session_of, queue, page):
+    (file := segments(small.data_dir / "spool")[0]).unlink()
+    ended = small.cli("doctor", "--json", check=False)
+    [spool] = [row for row in json.loads(ended.stdout) if row["check"] == "Spool"]
+    assert (ended.returncode, f"{file.name} is missing" in spool["detail"]) == (1, True)
+    ended = small.cli("backup", small.data_dir / "backup.zip", check=False)
+    assert (ended.returncode, f"would lack messages: {file.name}" in ended.stderr) == (1, True)
+    small.restart()  # A node looks at all the files when it starts, and then only now and again.
+    wait_until(lambda: small.api("GET", "health")["damaged"])
+    assert small.http.delete(
+        f"/api/v1/damaged-segments/{file.name}", auth=small.login("developer").auth
+    ).status_code == 403  # fmt: skip
+    got = take_the_readable(small, session_of(small), queue)
+
+    log_in(page, small)
+    page.get_by_text("The spool has 1 damaged segment").wait_for()
+    page.goto(f"{small.url}/health/")
+    page.locator("#damaged").get_by_role("link", name="Give up").click()
+    page.get_by_role(
+        "heading", name=f"Give up {COUNT - len(got):,} unreadable messages?"
+    ).wait_for()
+    page.get_by_role("button", name="Give up").click()
+    page.get_by_text(f"Deleted {COUNT - len(got):,} messages for good.").wait_for()
+    found = status(small, queue)
+    assert (found["depth"], found["bytes"], found["spooled_bytes"]) == (0, 0, 0)
+    assert small.api("GET", "audit")[0]["action"] == "give up segment"
+    assert small.api("GET", "health")["damaged"] == []

@@ -66,7 +66,8 @@ class S3:
 
     def _takes_writes(self):
         try:
-            return self._store.put("ready", b"")  # The first write makes the bucket.
+            # This makes the bucket. Only one with some bytes has to wait for the volumes.
+            return self._store.put("ready", os.urandom(9 << 20), use_multipart=False)
         except Exception:
             return None
 
