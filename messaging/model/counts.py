@@ -70,6 +70,6 @@ def decode(stored: bytes) -> Counts:
 
 
 def decode_bytes(stored: bytes) -> float:
-    """Only `bytes`, in a tenth of the time."""
+    """Only `bytes`, for sorting many lanes without decoding each."""
     size: float = _BYTES.unpack_from(stored)[0]
     return size

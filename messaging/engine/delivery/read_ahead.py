@@ -26,7 +26,7 @@ class ReadAhead:
         self._lanes.add(lane)
         wanted = self._capacity.ahead_bytes(self._store.policy.ahead_bytes, len(self._lanes))
         if left_bytes < wanted and lane not in self._fetching:
-            # Claims wait while Redis writes what comes back, so small and frequent is best.
+            # Claims wait while Redis writes what comes back, so fetch little beyond what lacks.
             size = max(wanted - left_bytes, wanted // 8)
             self._fetching[lane] = self._tasks.spawn(self._fetch(lane, size), vital=True)
         return self._fetching.get(lane)

@@ -129,11 +129,6 @@ class Inspector:
     def store_is_up(self) -> bool:
         return self._store.is_up
 
-    def spool_trouble(self) -> str:
-        """Why the spool cannot be used at present, or an empty string."""
-        spool = self._capacity.usage.spool
-        return spool.trouble if spool else ""
-
     async def storage(self, *, afresh: bool) -> StorageHealth:
         store, capacity = self._store, self._capacity
         if afresh:

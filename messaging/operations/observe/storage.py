@@ -69,10 +69,9 @@ async def damage(admin: Admin, storage: StorageHealth) -> list[Damage]:
 
 
 def spool_trouble() -> str:
-    async def ask(admin: Admin) -> str:
-        return admin.inspector.spool_trouble()
-
-    return runtime.run(ask)
+    """Why the spool cannot be used at present, or an empty string."""
+    spool = runtime.run(lambda admin: admin.inspector.storage(afresh=False)).spool
+    return spool.trouble if spool else ""
 
 
 def unreadable(caller: Caller, segment: str) -> int:
