@@ -116,7 +116,12 @@ def deep(count: int) -> Rows:
 
         redis = stored.client_of(small)
         [(lane, counts)] = stored.lane_counts(redis).items()
-        records = keys.PARTS, keys.SEGMENTS, keys.SEGMENT_REVIEWS, keys.of_index(lane, "shelves")
+        records = (
+            keys.HOME.parts,
+            keys.HOME.segments,
+            keys.HOME.segment_reviews,
+            keys.HOME.of_index(lane, "shelves"),
+        )
         kept = sum(redis.memory_usage(key, samples=0) or 0 for key in records)
         figures = f"{kept / counts.spooled:.2f} bytes; {redis.info()['used_memory'] / 1e6:.0f} MB"
         yield ["Redis memory for a spooled message; in all", figures]

@@ -25,7 +25,8 @@ from messaging.model.clock import Clock
 from messaging.model.delivery import Receipt
 from messaging.store import bundles, ops
 from messaging.store.link import RedisLink, Server
-from messaging.store.store import Store, StoreConfig
+from messaging.store.shard import StoreConfig
+from messaging.store.store import Store
 from tests.support import release
 from tests.support.naming import unique
 from tests.support.redis_server import RedisServer
@@ -58,14 +59,14 @@ def _send(lane: str, workload: Workload) -> ops.Op[ops.SendResult]:
     write = ops.Write([lane], entries, workload.batch, size)
     heads = [each[:_HEAD_BYTES] for each in payloads if is_large]
     send = ops.Send([write], sequences=workload.batch + len(entries))
-    return ops.send([send], heads, list(map(bundles.pack, bundled)), [lane])
+    return ops.send(ops.Sends([send], heads, list(map(bundles.pack, bundled)), {lane}, set(), {}))
 
 
 async def _rate(url: str, workload: Workload) -> float:
     config = StoreConfig(url, "benchmark", may_be_new=True)
     store = Store(config, "alone", Clock())
     await store.open()
-    lane, batch, run = lanes.of_queue("benchmark"), workload.batch, store.writer.run
+    lane, batch, run = lanes.of_queue("benchmark"), workload.batch, store.home.writer.run
     send = _send(lane, workload)
     claim = ops.claim(lane, [ops.Taker("alone.1", batch, batch * workload.size)], 1, False)
     receipts, settled, started = [], 0, time.perf_counter()

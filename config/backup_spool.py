@@ -10,7 +10,8 @@ import redis
 
 from config.environment import Environment, StartError
 from messaging.model.limits import MIB
-from messaging.store import keys, survey
+from messaging.store import survey
+from messaging.store.keys import HOME
 from messaging.store.spool.files import Folder, open_files
 from messaging.store.spool.segments import Segments, is_segment
 
@@ -32,7 +33,7 @@ def kept(client: redis.Redis) -> Iterator[Callable[[], None]]:
     ended, had_gap = threading.Event(), threading.Event()
 
     def renew() -> bool:
-        return bool(client.eval(_KEEP, 1, keys.KEEP_SPOOL, str(_KEEP_SECONDS)))
+        return bool(client.eval(_KEEP, 1, HOME.keep_spool, str(_KEEP_SECONDS)))
 
     def keep() -> None:
         while not ended.wait(_KEEP_SECONDS / 10):
@@ -53,7 +54,7 @@ def kept(client: redis.Redis) -> Iterator[Callable[[], None]]:
         ended.set()
         keeper.join()
         with suppress(redis.RedisError):
-            client.delete(keys.KEEP_SPOOL)
+            client.delete(HOME.keep_spool)
 
 
 def _is_ours(name: str) -> bool:
@@ -63,11 +64,11 @@ def _is_ours(name: str) -> bool:
 def pack(client: redis.Redis, env: Environment, zipped: zipfile.ZipFile) -> None:
     """Add every file. Those that the snapshot does not name are collected after a restore."""
     files = open_files(env.spool_url)
-    in_use = survey.in_use({f.decode(): value for f, value in client.hscan_iter(keys.SEGMENTS)})
+    in_use = survey.in_use({f.decode(): value for f, value in client.hscan_iter(HOME.segments)})
     sizes = files.sizes()
     # It may be about to replace the only backup that has them.
     lacking = {name for name in in_use if sizes.get(name) != in_use[name]}
-    lacking.update(name.decode() for name, _ in client.hscan_iter(keys.DAMAGED))
+    lacking.update(name.decode() for name, _ in client.hscan_iter(HOME.damaged))
     if lacking:
         raise StartError(
             f"The backup would lack messages: {min(lacking)} in {files} is missing or damaged. "

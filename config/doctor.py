@@ -19,15 +19,11 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from kombu.exceptions import KombuError
 
-from config import children, doctor_storage, embedded_redis, listening, redis_rights
+from config import children, doctor_redis, doctor_storage, embedded_redis, listening
 from config.celery import app as celery_app
 from config.doctor_storage import Verdict
 from config.environment import Environment, StartError
-from messaging.engine.sending.capacity import disk_room
 from messaging.model import limits
-from messaging.store import health
-from messaging.store.link import RedisLink
-from messaging.store.locator import Locator
 from registry.loading import load_catalog
 from registry.models import Registry
 from waypost.errors import WaypostError
@@ -47,7 +43,9 @@ class Finding:
 def examine(env: Environment) -> Iterator[Finding]:
     for name, check in _CHECKS.items():
         try:
-            yield Finding(name, *check(env))
+            found = check(env)
+            for its_name, verdict in found if isinstance(found, list) else [(name, found)]:
+                yield Finding(its_name, *verdict)
         except (StartError, WaypostError, DatabaseError, OSError, hiredis.ReplyError) as error:
             yield Finding(name, "fail", " ".join(str(error).split()) or "No answer.")
 
@@ -94,44 +92,17 @@ def _is_migrated(env: Environment) -> bool:
     return not executor.migration_plan(executor.loader.graph.leaf_nodes())
 
 
-def _redis(env: Environment) -> Verdict:
+def _redis(env: Environment) -> list[tuple[str, Verdict]]:
     if env.embedded:
         program = embedded_redis.program(env)
         if not children.is_claimed(env):
-            return "ok", f"{program} starts with the server."
+            return [("Redis", ("ok", f"{program} starts with the server."))]
     try:
         registry = Registry.objects.filter(has_store=True).first() if _is_migrated(env) else None
     except DatabaseError:  # which has a line of its own
         registry = None
-    return asyncio.run(asyncio.wait_for(_ask_redis(env, registry), _PATIENCE_S))
-
-
-async def _ask_redis(env: Environment, registry: Registry | None) -> Verdict:
-    server, replicas = await Locator(env.redis_url).locate()
-    if refused := await redis_rights.refused(server, with_replicas=bool(replicas)):
-        return "fail", f"Its user may not use {', '.join(refused)}. Give it: {redis_rights.RULE}"
-    link = await RedisLink.open(server)
-    try:
-        fields = health.parse_info(await link.ask("INFO"))
-        version = health.check_version(fields)
-        weaknesses = await health.weaknesses(link)
-        if registry:
-            await health.check_identity(link, registry.uid, may_be_new=False)
-    finally:
-        link.close()
-    memory = health.memory(fields)
-    if fields["role"] != "master":
-        return "fail", "It is a replica. Name the primary, or its Sentinels."
-    if weaknesses:
-        detail = f"It could lose confirmed messages: {'; '.join(weaknesses)}."
-        return "warn" if env.allow_weak_durability else "fail", detail
-    if env.embedded and disk_room(shutil.disk_usage(env.data_dir).free, memory) <= 0:
-        return "fail", f"Sends are refused: the disk of {env.data_dir} is too full."
-    if not memory.limit_bytes:
-        return "warn", "It has no maxmemory, so it can use up the machine's memory."
-    used, most = memory.used_bytes // limits.MIB, memory.send_limit_bytes // limits.MIB
-    detail = f"{version}, {len(replicas)} replicas, {used:,} MiB used; sends stop at {most:,} MiB"
-    return "fail" if used >= most else "warn" if used >= 0.8 * most else "ok", detail
+    examining = doctor_redis.examine(env, registry.uid if registry else None)
+    return asyncio.run(asyncio.wait_for(examining, _PATIENCE_S))
 
 
 def _celery(env: Environment) -> Verdict:
@@ -177,7 +148,7 @@ def _open_files(env: Environment) -> Verdict:
     return "warn", f"The limit of {hard:,} is too low for {limits.CONNECTIONS:,} connections."
 
 
-_CHECKS: dict[str, Callable[[Environment], Verdict]] = {
+_CHECKS: dict[str, Callable[[Environment], Verdict | list[tuple[str, Verdict]]]] = {
     "Data folder": _data_folder,
     "Server": _server,
     "Database": _database,

@@ -10,9 +10,10 @@ from config import children
 from config.environment import Environment
 from messaging.engine.sending.capacity import Capacity
 from messaging.model import lanes
+from messaging.model.counts import Counts
+from messaging.model.storage import SpoolUsage
 from messaging.operations.wording import counted, duration, size
 from messaging.store import survey
-from messaging.store.link import RedisLink
 from messaging.store.locator import Locator
 from messaging.store.spool.segments import Segments
 from registry.loading import load_catalog
@@ -34,69 +35,71 @@ def spool(env: Environment) -> Verdict:
 def room(env: Environment) -> Verdict:
     if env.embedded and not children.is_claimed(env):
         return _NOT_YET
-    found, capacity = asyncio.run(asyncio.wait_for(_room(env), _PATIENCE_S))
-    if found is None:
+    if (found := asyncio.run(asyncio.wait_for(_room(env), _PATIENCE_S))) is None:
         return _NOT_YET
-    largest = heapq.nlargest(_MOST_NAMED, found.lanes.items(), key=lambda item: item[1].bytes)
+    every_lane, titles, capacities = found
+    largest = heapq.nlargest(_MOST_NAMED, every_lane.items(), key=lambda item: item[1].bytes)
     holding = {lane: counts for lane, counts in largest if counts.depth}
     known = load_catalog().by_uid if holding else {}
     words = []
     for lane, counts in holding.items():
         destination = known.get(lanes.uid(lane))
-        name = (
-            found.titles.get(lane) or (destination and destination.name) or "(temporary or deleted)"
-        )
+        name = titles.get(lane) or (destination and destination.name) or "(temporary or deleted)"
         words.append(
             f"{name} {size(counts.memory_bytes)} in memory, {size(counts.spooled_bytes)} on disk"
         )
     detail = f"Most is held by: {'; '.join(words)}." if words else "No message waits."
-    if capacity.refusal:
-        return "fail", f"{capacity.refusal} {detail}"
-    if (left := capacity.seconds_left) is None:
+    if refusal := max(capacity.refusal for capacity in capacities):
+        return "fail", f"{refusal} {detail}"
+    times = (each for capacity in capacities if (each := capacity.seconds_left) is not None)
+    if (left := min(times, default=None)) is None:
         return "ok", f"No limit is coming nearer. {detail}"
     detail = f"About {duration(left * 1000)} left at the present rate. {detail}"
     return "warn" if left < _SOON_SECONDS else "ok", detail
 
 
-async def _link(env: Environment) -> RedisLink:
-    server, _ = await Locator(env.redis_url).locate()
-    return await RedisLink.open(server)
-
-
-async def _room(env: Environment) -> tuple[survey.Survey | None, Capacity]:
-    link, capacity, segments = await _link(env), Capacity(), Segments(env.spool_url)
-    try:
-        if found := await survey.take(link):
+async def _room(
+    env: Environment,
+) -> tuple[dict[str, Counts], dict[str, str], list[Capacity]] | None:
+    """Every lane, the subscriptions' titles, and the room on each primary."""
+    segments, every_lane, capacities = Segments(env.spool_url), dict[str, Counts](), []
+    async with survey.primaries(Locator(env.redis_url)) as primaries:
+        if (label := await survey.spool_label(primaries[0])) is None:
+            return None
+        for primary in primaries:
+            found = await survey.take(primary)
+            every_lane |= found.lanes
+            capacities.append(capacity := Capacity())
             capacity.record(
                 found.usage if segments.exist else replace(found.usage, spool=None),
                 shutil.disk_usage(env.data_dir).free if env.embedded else None,
-                await segments.free_bytes() if segments.exist and found.label else None,
+                await segments.free_bytes() if segments.exist and label else None,
                 found.lanes,
             )
-        return found, capacity
-    finally:
-        link.close()
+        return every_lane, await survey.titles(primaries[0]), capacities
 
 
 async def _spool(env: Environment) -> Verdict:
-    link, segments = await _link(env), Segments(env.spool_url)
-    try:
-        found = await survey.take(link)
+    segments, locator = Segments(env.spool_url), Locator(env.redis_url)
+    async with survey.primaries(locator) as primaries:
+        label, listed = (
+            await survey.spool_label(primaries[0]),
+            await survey.segments_in_use(primaries),
+        )
         if not segments.exist:
-            if found and found.segments:
+            if listed:
                 return "fail", "Messages wait in a spool, but WAYPOST_SPOOL_URL is not set."
             return "warn", "There is none, so a backlog can fill Redis. Set WAYPOST_SPOOL_URL."
-        if not (found and found.label and (usage := found.usage.spool)):
+        if not label:
             return _NOT_YET
-        segments.expected_label = found.label
-        sizes = await segments.sizes()
-        in_use = found.segments.keys() & (await survey.segments_in_use(link)).keys()
-    finally:
-        link.close()
+        usage = SpoolUsage.together([(await survey.take(each)).usage for each in primaries])
+        segments.expected_label = label
+        sizes = await segments.sizes(*range(locator.url.shards))
+        in_use = listed.keys() & (await survey.segments_in_use(primaries)).keys()
     faults = {
         name: "is missing" if name not in sizes else "has the wrong size"
         for name in sorted(in_use)
-        if sizes.get(name) != found.segments[name]
+        if sizes.get(name) != listed[name]
     } | usage.damaged
     if faults:
         named = "; ".join(f"{name} {fault}" for name, fault in list(faults.items())[:_MOST_NAMED])

@@ -19,6 +19,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each with its loopback address
+_REDIS_SCHEMES = ("redis", "rediss", "unix", "sentinel", "sentinels", "cluster", "clusters")
 _OWN_FOLDERS = {"appendonlydir", "lost+found", "redis", "run", "spool"}
 _MIB = 1024 * 1024
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "kb": 2**10, "mb": 2**20, "gb": 2**30}
@@ -73,9 +74,7 @@ class Environment:
             http_port=_port(env, "WAYPOST_HTTP_PORT", 8161),
             openwire_port=_port(env, "WAYPOST_OPENWIRE_PORT", 61616),
             stomp_port=_port(env, "WAYPOST_STOMP_PORT", 61613),
-            external_redis_url=_url(
-                env, "WAYPOST_REDIS_URL", "redis", "rediss", "unix", "sentinel", "sentinels"
-            ),
+            external_redis_url=_url(env, "WAYPOST_REDIS_URL", *_REDIS_SCHEMES),
             chosen_spool_url=_spool_url(env, "WAYPOST_SPOOL_URL"),
             database_url=_url(env, "WAYPOST_DATABASE_URL", "postgresql", "postgres"),
             public_url=_url(env, "WAYPOST_PUBLIC_URL", "https", "http").rstrip("/"),

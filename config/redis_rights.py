@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import hiredis
 
 from config import redis_urls
-from messaging.store import keys
+from messaging.store.keys import Keys
 from messaging.store.link import RedisLink, Server
 from messaging.store.scripts import BATCH_LIBRARY, JOIN, UPGRADE
 
@@ -25,7 +25,7 @@ _CELERY = (
 _MOST_ARGUMENTS = 4  # that any of them needs
 
 
-async def refused(server: Server, *, with_replicas: bool) -> list[str]:
+async def refused(server: Server, keys: Keys, *, with_replicas: bool) -> list[str]:
     """What the user may not do. Nothing is run.
 
     ACL DRYRUN would itself take an administrator's rights. But Redis also checks a command as it
@@ -40,7 +40,7 @@ async def refused(server: Server, *, with_replicas: bool) -> list[str]:
                 return ["MULTI"]
             raise
         found = []
-        for command, subject in _needs(with_replicas):
+        for command, subject in _needs(keys, with_replicas):
             # Redis counts the arguments before it looks at the rights, so each count is tried.
             for count in range(_MOST_ARGUMENTS + 1):
                 if reason := await _refusal(link, *command.split(), *[subject] * count):
@@ -51,7 +51,7 @@ async def refused(server: Server, *, with_replicas: bool) -> list[str]:
         link.close()
 
 
-def _needs(with_replicas: bool) -> Iterator[tuple[str, str]]:
+def _needs(keys: Keys, with_replicas: bool) -> Iterator[tuple[str, str]]:
     """Each command, with an unused name like those of the keys or channels that it is for."""
     engine = {
         *_ENGINE,
@@ -59,7 +59,7 @@ def _needs(with_replicas: bool) -> Iterator[tuple[str, str]]:
         *(["WAIT"] * with_replicas),
     }
     yield from ((command, keys.log("any")) for command in sorted(engine))
-    yield from ((command, keys.channel("any")) for command in ("PUBLISH", "SUBSCRIBE"))
+    yield from ((command, keys.channel("any")) for command in ("SPUBLISH", "SSUBSCRIBE"))
     yield from ((command, f"{redis_urls.KEY_PREFIX}any") for command in _CELERY)
 
 

@@ -2,15 +2,23 @@
 
 import ssl
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from config.environment import StartError
-from messaging.store.locator import read_url
+from messaging.store.locator import RedisUrl, read_url
 from waypost.errors import IllegalArgument
 
 KEY_PREFIX = "waypost-celery:"
+CLUSTER_KEY_PREFIX = KEY_PREFIX + "{0}:"  # which keeps all of Celery's keys beside the home shard
 
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+
+
+def read(url: str) -> RedisUrl:
+    try:
+        return read_url(url)
+    except IllegalArgument as error:
+        raise StartError(str(error)) from None
 
 
 def celery_broker(url: str) -> tuple[str, dict[str, Any], dict[str, Any] | None]:
@@ -18,11 +26,8 @@ def celery_broker(url: str) -> tuple[str, dict[str, Any], dict[str, Any] | None]
 
     They are built from what the engine reads in the URL, so that both go the same way in.
     """
-    try:
-        service, servers = read_url(url)
-    except IllegalArgument as error:
-        raise StartError(str(error)) from None
-    first = servers[0]
+    found = read(url)
+    service, servers, first = found.service, found.addresses, found.addresses[0]
     timeouts = {"socket_timeout": 10, "socket_connect_timeout": 5}
     options: dict[str, Any] = {"global_keyprefix": KEY_PREFIX, **timeouts}
     login = {name: first[name] for name in ("username", "password") if first.get(name)}
@@ -32,12 +37,14 @@ def celery_broker(url: str) -> tuple[str, dict[str, Any], dict[str, Any] | None]
         path = quote(first["path"])
         return f"redis+socket://{prefix}{path}?virtual_host={database}", options, None
     tls = None
-    if urlsplit(url).scheme in ("rediss", "sentinels"):
+    if found.over_tls:
         # Left to itself, Kombu would not verify the certificate.
         tls = {name: first[name] for name in _TLS_FILES if name in first} | {
             "ssl_cert_reqs": ssl.CERT_REQUIRED,
             "ssl_check_hostname": True,
         }
+    if found.is_cluster:
+        options |= {"global_keyprefix": CLUSTER_KEY_PREFIX, "cluster_url": url}
     if not service:
         return f"redis://{prefix}{_address(first)}/{database}", options, tls
     options["master_name"] = service

@@ -22,6 +22,7 @@ WAYPOST_HTTP_PORT = _env.http_port
 WAYPOST_OPENWIRE_PORT = _env.openwire_port
 WAYPOST_STOMP_PORT = _env.stomp_port
 WAYPOST_REDIS_URL = _env.redis_url
+WAYPOST_SHARDS = (_redis := redis_urls.read(WAYPOST_REDIS_URL)).shards
 WAYPOST_SPOOL_URL = _env.spool_url
 SPOOL_POLICY: dict[str, Any] = {}  # fields of messaging.model.spooling.SpoolPolicy, for tests
 WAYPOST_EMBEDDED = _env.embedded
@@ -189,6 +190,7 @@ SPECTACULAR_SETTINGS = {
 CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT_OPTIONS, CELERY_BROKER_USE_SSL = (
     redis_urls.celery_broker(WAYPOST_REDIS_URL)
 )
+CELERY_BROKER_TRANSPORT = "config.celery_cluster:Transport" if _redis.is_cluster else None
 CELERY_ACCEPT_CONTENT = ["json"]
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True

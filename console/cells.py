@@ -62,6 +62,7 @@ def name_cell(found: Figures) -> SafeString:
     badges = {
         ("warning", "paused"): backlog.definition.paused,
         ("warning", "past threshold"): found.alert and not found.backlog.is_set_aside,
+        ("error", "shard away"): found.is_away,
         ("", "durable"): entry and entry.durable,
         ("", "shared"): entry and entry.shared,
     }
@@ -79,7 +80,9 @@ def name_cell(found: Figures) -> SafeString:
 def figure_cells(found: Figures) -> SafeString:
     counts = (f"{count:,}" for count in (found.depth, found.held, found.consumers))
     age = wording.duration(found.age_ms // 1000 * 1000) if found.oldest_ms else "–"
-    texts = (*counts, rate(found.in_rate), rate(found.out_rate), age)
+    texts = [*counts, rate(found.in_rate), rate(found.out_rate), age]
+    if found.is_away:
+        texts = ["–"] * len(texts)
     cells = ((" zero" if text in ("0", "–") else "", text) for text in texts)
     return format_html_join("", '<td class="number{}">{}</td>', cells)
 

@@ -30,7 +30,7 @@ def destinations(
     listed = paging.numbered(figures.listed(caller, text, kind, order), page)
     return {
         "page": listed,
-        "rows": figures.read(listed.rows),
+        "rows": figures.read(listed.rows, at_once=True),
         "order": order,
         "query": query,
         "is_filtered": bool(text or kind or page > 1),
@@ -39,7 +39,8 @@ def destinations(
 
 
 def alerts(caller: Caller) -> Context:
-    return {"alerts": [each for each in figures.read(figures.alerting(caller)) if each.alert]}
+    found = figures.read(figures.alerting(caller), at_once=True)
+    return {"alerts": [each for each in found if each.alert]}
 
 
 def deletions(caller: Caller, action: str = "") -> Context:
@@ -68,7 +69,7 @@ def graphs(caller: Caller, key: str, span: str) -> Context:
 def status(caller: Caller, key: str, tab: str) -> Context:
     backlog = backlogs.by_key(caller, key)
     dead_letters = backlogs.dead_letters_of(caller, backlog)
-    found, *dead = figures.read([backlog, *filter(None, [dead_letters])])
+    found, *dead = figures.read([backlog, *filter(None, [dead_letters])], at_once=True)
     running = jobs.visible(caller).filter(backlog=key, status=Job.Status.RUNNING)
     is_own = dead and not (backlog.subscription or backlog.definition.dead_letter_queue)
     return {
@@ -86,7 +87,7 @@ def status(caller: Caller, key: str, tab: str) -> Context:
 def subscriptions(caller: Caller, page: int, query: str, topic: str = "") -> Context:
     definition = backlogs.by_key(caller, topic).definition if topic else None
     listed = paging.numbered(backlogs.subscriptions(caller, definition), page)
-    return {"page": listed, "rows": figures.read(listed.rows), "query": query}
+    return {"page": listed, "rows": figures.read(listed.rows, at_once=True), "query": query}
 
 
 def consumers(caller: Caller, page: int, query: str, key: str) -> Context:

@@ -2,6 +2,7 @@ from django.apps import AppConfig
 from django.conf import settings
 
 from messaging.model import limits
+from messaging.model.errors import ShardAway
 
 
 class MessagingConfig(AppConfig):
@@ -9,6 +10,8 @@ class MessagingConfig(AppConfig):
 
     def ready(self) -> None:
         from messaging.hosting import registry_hooks
+        from registry.api.errors import STATUS
 
         limits.configure(settings.WAYPOST_MAX_MESSAGE_BYTES, settings.WAYPOST_MAX_CONNECTIONS)
         registry_hooks.register()
+        STATUS[ShardAway] = 503

@@ -9,6 +9,18 @@ Kind = Literal["queue", "topic"]
 # The settings that name a queue, and how that queue is named while the setting is empty.
 COMPANIONS = {"dead_letter_queue": "DLQ.", "expiry_queue": "EXPIRED."}
 
+PLACES = 240  # which most numbers of shards divide
+_PLACE_BY_ENDING = {f"{place:02x}": place for place in range(256)}
+
+
+def place_in(uid: str) -> int:
+    """A uid ends with its place, which decides the shard that keeps its messages."""
+    return _PLACE_BY_ENDING.get(uid[-2:], 0)
+
+
+def placed(uid: str, place: int) -> str:
+    return f"{uid[:-2]}{place:02x}"
+
 
 class Right(enum.StrEnum):
     """What a grant allows. LOOKUP matches bound names; the others match physical names."""
@@ -66,6 +78,7 @@ class Definition:
     subscribes_to: tuple[Route, ...] = ()  # EXT-18: topic patterns, on a queue
     alert_depth: int = 0
     alert_age_ms: int = 0
+    shard_key: str = ""  # destinations that have the same are kept on one shard
 
     def companion(self, setting: str) -> str:
         """The name of the queue that takes its dead letters, or its expired messages."""

@@ -10,9 +10,10 @@ from django.db import transaction
 
 from registry import audit, changes, hooks, naming, patterns
 from registry.catalog import Catalog, refusal
-from registry.definitions import COMPANIONS, Definition, Kind, Principal, Right
+from registry.definitions import COMPANIONS, Definition, Kind, Principal, Right, placed
 from registry.loading import current_catalog
 from registry.models import Destination, FormerName
+from registry.models.base import new_uid
 from registry.models.destinations import MODELS, SETTINGS
 from registry.rights import SYSTEM
 from waypost.errors import (
@@ -132,12 +133,12 @@ def ensure(kind: Kind, name: str, by: Principal) -> None:
         save(MODELS[kind](name=name), by)
 
 
-def ensure_companion(name: str, **settings: Any) -> None:
+def ensure_companion(name: str, place: int, **settings: Any) -> None:
     """Create a dead-letter or expiry queue for the broker, unless a queue has that very name."""
     patterns.check_physical_name(name)
     with changes.editing(SYSTEM) as known:
         if name not in known.queues:
-            save(MODELS["queue"](name=name, **settings), SYSTEM)
+            save(MODELS["queue"](uid=placed(new_uid(), place), name=name, **settings), SYSTEM)
 
 
 def set_paused(definition: Definition, paused: bool, by: Principal) -> None:

@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group, User
 from django.contrib.sessions.models import Session
 from django.db.models import Model, signals
 
-from registry import audit, changes, destinations, hooks, renaming
+from registry import audit, changes, destinations, hooks, placing, renaming
 from registry.models import (
     Binding,
     BindingChange,
@@ -39,6 +39,8 @@ def connect() -> None:
 
 def _remember(sender: type[Model], instance: Any, **_: Any) -> None:
     instance._before = instance.pk and sender._base_manager.filter(pk=instance.pk).first()
+    if isinstance(instance, Destination):
+        placing.assign([(instance._before, instance)])  # type: ignore[attr-defined]
 
 
 def _saved(sender: type[Model], instance: Any, **_: Any) -> None:

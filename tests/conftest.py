@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.naming import unique
 from tests.support.postgres import Postgres, find_programs
+from tests.support.redis_cluster import RedisCluster
 from tests.support.redis_server import RedisServer
 from tests.support.server import Server
 
@@ -74,6 +75,15 @@ def make_redis(tmp_path):
     with ExitStack() as stack:
         yield lambda **settings: stack.enter_context(
             RedisServer(tmp_path / unique("r"), **settings)
+        )
+
+
+@pytest.fixture
+def make_cluster(tmp_path):
+    """`make_cluster(replicas=1)` gives a running Redis Cluster of the test's own."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(
+            RedisCluster(tmp_path / unique("c"), **settings)
         )
 
 

@@ -30,7 +30,7 @@ _GROUPS = {
         "max_deliveries", "dead_letter_queue", "redelivery_delay_ms", "redelivery_max_delay_ms",
         "expiry_queue", "drop_expired",
     ),
-    "Routing": ("forward_to", "subscribes_to"),
+    "Routing": ("forward_to", "subscribes_to", "shard_key"),
     "Thresholds": ("alert_depth", "alert_age_ms"),
 }  # fmt: skip
 

@@ -221,6 +221,7 @@ class Status(Struct, kw_only=True):
     in_rate: float
     out_rate: float
     alert: str
+    shard: int | None
 
 
 def status(found: Figures) -> dict[str, Any]:

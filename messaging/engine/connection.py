@@ -8,6 +8,7 @@ from typing import TypeVarTuple
 from messaging.model import limits, tickets
 from messaging.model.delivery import Delivery
 from messaging.model.errors import NotHeld
+from messaging.model.logins import Hello
 from messaging.model.send import Send
 from registry.definitions import Principal
 from waypost.errors import ConnectionLost, WaypostError
@@ -33,16 +34,21 @@ class Connection:
         self,
         own_id: str,
         principal: Principal,
-        lasting_id: str | None,
+        hello: Hello,
+        since_ms: int,
         on_failure: Callable[[WaypostError], None],
         on_abandoned: Callable[[list[Delivery]], object],
     ) -> None:
         self.id = own_id
         self.principal = principal
+        self.hello = hello
+        self.since_ms = since_ms
         self.client_id = ""
         # A subscription that omits local messages names one of the origins (TOPIC-8).
-        self.origin = "connection " + tickets.digest(f"{principal.user_id}:{lasting_id or own_id}")
+        lasting_id = hello.connection_id or own_id
+        self.origin = "connection " + tickets.digest(f"{principal.user_id}:{lasting_id}")
         self.origins = {self.origin}
+        self.stamped_shards: set[int] = set()  # of a cluster, that have its senders' records
         self.closing = False
         self.writable = True  # whether the client is reading
         self.outstanding: dict[int, Delivery] = {}  # handed over and not settled, by tag
@@ -60,6 +66,10 @@ class Connection:
     @property
     def client_origin(self) -> str:
         return "client " + self.client_id
+
+    def take_client_id(self, client_id: str) -> None:
+        self.client_id = client_id
+        self.origins.add(self.client_origin)
 
     def tell(self, callback: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
         """Call a gateway back. Whatever goes wrong in there ends this connection, and no more."""

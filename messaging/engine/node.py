@@ -6,10 +6,11 @@ It keeps nothing that matters. If in doubt it ends, and another starts.
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from messaging.engine.admin import Admin
 from messaging.engine.chores import senders
@@ -36,7 +37,8 @@ from messaging.engine.routing.retirement import Retirements
 from messaging.engine.routing.router import Router
 from messaging.engine.routing.sources import Sources
 from messaging.engine.routing.subscriptions import Subscriptions
-from messaging.engine.sending.capacity import Capacity
+from messaging.engine.sending.capacity import Capacities
+from messaging.engine.sending.crossings import finish_abandoned
 from messaging.engine.sending.meter import GROWTH_SECONDS, Meter
 from messaging.engine.sending.outbox import Outbox
 from messaging.engine.sending.producer import Producers
@@ -47,7 +49,8 @@ from messaging.engine.transactions.branches import Branches
 from messaging.engine.transactions.prepared import Prepared
 from messaging.model.clock import Clock
 from messaging.model.entries import NodeEntry
-from messaging.store.store import Store, StoreConfig
+from messaging.store.shard import Shard, StoreConfig
+from messaging.store.store import Store
 from registry.catalog import Catalog
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -80,33 +83,33 @@ class Node:
         store = Store(config.store, self.id, clock)
         store.on_end = self.end
         catalog_copy = CatalogCopy(catalog, registry, clock)
-        self._cluster = cluster = Cluster(self.id, store, catalog_copy, tasks)
+        self._cluster = cluster = Cluster(self.id, store, catalog_copy)
 
-        capacity = Capacity()
-        self._meter = meter = Meter(cluster, capacity, config.data_dir, tasks, clock)
+        capacities = Capacities(len(store.shards))
+        self._meter = meter = Meter(cluster, capacities, config.data_dir, tasks, clock)
 
         self._addresses = addresses = Addresses(cluster, registry)
         sources = Sources(cluster, addresses)
         router = Router(cluster, addresses, sources, clock)
+        dispatchers = Dispatchers(cluster, addresses, capacities, tasks)
+        outbox = Outbox(cluster, dispatchers.expect, tasks)
+        producers = Producers(cluster, addresses, router, capacities, outbox, tasks, clock)
+
         retirements = Retirements(cluster, addresses, sources, registry, clock)
-        histories = Histories(cluster, sources, meter.let_spool_catch_up, clock)
+        histories = Histories(cluster, sources, meter.let_spool_catch_up, producers.send_all, clock)
         subscriptions = Subscriptions(
             cluster, addresses, sources, retirements, histories, registry, clock
         )
 
-        dispatchers = Dispatchers(cluster, addresses, capacity, tasks)
-        outbox = Outbox(store, cluster.notices, dispatchers.expect, tasks)
-        producers = Producers(cluster, addresses, router, capacity, outbox, tasks, clock)
-
-        burial = Burial(cluster, addresses, capacity, producers)
+        burial = Burial(cluster, addresses, capacities, producers)
         settlement = Settlement(store, addresses, burial, tasks, clock)
         consumers = Consumers(
             cluster, addresses, sources, subscriptions, dispatchers, settlement, tasks, clock
         )
         leases = Leases(cluster, addresses, settlement, producers)
-        branches = Branches(store, clock)
+        branches = Branches(clock)
         prepared = Prepared(cluster, addresses, producers, settlement, branches, clock)
-        deletions = Deletions(cluster, addresses, clock)
+        deletions = Deletions(cluster, addresses, prepared, clock)
 
         self.sessions = Sessions(
             Parts(
@@ -123,14 +126,14 @@ class Node:
         )
         self.admin = Admin(
             node_id=self.id,
-            inspector=Inspector(cluster, addresses, sources, capacity, meter),
+            inspector=Inspector(cluster, addresses, sources, capacities, meter),
             repair=Repair(cluster, addresses, producers),
             deletions=deletions,
             retirements=retirements,
             branches=prepared,
             leases=leases,
             calls=Calls(self.sessions, producers, subscriptions, leases),
-            sync=cluster.sync,
+            sync=cluster.sync_all,
             announce=cluster.announce,
             require=sources.require,
             connect=self.sessions.open,
@@ -139,8 +142,27 @@ class Node:
         self._timers = Timers(cluster, addresses, settlement, meter, tasks, clock)
         self._membership = membership = Membership(cluster, self._timers, clock)
         self._schedule = Schedule(membership, tasks, clock)
+
+        def shard_chores(shard: Shard) -> Iterator[Chore]:
+            def chore(name: str, seconds: float, work: Callable[[Shard], Any]) -> Chore:
+                return Chore(name, seconds, partial(work, shard), shard)
+
+            yield chore("clearing up after dead nodes", 0.5, membership.clear_dead_nodes)
+            yield chore("ending leases", 1, leases.return_ended)
+            yield chore("trimming histories", 10, histories.trim_all)
+            yield chore("erasing destinations", 60, deletions.drop_deleted)
+            yield chore("forgetting senders", 600, partial(senders.forget_old, clock=clock))
+            yield chore("noting the store's growth", GROWTH_SECONDS, meter.note_growth)
+            if store.is_sharded:
+                yield chore("finishing crossings", 1, partial(finish_abandoned, cluster))
+                yield chore("dropping unlisted lanes", 60, deletions.drop_unlisted)
+            if store.segments.exist:
+                spooler = Spooler(cluster, shard, capacities, clock)
+                yield Chore("spilling", store.policy.look_seconds, spooler.spill, shard)
+                yield Chore("tidying the spool", 4 * store.policy.look_seconds, spooler.tidy, shard)
+
         self._chores = [
-            Chore("renewing the node's lease", 1, membership.renew),
+            *(Chore("renewing a lease", 1, partial(membership.renew, s)) for s in store.shards),
             Chore("measuring the store", 2, meter.measure),
             Chore("looking for changed definitions", 5, catalog_copy.poll),
         ]
@@ -148,23 +170,12 @@ class Node:
             self._chores += [
                 Chore("waking consumers", 2, dispatchers.wake_missed),
                 Chore("timing XA branches out", 5, branches.time_out),
-                Chore("clearing up after dead nodes", 0.5, membership.clear_dead_nodes, True),
-                Chore("ending leases", 1, leases.return_ended, True),
-                Chore("trimming histories", 10, histories.trim_all, True),
-                Chore("following rebinds", 60, sources.follow_rebinds, True),
-                Chore("erasing subscriptions", 60, retirements.tidy, True),
-                Chore("erasing destinations", 60, deletions.drop_deleted, True),
-                Chore("forgetting senders", 600, partial(senders.forget_old, store, clock), True),
-                Chore("noting the store's growth", GROWTH_SECONDS, meter.note_growth, True),
-            ]
-        if config.addresses and store.segments.exist:
-            spooler, look_seconds = Spooler(cluster, capacity, clock), store.policy.look_seconds
-            self._chores += [
-                Chore("spilling", look_seconds, spooler.spill, True),
-                Chore("tidying the spool", 4 * look_seconds, spooler.tidy, True),
+                Chore("following rebinds", 60, sources.follow_rebinds, store.home),
+                Chore("erasing subscriptions", 60, retirements.tidy, store.home),
+                *(chore for shard in store.shards for chore in shard_chores(shard)),
             ]
         catalog_copy.watchers.append(
-            lambda: membership.leads and tasks.spawn(sources.follow_rebinds())
+            lambda: membership.leads(store.home) and tasks.spawn(sources.follow_rebinds())
         )
 
     async def start(self, is_predecessor: Callable[[NodeEntry], bool] = lambda _: False) -> None:
@@ -184,7 +195,7 @@ class Node:
             self._schedule.start(self._chores)
             for other in list(cluster.directory.nodes.values()):
                 if other.id != self.id and is_predecessor(other):
-                    await self._membership.clear_node(other.id, force=True)
+                    await self._membership.clear_node(other.id)
         except BaseException:
             self.end(ConnectionLost("The node did not start."))
             raise
@@ -196,7 +207,7 @@ class Node:
         try:
             async with asyncio.timeout(_STOP_SECONDS if self._cluster.store.is_up else 0):
                 await self.sessions.close(reason)
-                await self._membership.clear_node(self.id, force=True)
+                await self._membership.clear_node(self.id)
         except (TimeoutError, ConnectionLost):
             logger.warning("Stopping without Redis: the next node returns what this one held.")
         self.end(reason)

@@ -27,7 +27,7 @@ from messaging.engine.transactions.branches import Branches
 from messaging.engine.transactions.local import Transaction
 from messaging.engine.transactions.prepared import Prepared
 from messaging.engine.transactions.xa import XaResource
-from messaging.model import limits
+from messaging.model import limits, tickets
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery, Why
 from messaging.model.entries import Entry, TemporaryEntry
@@ -35,6 +35,7 @@ from messaging.model.errors import Missing
 from messaging.model.logins import Credentials, Hello
 from messaging.model.send import Done, Send
 from messaging.store import ops, reading
+from messaging.store.shard import Shard
 from messaging.store.writer import ignore
 from registry.definitions import Principal, Right
 from waypost import errors
@@ -78,7 +79,7 @@ class Session:
         self.on_closed: Callable[[], object] = lambda: None
         # A failing gateway counts as a crashing client, so a message that causes it is found out.
         self.connection = connection = Connection(
-            self.id, principal, hello.connection_id, partial(self.end, why="crashed"),
+            self.id, principal, hello, parts.clock.now_ms(), partial(self.end, why="crashed"),
             lambda deliveries: settlement.release(deliveries, self._why_closed),
         )  # fmt: skip
         self.settle = Settler(connection, settlement, parts.tasks, parts.clock)
@@ -87,6 +88,7 @@ class Session:
         self._parts = parts
         self._cluster = cluster
         self._on_end = on_end
+        self._prefix = sender_prefix(principal)
         self._producers: dict[int, Producer] = {}
         self._consumers: set[Feeds] = set()
         self._browsers: set[Browser] = set()
@@ -143,15 +145,21 @@ class Session:
 
     def note(self, name: str) -> None:
         """Leave a note for this user's later sessions, for as long as a stamp is remembered."""
-        self._cluster.store.writer.submit(ops.note(sender_prefix(self.principal) + name), ignore)
+        self._shard_of_note(name).writer.submit(ops.note(self._prefix + name), ignore)
 
     async def has_noted(self, name: str) -> bool:
-        return await reading.knows_sender(self._cluster.store, sender_prefix(self.principal) + name)
+        """False too while the note's shard is away."""
+        shard = self._shard_of_note(name)
+        return bool(await shard.unless_away(reading.knows_sender(shard, self._prefix + name)))
+
+    def forget_note(self, name: str) -> None:
+        self._shard_of_note(name).writer.submit(ops.forget_senders([self._prefix + name]), ignore)
 
     def forget_sender(self, name: str) -> None:
-        """The stamps with this name will never be repeated, or the note is no longer needed."""
-        forgetting = ops.forget_senders([sender_prefix(self.principal) + name])
-        self._cluster.store.writer.submit(forgetting, ignore)
+        """The stamps with this name will never be repeated."""
+        store = self._cluster.store
+        for number in self.connection.stamped_shards if store.is_sharded else (0,):
+            store.shards[number].writer.submit(ops.forget_senders([self._prefix + name]), ignore)
 
     # Local transactions, for clients that send their work piece by piece.
 
@@ -310,6 +318,10 @@ class Session:
         for feeds in list(self._consumers):
             feeds.review()
 
+    def _shard_of_note(self, name: str) -> Shard:
+        store = self._cluster.store
+        return store.shards[store.layout.shard_of_uid(tickets.digest(name))]
+
     def _check_room_for_consumer(self) -> None:
         if len(self._consumers) + len(self._browsers) + len(self._watchers) >= limits.CONSUMERS:
             raise errors.ResourceAllocation(f"A connection may have {limits.CONSUMERS} consumers.")
@@ -327,5 +339,7 @@ class Session:
             for feeds in list(self._consumers):
                 await feeds.consumer.stop(None)
                 left += await feeds.release()
-            await remove_feeds(self._cluster, left, [*self._temporaries.ids.values(), self.id])
+            leaving = remove_feeds(self._cluster, left, [*self._temporaries.ids.values(), self.id])
+            listed = self._cluster.directory.shards.get(self.id, 0)
+            await self._cluster.store.shards[listed].unless_away(leaving)
         self.on_closed()

@@ -23,7 +23,7 @@ class Sessions:
         if len(self._open) >= limits.CONNECTIONS:
             raise ResourceAllocation(f"This node takes {limits.CONNECTIONS} connections.")
         parts, session = self._parts, Session(self._parts, principal, hello, on_end)
-        await presence.enter(parts.cluster, session.connection, hello, parts.clock.now_ms())
+        await presence.enter(parts.cluster, session.connection)
         if self._ended:
             raise self._ended
         self._open[session.id] = session

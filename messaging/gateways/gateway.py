@@ -96,6 +96,7 @@ class Gateway:
         *,
         connection_id: str | None = None,
         client_id: str | None = None,
+        may_repeat: bool = False,
         then: Callable[[], object],
         failed: Callable[[WaypostError], object] | None = None,
     ) -> None:
@@ -106,7 +107,7 @@ class Gateway:
 
         async def log_in() -> None:
             protocol = self.protocol + ("+ws" if self.wire.is_websocket else "")
-            hello = Hello(protocol, self.wire.peer, connection_id, client_id)
+            hello = Hello(protocol, self.wire.peer, connection_id, client_id, may_repeat)
             try:
                 session = await self._connect(credentials, hello)
             except WaypostError as error:

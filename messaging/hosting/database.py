@@ -70,8 +70,8 @@ class SqlRegistry:
     async def create(self, kind: Kind, name: str, by: Principal) -> None:
         await in_sql(lambda: destinations.ensure(kind, name, by))
 
-    async def create_companion(self, name: str, settings: dict[str, Any]) -> None:
-        await in_sql(lambda: destinations.ensure_companion(name, **settings))
+    async def create_companion(self, name: str, place: int, settings: dict[str, Any]) -> None:
+        await in_sql(lambda: destinations.ensure_companion(name, place, **settings))
 
     async def was_rebound(self, old_uid: str, new_uid: str) -> bool:
         return await in_sql(lambda: naming.names_rebound(old_uid, new_uid))

@@ -21,8 +21,8 @@ from messaging.model.clock import Clock
 from messaging.model.entries import NodeEntry
 from messaging.model.logins import Credentials, Hello
 from messaging.model.spooling import SpoolPolicy
-from messaging.store.store import StoreConfig
-from registry.models import Registry
+from messaging.store.shard import StoreConfig
+from registry.models import Placing, Registry
 from waypost.errors import ConnectionLost, WaypostError
 
 logger = logging.getLogger(__name__)
@@ -104,6 +104,7 @@ class _Runtime:
             allow_weak_durability=settings.WAYPOST_ALLOW_WEAK_DURABILITY,
             spool_url=settings.WAYPOST_SPOOL_URL,
             spool_policy=SpoolPolicy(**settings.SPOOL_POLICY),
+            moved=dict(Placing.objects.values_list("uid", "place")),
         )
         data_dir = settings.WAYPOST_DATA_DIR if settings.WAYPOST_EMBEDDED else None
         if not self.serves:

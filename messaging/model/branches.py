@@ -22,6 +22,7 @@ class BranchRecord(msgspec.Struct, frozen=True):
     sends: dict[str, int]  # how many messages go to each destination
     receipts: dict[str, list[str]]  # the tickets received from each lane
     uids: dict[str, str]  # of the destinations in `sends`, which may be renamed meanwhile
+    shard: int = 0  # that has this record
 
     def held(self) -> list[Receipt]:
         return [Receipt(lane, self.holder, some) for lane, some in self.receipts.items()]

@@ -29,7 +29,7 @@ class Counts(msgspec.Struct, frozen=True):
     grouped: int = 0
     sealed_until: int = 0
     doomed: int = 0
-    replay_until: int = 0
+    replay_until: int = 0  # -1 once its replay has ended
     exclusive: int = 0
     frees: int = 0
     guarded: int = 0
@@ -44,6 +44,8 @@ class Counts(msgspec.Struct, frozen=True):
     returns_lost: int = 0
     fetched_ms: int = 0  # when a message last came back from the spool
     restoring_until: int = 0
+    staged: int = 0  # messages that will enter if their send to several shards is decided so
+    staged_bytes: int = 0
 
     @property
     def depth(self) -> int:

@@ -45,3 +45,9 @@ class SpoolFailed(NoRoom):
     """The spool cannot be read or written at present. Nothing in it is known to be damaged."""
 
     code = ResourceAllocation.code
+
+
+class ShardAway(NoRoom):
+    """A shard of the store does not answer, though others do. Nothing was done."""
+
+    code = ResourceAllocation.code

@@ -31,5 +31,10 @@ def is_history(lane: str) -> bool:
     return lane[0] == "h"
 
 
+def is_listed(lane: str) -> bool:
+    """Whether it lasts as long as an entry of the directory: a subscription's, or a temporary's."""
+    return lane[0] == "s" or "." in lane
+
+
 def uid(lane: str) -> str:
     return lane[1:]

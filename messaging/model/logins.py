@@ -20,3 +20,6 @@ class Hello:
     # The same across a client's reconnects. An earlier connection of the user with it is ended.
     connection_id: str | None = None
     client_id: str | None = None
+    may_repeat: bool = False  # whether it may send again what that earlier one got no answer to
+    # It lasts for one call and opens one consumer, so it is listed only beside that.
+    is_call: bool = False

@@ -20,13 +20,17 @@ class Removal(msgspec.Struct):
     # Refuse it if their lane has not made just so many spills. Then no later one of a series of
     # sends can overtake one whose message has gone back to the spool.
     spills: int | None = None
+    to_holder: str = ""  # They do not leave after all, but pass to this holder.
+    is_prepared: bool = False  # They are a prepared branch's, so nobody else can have taken them.
 
 
-class BranchEnd(msgspec.Struct):
-    """The prepared XA branch that a send commits. Its receipts and limits are not checked."""
+class BranchChange(msgspec.Struct):
+    """The XA branch that a send prepares, or the prepared one that it ends."""
 
+    shard: int  # that has its record
     xid: str
-    record: str  # what stays behind for the transaction manager to find, if anything
+    record: str  # After its end, what stays for the transaction manager to find, if anything.
+    sends: bytes | None = None  # of one that is being prepared
 
 
 class SharedBody(msgspec.Struct):
@@ -61,12 +65,13 @@ class Send(msgspec.Struct, eq=False):
     to_uid: str = ""  # the destination, whatever it is called by the time that there is room
     into: str | None = None  # the one lane to enter, past any selector or forwarding
     removal: Removal | None = None
-    branch: BranchEnd | None = None
+    branch: BranchChange | None = None
     shared_body: SharedBody | None = None
     is_trial: bool = False  # check everything, and store nothing
     # An operator is moving, copying or importing. Each message must be kept somewhere, pushes no
     # other out of a full queue, and is no duplicate even if the target has seen its id.
     is_transfer: bool = False
+    is_replay: bool = False  # Its messages go ahead of all others, as a topic's history does.
 
     # Set before `done` is called.
     followed: bool = False  # the producer's next send is about to be confirmed too

@@ -22,6 +22,16 @@ class SpoolUsage:
     trouble: str = ""  # why the last try to write to it failed, if it did
     damaged: dict[str, str] = field(default_factory=dict)  # what is wrong, by segment
 
+    @classmethod
+    def together(cls, usages: "list[Usage]") -> "SpoolUsage":
+        """The primaries of a cluster share one spool."""
+        spools = [usage.spool for usage in usages if usage.spool]
+        return cls(
+            sum(each.used_bytes for each in spools),
+            max((each.trouble for each in spools), default=""),
+            dict(sorted(item for each in spools for item in each.damaged.items())),
+        )
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -33,14 +43,28 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class ShardHealth:
+    number: int
+    slot: int
+    primary: str  # its address, when it was last reached
+    trouble: str  # why it is away, or empty
+    replicas: int
+    memory: Memory  # of its primary, which other shards may share
+    messages: int  # counted only when the health is measured afresh
+
+
+@dataclass(frozen=True)
 class StorageHealth:
+    """On a cluster, of all primaries together."""
+
     version: str
     memory: Memory
     disk_free_bytes: int | None
     weaknesses: list[str]  # settings that the operator has accepted, by which messages may be lost
-    replicas: int  # that each confirmation waits for
+    replicas: int  # that each confirmation waits for, at least
     refusal: str  # why sends are refused, or empty
     spool: SpoolUsage | None
     spool_location: str
     spool_free_bytes: int | None  # None for a bucket
     seconds_left: int | None  # until it is full at the present rate; None if it is not filling
+    shards: list[ShardHealth]  # empty for a single Redis

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from messaging.store import keys
+from messaging.store.keys import Keys
 from messaging.store.link import Command
 from messaging.store.ops import Op
 from messaging.store.scripts import BATCH
@@ -24,10 +24,11 @@ class Header(msgspec.Struct, array_like=True, gc=False):
 
     node: str
     clock_ahead_ms: int = 0
-    # A batch that only reads leaves the next three at 0.
+    # A batch that only reads leaves the next four at 0.
     link: int = 0
     number: int = 0
-    generation: int = 0  # of the directory, as far as the node knows it
+    generation: int = 0  # of this shard's part of the directory, as far as the node knows it
+    home_generation: int = 0  # likewise of the home shard's, which has the routes
     # The batch fills in the rest.
     lanes: dict[str, int] | None = None  # the index of each one's first key
     calls: list[tuple[Any, ...]] | None = None
@@ -48,10 +49,15 @@ decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 
 class Batch:
-    __slots__ = ("_arguments", "_calls", "_keys", "_lanes", "blobs", "callbacks", "size")
+    __slots__ = (
+        "_arguments", "_calls", "_keys", "_lanes", "_of", "blobs", "callbacks", "home_generation",
+        "size",
+    )  # fmt: skip
 
-    def __init__(self) -> None:
-        self._keys = list(keys.SHARED)
+    def __init__(self, of: Keys, home_generation: int = 0) -> None:
+        self.home_generation = home_generation  # under which it was built, however late it is sent
+        self._of = of
+        self._keys = list(of.shared)
         self._lanes: dict[str, int] = {}
         self._arguments: list[bytes] = []
         self._calls: list[tuple[Any, ...]] = []
@@ -67,10 +73,11 @@ class Batch:
         for lane in op.lanes:
             if lane not in self._lanes:
                 self._lanes[lane] = len(self._keys) + 1
-                self._keys += keys.of_lane(lane)
+                self._keys += self._of.of_lane(lane)
         self._calls.append((len(self._arguments) + 1, len(self._keys), len(self.blobs), *op.call))
-        if op.arguments or op.keys:
-            self._keys += op.keys
+        if op.keys:
+            self._keys += [self._of.prefix + key for key in op.keys]
+        if op.arguments:
             self._arguments += op.arguments
             self.size += sum(map(len, op.arguments))
         if op.blobs:
@@ -86,7 +93,7 @@ class Batch:
 
     def transaction(self, header: Header) -> list[Command]:
         """The call, after commands that add its blobs. Lua would hash every byte of them."""
-        adding = [("XADD", keys.BLOBS, "0-*", "m", blob) for blob in self.blobs]
+        adding = [("XADD", self._of.blobs, "0-*", "m", blob) for blob in self.blobs]
         return [("MULTI",), *adding, self._call(header), ("EXEC",)]
 
     def _call(self, header: Header) -> Command:

@@ -16,8 +16,8 @@ import msgspec
 from msgspec.structs import replace
 
 from messaging.model import tickets
-from messaging.store import bundles, keys
-from messaging.store.store import Store
+from messaging.store import bundles
+from messaging.store.shard import Shard
 from waypost.envelope import decode, encode
 from waypost.model.destinations import Destination
 
@@ -68,11 +68,11 @@ def by_entry(wanted: Iterable[str]) -> dict[int, list[str]]:
     return {int(entry): its for entry, its in found.items()}
 
 
-async def locate(store: Store, lane: str, wanted: list[int]) -> dict[int, Location]:
+async def locate(shard: Shard, lane: str, wanted: list[int]) -> dict[int, Location]:
     """An entry that has left Redis seems to be in the log."""
     found = {}
     for entry, field in zip(
-        wanted, await store.ask("HMGET", keys.shares(lane), *wanted), strict=True
+        wanted, await shard.ask("HMGET", shard.keys.shares(lane), *wanted), strict=True
     ):
         _, *location = (field or b"1").split(b" ", 3)
         found[entry] = (
@@ -84,14 +84,14 @@ async def locate(store: Store, lane: str, wanted: list[int]) -> dict[int, Locati
 
 
 async def read(
-    store: Store, lane: str, located: dict[int, Location], *, whole: bool
+    shard: Shard, lane: str, located: dict[int, Location], *, whole: bool
 ) -> dict[int, Content]:
     """Those of the entries that are in Redis."""
     numbers = {at.blob for at in located.values() if at.blob}
     if whole:
         numbers.update(at.whole_blob for at in located.values() if at.whole_blob)
-    blobs = await read_blobs(store, numbers)
-    logged = await read_logged(store, lane, [entry for entry, at in located.items() if not at.blob])
+    blobs = await read_blobs(shard, numbers)
+    logged = await read_logged(shard, lane, [entry for entry, at in located.items() if not at.blob])
     found = {}
     for entry, at in located.items():
         head = blobs.get(at.blob) if at.blob else logged.get(entry)
@@ -100,7 +100,7 @@ async def read(
     return found
 
 
-async def read_blobs(store: Store, numbers: Collection[int]) -> dict[int, bytes]:
+async def read_blobs(shard: Shard, numbers: Collection[int]) -> dict[int, bytes]:
     # Blobs may be large, so no range may include one that is not wanted.
     spans: list[list[int]] = []
     for number in sorted(numbers):
@@ -108,19 +108,21 @@ async def read_blobs(store: Store, numbers: Collection[int]) -> dict[int, bytes]
             spans[-1][1] = number
         else:
             spans.append([number, number])
-    commands = [("XRANGE", keys.BLOBS, b"0-%d" % first, b"0-%d" % last) for first, last in spans]
-    pages = await store.ask_all(commands) if commands else ()
+    commands = [
+        ("XRANGE", shard.keys.blobs, b"0-%d" % first, b"0-%d" % last) for first, last in spans
+    ]
+    pages = await shard.ask_all(commands) if commands else ()
     return {int(blob_id[2:]): fields[1] for page in pages for blob_id, fields in page}
 
 
-async def read_logged(store: Store, lane: str, wanted: Collection[int]) -> dict[int, bytes]:
+async def read_logged(shard: Shard, lane: str, wanted: Collection[int]) -> dict[int, bytes]:
     if not wanted:
         return {}
     # Entries are mostly neighbours in the log, and then one range has them all.
-    log, count = keys.log(lane), len(wanted)
-    pages = [await store.ask("XRANGE", log, min(wanted), max(wanted), "COUNT", count)]
+    log, count = shard.keys.log(lane), len(wanted)
+    pages = [await shard.ask("XRANGE", log, min(wanted), max(wanted), "COUNT", count)]
     if len(pages[0]) == count:
         reached = int(pages[0][-1][0][:-2])
         if rest := [("XRANGE", log, entry, entry) for entry in wanted if entry > reached]:
-            pages += await store.ask_all(rest)
+            pages += await shard.ask_all(rest)
     return {int(entry_id[:-2]): fields[1] for page in pages for entry_id, fields in page}

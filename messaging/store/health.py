@@ -7,7 +7,7 @@ import hiredis
 
 from messaging.model.errors import SpoolFailed
 from messaging.model.storage import Memory, SpoolUsage, Usage
-from messaging.store import keys
+from messaging.store.keys import FORMAT, HOME, Keys
 from messaging.store.link import Command, RedisLink
 from messaging.store.spool.segments import Segments
 from waypost.errors import WaypostError
@@ -19,11 +19,16 @@ _DURABLE_SETTINGS = {
     "maxmemory-policy": "noeviction",
 }
 
-USAGE_COMMANDS: list[Command] = [
-    ("INFO", "memory", "persistence"),
-    ("HMGET", keys.STATE, "spool_bytes", "spool_trouble", "growth"),
-    ("HGETALL", keys.DAMAGED),
-]
+
+def usage_commands(keys: Keys) -> list[Command]:
+    """For a shard's share of a `Usage`."""
+    return [
+        ("HMGET", keys.state, "spool_bytes", "spool_trouble", "growth"),
+        ("HGETALL", keys.damaged),
+    ]
+
+
+MEMORY_COMMAND: Command = ("INFO", "memory", "persistence")
 
 
 class UnfitStore(WaypostError):
@@ -39,22 +44,24 @@ def memory(fields: dict[str, str]) -> Memory:
     return Memory(used, int(fields.get("maxmemory", 0)))
 
 
-def usage(fields: dict[str, str], spool: SpoolUsage | None = None, growth: int = 0) -> Usage:
-    """From the memory and persistence sections of INFO."""
-    idle = fields.get("aof_rewrite_in_progress") == fields.get("aof_rewrite_scheduled") == "0"
-    return Usage(memory(fields), int(fields.get("aof_current_size", 0)), not idle, spool, growth)
-
-
-def usage_from(replies: list[Any], *, has_spool: bool) -> Usage:
-    """From the replies to `USAGE_COMMANDS`."""
-    info, (spool_bytes, trouble, growth), damaged = replies
+def usage(info: bytes, shards: list[list[Any]], *, has_spool: bool) -> Usage:
+    """Of one Redis, from the replies to `MEMORY_COMMAND` and to each shard's `usage_commands`."""
+    fields = parse_info(info)
+    states, damaged = [state for state, _ in shards], [each for _, its in shards for each in its]
     reasons = sorted(zip(damaged[::2], damaged[1::2], strict=True))
     spool = SpoolUsage(
-        int(spool_bytes or 0),
-        (trouble or b"").decode(),
+        sum(int(spool_bytes or 0) for spool_bytes, _, _ in states),
+        max(trouble or b"" for _, trouble, _ in states).decode(),
         {name.decode(): reason.decode() for name, reason in reasons},
     )
-    return usage(parse_info(info), spool if has_spool else None, int(growth or 0))
+    idle = fields.get("aof_rewrite_in_progress") == fields.get("aof_rewrite_scheduled") == "0"
+    return Usage(
+        memory(fields),
+        int(fields.get("aof_current_size", 0)),
+        not idle,
+        spool if has_spool else None,
+        int(states[0][2] or 0),  # The first shard of each Redis has it.
+    )
 
 
 async def weaknesses(link: RedisLink) -> list[str]:
@@ -83,9 +90,19 @@ def check_version(fields: dict[str, str]) -> str:
     return f"Redis {fields['redis_version']}"
 
 
-async def check_identity(link: RedisLink, registry_id: str, *, may_be_new: bool) -> None:
-    """Check that the data is this registry's, in a format that we read. Marks a new store."""
-    stored_format, owner = await link.ask("HMGET", keys.STATE, "format", "registry")
+async def check_identity(
+    link: RedisLink, keys: Keys, registry_id: str, shards: int, *, may_be_new: bool
+) -> None:
+    """Check that a shard's data is this registry's, in a format that we read. Marks a new one."""
+    stored_format, owner, stored_shards, moving = await link.ask(
+        "HMGET", keys.state, "format", "registry", "shards", "moving"
+    )
+    if moving:
+        raise UnfitStore(
+            "The messages of this Redis have been moved to a cluster. Check WAYPOST_REDIS_URL."
+            if moving == b"left"
+            else "The move to this cluster has not finished. Run `waypost move-store` again."
+        )
     if stored_format is None:
         if not may_be_new:
             raise UnfitStore(
@@ -95,30 +112,39 @@ async def check_identity(link: RedisLink, registry_id: str, *, may_be_new: bool)
             )
         await link.ask_all(
             [
-                ("HSETNX", keys.STATE, "registry", registry_id),
-                ("HSETNX", keys.STATE, "format", keys.FORMAT),
+                ("HSETNX", keys.state, "registry", registry_id),
+                ("HSETNX", keys.state, "shards", shards),
+                ("HSETNX", keys.state, "format", FORMAT),
             ]
         )
-        await check_identity(link, registry_id, may_be_new=False)
-    elif int(stored_format) > keys.FORMAT:
+        await check_identity(link, keys, registry_id, shards, may_be_new=False)
+    elif int(stored_format) > FORMAT:
         raise UnfitStore(
             f"Redis holds messages in format {int(stored_format)}, from a newer Waypost; this one "
-            f"reads format {keys.FORMAT}. Upgrade Waypost."
+            f"reads format {FORMAT}. Upgrade Waypost."
         )
     elif owner.decode() != registry_id:
         raise UnfitStore(
             "Redis holds the messages of another Waypost registry. Check WAYPOST_REDIS_URL and "
             "WAYPOST_DATABASE_URL."
         )
+    elif (count := int(stored_shards or 1)) != shards:
+        raise UnfitStore(
+            f"The number of shards in this Redis is {count}, and cannot be changed to {shards}. "
+            f"Give WAYPOST_REDIS_URL as cluster://...?shards={count}"
+        )
 
 
-async def check_spool(link: RedisLink, segments: Segments, registry_id: str) -> None:
+async def check_spool(
+    link: RedisLink, segments: Segments, registry_id: str, *, is_in_use: bool | None
+) -> None:
     """Check that this node has the spool that all the others have. Marks a new one.
 
-    Its label is the registry's id and a random one. Redis keeps a copy.
+    Its label is the registry's id and a random one. The home shard keeps a copy.
+    `is_in_use` is None if a shard that is away may have messages there.
     """
-    label, stored_bytes = await link.ask("HMGET", keys.STATE, "spool", "spool_bytes")
-    is_in_use = bool(int(stored_bytes or 0))
+    label = await link.ask("HGET", HOME.state, "spool")
+    is_in_use = bool(label) if is_in_use is None else is_in_use
     if not segments.exist:
         if is_in_use:
             raise UnfitStore("Messages wait in a spool, but WAYPOST_SPOOL_URL is not set.")
@@ -144,5 +170,5 @@ async def check_spool(link: RedisLink, segments: Segments, registry_id: str) -> 
         )
     assert found is not None
     if found.encode() != label:
-        await link.ask("HSET", keys.STATE, "spool", found)
+        await link.ask("HSET", HOME.state, "spool", found)
     segments.expected_label = found

@@ -8,7 +8,7 @@ ever sent again behind our back.
 import asyncio
 import ssl
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -19,6 +19,7 @@ from waypost.errors import ConnectionLost
 Command = tuple[Any, ...]
 
 _UNCOPIED_BYTES = 8192  # A last argument that is longer goes to the socket as it is.
+_FIELDS_A_CALL = 2000
 _EMPTY = b"$0\r\n\r\n"  # an argument, in Redis's protocol
 
 
@@ -130,3 +131,13 @@ class RedisLink(asyncio.Protocol):
             self._waiting.popleft()(ConnectionLost("The connection to Redis was lost."))
         if self.on_lost:
             self.on_lost()
+
+
+async def hash_fields(ask: Callable[..., Awaitable[Any]], key: str) -> dict[str, bytes]:
+    """All of a hash, read a step at a time."""
+    found: dict[str, bytes] = {}
+    cursor = None
+    while cursor != b"0":
+        cursor, flat = await ask("HSCAN", key, cursor or 0, "COUNT", _FIELDS_A_CALL)
+        found.update(zip(map(bytes.decode, flat[::2]), flat[1::2], strict=True))
+    return found

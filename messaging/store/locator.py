@@ -1,8 +1,8 @@
-"""Finding the Redis to write to, and its replicas."""
+"""Finding the Redis that has a shard, and its replicas."""
 
 import asyncio
 import ssl
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,40 +11,65 @@ from redis.connection import parse_url
 
 from messaging.store.link import RedisLink, Server
 from messaging.store.replicas import Replica
+from messaging.store.topology import Topology
+from registry.definitions import PLACES
 from waypost.errors import ConnectionLost, IllegalArgument
 
-_SENTINEL_SCHEMES = {"sentinel": "redis", "sentinels": "rediss"}
 _SENTINEL_TIMEOUT = 1.0
+_SHARDS = "12"  # which 2, 3, 4, 6 or 12 primaries share equally
 
 
-def read_url(url: str) -> tuple[str, list[dict[str, Any]]]:
-    """The Sentinel service's name, if any, and redis-py's options for each address in the URL."""
+@dataclass(frozen=True)
+class RedisUrl:
+    """WAYPOST_REDIS_URL, read."""
+
+    addresses: list[dict[str, Any]]  # redis-py's options for each
+    over_tls: bool
+    service: str = ""  # the name by which Sentinels know the primary
+    is_cluster: bool = False
+    shards: int = 1
+
+
+def read_url(url: str) -> RedisUrl:
     scheme = url.partition("://")[0]
+    over_tls = scheme in ("rediss", "sentinels", "clusters")
     try:
-        if scheme not in _SENTINEL_SCHEMES:
-            return "", [parse_url(url)]
+        if not scheme.startswith(("sentinel", "cluster")):
+            return RedisUrl([parse_url(url)], over_tls)
         parts = urlsplit(url)
         login, at, hosts = parts.netloc.rpartition("@")
         service, _, db = parts.path.strip("/").partition("/")
-        servers = [
-            parse_url(f"{_SENTINEL_SCHEMES[scheme]}://{login}{at}{host}/{db}?{parts.query}")
+        addresses = [
+            parse_url(f"redis{'s' * over_tls}://{login}{at}{host}/{db}?{parts.query}")
             for host in hosts.split(",")
         ]
     except ValueError as error:
         raise IllegalArgument(f"WAYPOST_REDIS_URL cannot be used: {error}") from None
-    if not service:
-        raise IllegalArgument("WAYPOST_REDIS_URL needs the Sentinel service's name as its path.")
-    return service, servers
+    if scheme.startswith("sentinel"):
+        if not service:
+            raise IllegalArgument(
+                "WAYPOST_REDIS_URL needs the Sentinel service's name as its path."
+            )
+        return RedisUrl(addresses, over_tls, service)
+    if service not in ("", "0") or db:
+        raise IllegalArgument("WAYPOST_REDIS_URL takes no path for a cluster: it has one database.")
+    shards = addresses[0].get("shards", _SHARDS)
+    if shards not in map(str, range(1, PLACES + 1)):
+        raise IllegalArgument(f"In WAYPOST_REDIS_URL, shards must be from 1 to {PLACES}.")
+    return RedisUrl(addresses, over_tls, is_cluster=True, shards=int(shards))
 
 
-def _server(options: dict[str, Any], *, over_tls: bool) -> Server:
-    tls = None
-    if over_tls:
-        tls = ssl.create_default_context(cafile=options.get("ssl_ca_certs"))
-        if "ssl_certfile" in options:
-            tls.load_cert_chain(options["ssl_certfile"], options.get("ssl_keyfile"))
+def _servers(url: RedisUrl) -> list[Server]:
+    tls, first = None, url.addresses[0]
+    if url.over_tls:
+        tls = ssl.create_default_context(cafile=first.get("ssl_ca_certs"))
+        if "ssl_certfile" in first:
+            tls.load_cert_chain(first["ssl_certfile"], first.get("ssl_keyfile"))
     known = ("host", "port", "path", "db", "username", "password")
-    return Server(tls=tls, **{name: options[name] for name in known if name in options})
+    return [
+        Server(tls=tls, **{name: options[name] for name in known if name in options})
+        for options in url.addresses
+    ]
 
 
 def _fields(flat: list[bytes]) -> dict[str, str]:
@@ -52,20 +77,30 @@ def _fields(flat: list[bytes]) -> dict[str, str]:
 
 
 class Locator:
-    """Reads a redis://, rediss://, unix:// or sentinel[s]://host:port,host:port/name URL."""
+    """Goes by a redis://, rediss://, unix://, sentinel[s]:// or cluster[s]:// URL."""
 
     def __init__(self, url: str) -> None:
-        self.service, addresses = read_url(url)
-        over_tls = url.startswith(("rediss://", "sentinels://"))
+        self.url = read_url(url)
         try:
-            servers = [_server(options, over_tls=over_tls) for options in addresses]
+            servers = _servers(self.url)
         except (ValueError, OSError) as error:
             raise IllegalArgument(f"WAYPOST_REDIS_URL cannot be used: {error}") from None
+        self.topology = Topology(servers) if self.url.is_cluster else None
         self._server = servers[0]
-        self._sentinels = [replace(server, db=0) for server in servers if self.service]
+        self._sentinels = [replace(server, db=0) for server in servers if self.url.service]
 
-    async def locate(self) -> tuple[Server, list[Replica]]:
-        """The primary, and the replicas that Sentinel knows of."""
+    @property
+    def may_change(self) -> bool:
+        return bool(self.topology or self._sentinels)
+
+    def close(self) -> None:
+        if self.topology:
+            self.topology.close()
+
+    async def locate(self, slot: int) -> tuple[Server, list[Replica]]:
+        """The primary that has a slot, and its replicas as far as anything could promote them."""
+        if self.topology:
+            return await self.topology.locate(slot)
         if not self._sentinels:
             return self._server, []
         refusal = ""
@@ -82,16 +117,17 @@ class Locator:
             primary = replace(self._server, host=address[0].decode(), port=int(address[1]))
             down_ms = int(_fields(state).get("s-down-time", 0))
             return primary, [Replica.from_sentinel(_fields(row), down_ms) for row in rows]
-        raise ConnectionLost(f'No Sentinel answers for the service "{self.service}".{refusal}')
+        service = self.url.service
+        raise ConnectionLost(f'No Sentinel answers for the service "{service}".{refusal}')
 
     async def _ask(self, sentinel: Server) -> list[Any]:
         link = await RedisLink.open(sentinel)
         try:
             return await link.ask_all(
                 [
-                    ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service),
-                    ("SENTINEL", "MASTER", self.service),
-                    ("SENTINEL", "REPLICAS", self.service),
+                    ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.url.service),
+                    ("SENTINEL", "MASTER", self.url.service),
+                    ("SENTINEL", "REPLICAS", self.url.service),
                 ]
             )
         finally:

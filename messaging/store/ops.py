@@ -10,7 +10,6 @@ import msgspec
 
 from messaging.model import strips
 from messaging.model.delivery import Outcome, Receipt, Why
-from messaging.model.send import BranchEnd
 from messaging.store import keys
 
 R = TypeVar("R")
@@ -32,7 +31,7 @@ class Op(msgspec.Struct, Generic[R], gc=False):
     call: tuple[Any, ...]
     lanes: Iterable[str] = ()
     arguments: Sequence[bytes] = ()
-    keys: Sequence[str] = ()
+    keys: Sequence[str] = ()  # less the shard's prefix
     weight: int = 0  # its work beyond its arguments, as so many bytes
     blobs: Sequence[bytes] = ()  # bytes to store that do not pass through Lua
 
@@ -75,13 +74,22 @@ class Removal(msgspec.Struct, gc=False):
     outcome: Outcome = "acknowledged"
     bin: str = ""
     spills: int | None = None
+    to_holder: str = ""
+    is_prepared: bool = False
+
+
+class BranchChange(msgspec.Struct, omit_defaults=True, gc=False):
+    xid: str
+    record: str
+    argument: int = 0  # which of the operation's has the sends of a branch that is being prepared
 
 
 class Check(msgspec.Struct, gc=False):
     """That a destination has not seen a duplicate id (EXT-10)."""
 
-    key: int  # which of the operation's keys has the destination's ids, counted from 1
+    key: int  # which of the operation's keys has the destination's ids, from 1; 0 if another shard
     id: str
+    has_failed: bool = False  # on that other shard
 
 
 class Limit(msgspec.Struct, gc=False):
@@ -110,7 +118,7 @@ class Send(msgspec.Struct, omit_defaults=True, gc=False):
     transacted: bool = False  # a duplicate fails the whole send
     limits: list[Limit] | None = None
     is_trial: bool = False
-    branch: BranchEnd | None = None
+    branch: BranchChange | None = None
 
 
 class Source(msgspec.Struct, frozen=True, gc=False):
@@ -165,7 +173,31 @@ class Scanned(msgspec.Struct, array_like=True):
 
 
 Untrimmed = tuple[dict[str, Any], int]  # a Limit's fields, and the sequence of its newest message
-SendResult = Stale | tuple[int, list[str | list[int]], list[Untrimmed]]
+Outcomes = list[str | list[int]]  # one for each send that was tried: see send.lua
+Stored = tuple[int, Outcomes, list[Untrimmed]]
+SendResult = Stale | Stored
+
+
+class Sends(msgspec.Struct, gc=False):
+    """All that `send` takes, or one shard's share of a crossing."""
+
+    sends: list[Send]
+    arguments: list[bytes]
+    blobs: list[bytes]
+    lanes: set[str]
+    sources: set[Source]
+    checked: dict[str, int]  # the destinations of the duplicate checks, each with its key's number
+    uses_routes: bool = False
+    weight: int = 0
+
+
+class Staged(msgspec.Struct, frozen=True):
+    """What any node needs to know of a staged share in order to finish it."""
+
+    decider: int  # the shard
+    lanes: list[str]
+    checked: list[str]
+    senders: list[str]
 
 
 def _lanes(receipts: Iterable[Receipt]) -> list[str]:
@@ -179,19 +211,57 @@ def holdings(receipts: Iterable[Receipt]) -> list[Holding]:
     ]
 
 
-def send(
-    sends: list[Send],
-    arguments: list[bytes],
-    blobs: list[bytes],
-    lanes: Iterable[str],
-    uses_routes: bool = False,
-    sources: Collection[Source] = (),
-    checked_uids: Collection[str] = (),
-    weight: int = 0,
-) -> Op[SendResult]:
-    """`checked_uids` are the destinations of the duplicate checks, in the order of their keys."""
-    id_keys = list(map(keys.duplicates, checked_uids)) if checked_uids else ()
-    return Op(("send", uses_routes, sends, sources), lanes, arguments, id_keys, weight, blobs)
+def send(it: Sends) -> Op[SendResult]:
+    id_keys = list(map(keys.duplicates, it.checked)) if it.checked else ()
+    call = ("send", it.uses_routes, it.sends, it.sources)
+    return Op(call, it.lanes, it.arguments, id_keys, it.weight, it.blobs)
+
+
+def _crossing_keys(checked: Iterable[str] = ()) -> list[str]:
+    return [keys.CROSSINGS, keys.CROSSING_SENDS, *map(keys.duplicates, checked)]
+
+
+def stage(crossing: str, record: Staged, it: Sends, planned_at: int) -> Op[Stale | Outcomes]:
+    text = msgspec.json.encode(record).decode()
+    call = (
+        "stage",
+        crossing,
+        text,
+        len(it.blobs),
+        it.uses_routes,
+        it.sends,
+        it.sources,
+        planned_at,
+    )
+    return Op(call, it.lanes, (), _crossing_keys(it.checked), it.weight, it.blobs)
+
+
+def decide(crossing: str, others: list[int], it: Sends, planned_at: int) -> Op[SendResult]:
+    call = ("decide", crossing, others, it.uses_routes, it.sends, it.sources, planned_at)
+    return Op(call, it.lanes, it.arguments, _crossing_keys(it.checked), it.weight, it.blobs)
+
+
+def finish(
+    crossing: str, record: Staged, outcomes: Outcomes, *, is_abandoned: bool, weight: int = 0
+) -> Op[Stored | No]:
+    call = ("finish", crossing, outcomes, is_abandoned)
+    return Op(call, record.lanes, (), _crossing_keys(record.checked), weight)
+
+
+def verdict(crossing: str) -> Op[str | No]:
+    return Op(("verdict", crossing), keys=_crossing_keys())
+
+
+def forget_decision(crossing: str) -> Op[No]:
+    return Op(("forget_decision", crossing), keys=_crossing_keys())
+
+
+def abandoned() -> Op[list[tuple[str, str]]]:
+    return Op(("abandoned",), keys=_crossing_keys())
+
+
+def recall(name: str, *record: int | str) -> Op[tuple[int, str]]:
+    return Op(("recall", name, *record))
 
 
 def trim(untrimmed: Untrimmed) -> Op[list[Shelved]]:
@@ -271,8 +341,8 @@ def adopt(lane: str, history: str, items: list[Adoption], spills: int) -> Op[Sta
     return Op(("adopt", lane, history, items, spills), (lane, history))
 
 
-def end_replay(lane: str) -> Op[No]:
-    return Op(("adopt", lane, False), (lane,))
+def replay(lane: str, *, ends: bool) -> Op[int]:
+    return Op(("replay", lane, ends), (lane,))
 
 
 def seal(lanes: list[str], most: int | None, for_ms: int) -> Op[int]:
@@ -283,26 +353,41 @@ def unseal(lanes: list[str]) -> Op[No]:
     return Op(("unseal", lanes), lanes)
 
 
-def amend(
-    changes: list[tuple[str, str | No]],
-    affects: Literal["routes", "catalog"] | None,
-    replaying: list[str],
-    doomed: list[str],
-    dropped_uids: list[str],
-) -> Op[Literal["stale", "ok"]]:
-    call = ("amend", changes, affects or False, replaying, doomed, len(dropped_uids))
-    return Op(call, replaying + doomed, keys=list(map(keys.duplicates, dropped_uids)))
+class Effects(msgspec.Struct):
+    """What a change to the home shard's directory does on one shard."""
+
+    affects: Literal["routes", "catalog"] | No
+    doomed: list[str] = []
+    dropped_uids: list[str] = []
 
 
-def snapshot() -> Op[tuple[int, list[str]]]:
+def amend(changes: list[tuple[str, str | No]], it: Effects) -> Op[Literal["stale", "ok"]]:
+    call = ("amend", changes, it.affects, it.doomed, len(it.dropped_uids))
+    return Op(call, it.doomed, keys=list(map(keys.duplicates, it.dropped_uids)))
+
+
+def heed(generation: int, it: Effects) -> Op[No]:
+    call = ("heed", generation, it.affects, it.doomed, len(it.dropped_uids))
+    return Op(call, it.doomed, keys=list(map(keys.duplicates, it.dropped_uids)))
+
+
+def nothing() -> Op[No]:
+    return Op(("nothing",))
+
+
+def confirm() -> Op[No]:
+    return Op(("confirm",))
+
+
+def snapshot() -> Op[tuple[int, list[str], int]]:
     return Op(("snapshot",))
 
 
-def renew(lease_ms: int, horizon_ms: int) -> Op[tuple[list[str], list[str]]]:
+def renew(lease_ms: int, horizon_ms: int) -> Op[tuple[list[str], list[str], list[str]]]:
     return Op(("renew", lease_ms, horizon_ms))
 
 
-def fence(node: str, *, force: bool, cleared: bool = False) -> Op[bool]:
+def fence(node: str, *, force: bool = False, cleared: bool = False) -> Op[bool]:
     return Op(("fence", node, force, cleared))
 
 
@@ -324,16 +409,8 @@ def end_leases(names: list[str]) -> Op[list[str]]:
     return Op(("end_leases", names))
 
 
-def prepare(
-    xid: str, record: str, sends: bytes, receipts: list[Receipt], holder: str
-) -> Op[Literal["ok", "known", "not_held"]]:
-    return Op(("prepare", xid, record, holdings(receipts), holder), _lanes(receipts), (sends,))
-
-
-def undo_branch(
-    xid: str, record: str, receipts: list[Receipt], holder: str | None
-) -> Op[Literal["ok", "no_branch"]]:
-    return Op(("undo_branch", xid, record, holdings(receipts), holder or False), _lanes(receipts))
+def forget_branch(xid: str) -> Op[No]:
+    return Op(("forget_branch", xid))
 
 
 def note_state(**fields: str | int) -> Op[No]:

@@ -1,5 +1,7 @@
 """Entries that this node has just stored or read, so that delivering them needs no read."""
 
+from collections.abc import Callable
+
 from messaging.model import lanes, strips
 from messaging.model.tickets import ENTRY_END, INDEX_END, PLAIN_LENGTH
 
@@ -12,7 +14,8 @@ class Recent:
     When the newer half is full, the older is dropped.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, shard_of: Callable[[str], int]) -> None:
+        self._shard_of = shard_of
         self._newer: dict[str, list[bytes]] = {}
         self._older: dict[str, list[bytes]] = {}
         self._bytes = 0
@@ -24,21 +27,24 @@ class Recent:
         self._bytes += size
         if self._bytes > _GENERATION_BYTES:
             self._older, self._newer, self._bytes = self._newer, {}, size
-        self._newer[f"{lane}{entry}" if lanes.is_queue(lane) else str(entry)] = payloads
+        self._newer[f"{self._log(lane)}{entry}"] = payloads
 
     def get(self, lane: str, wanted: list[str]) -> list[bytes | None]:
         """The payload for each ticket of the strips."""
-        return self._get(lane if lanes.is_queue(lane) else "", wanted, [])
+        return self._get(self._log(lane), wanted, [])
 
     def take(self, lane: str, hands: list[list[str]]) -> list[list[bytes | None]]:
         """Like `get` for each hand. A queue's entry goes with its last message."""
-        log = lane if lanes.is_queue(lane) else ""
+        log = self._log(lane)
         spent: list[str] = []
         found = [self._get(log, hand, spent) for hand in hands]
         # Its memory is then reused hot. But not sooner: a later hand may have an earlier message.
-        for key in spent if log else ():
+        for key in spent if log is lane else ():
             self._newer.pop(key, None)
         return found
+
+    def _log(self, lane: str) -> str:
+        return lane if lanes.is_queue(lane) else f"{self._shard_of(lane)}:"
 
     def _get(self, log: str, wanted: list[str], spent: list[str]) -> list[bytes | None]:
         found: list[bytes | None] = []

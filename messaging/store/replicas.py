@@ -2,6 +2,7 @@
 
 Sentinel promotes the replica with the best priority, and among equals the one that has received
 most. It passes over one that is down, has priority 0, or lost its link to the primary long ago.
+A cluster's replicas hold an election instead, and topology.py describes them in the same terms.
 """
 
 import ipaddress
@@ -14,7 +15,7 @@ _LINK_DOWN_PERIODS = 10  # of down-after-milliseconds: sentinelSelectSlave, in R
 
 @dataclass(frozen=True)
 class Replica:
-    """As Sentinel last saw it."""
+    """As Sentinel, or the cluster, last saw it."""
 
     address: str
     priority: int  # the lowest is the best
@@ -42,13 +43,15 @@ class Replica:
 class Replicas:
     """The replicas that this node's writes wait for."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, are_all_listed: bool = False) -> None:
+        """In a cluster they `are_all_listed`: a primary has no replica that it does not know of."""
+        self._are_all_listed = are_all_listed
         self.awaited: frozenset[str] = frozenset()
         self._listed: frozenset[str] = frozenset()
         self._complete: set[str] | None = None  # those that have missed no confirmed write
 
     def update(self, replicas: Iterable[Replica]) -> None:
-        """Take in what Sentinel says now."""
+        """Take in what Sentinel or the cluster says now."""
         by_address = {replica.address: replica for replica in replicas}
         promotable = [replica for replica in by_address.values() if replica.is_promotable]
         if self._complete is None:  # A node that has just started can only go by Sentinel.
@@ -71,9 +74,10 @@ class Replicas:
         offsets = _acknowledged(info)
         have = set(sorted(offsets, key=offsets.__getitem__, reverse=True)[:count])
         lacking = set(self.awaited - have)
-        # With host names, Sentinel and the primary may spell one replica's address differently.
+        # With host names or behind NAT, the primary may know a replica by another address.
         unlisted, absent = offsets.keys() - self._listed, self.awaited - offsets.keys()
-        if unlisted <= have and len(unlisted) >= len(absent) and _any_name(unlisted | absent):
+        may_be_same = self._are_all_listed or _any_name(unlisted | absent)
+        if unlisted <= have and len(unlisted) >= len(absent) and may_be_same:
             lacking -= absent
         return lacking
 

@@ -16,7 +16,7 @@ from messaging.store.spool.parts import STRUCK
 _LUA = Path(__file__).parent / "lua"
 _INCLUDES = (
     "context", "tickets", "lanes", "groups", "log", "parts", "waiting", "oldest", "holding",
-    "senders", "trash", "branches",
+    "senders", "trash", "branches", "checking", "storing",
 )  # fmt: skip
 
 # What Lua has in common with Python is written only there.

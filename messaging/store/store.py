@@ -1,266 +1,179 @@
-"""A node's links to Redis, kept up through restarts and failovers."""
+"""All the shards of a node. One Redis is one shard, and a cluster has a fixed number of them."""
 
 import asyncio
-import logging
-import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
-
-import hiredis
+import random
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import TypeVar
 
 from messaging.model.clock import Clock
-from messaging.model.spooling import SpoolPolicy
+from messaging.model.counts import Counts
 from messaging.model.storage import Usage
-from messaging.store import health, keys, upgrade
-from messaging.store.batch import Batch, Header, decode_reply
-from messaging.store.link import Command, RedisLink, Server
+from messaging.store import health, ops, reading, upgrade
+from messaging.store.layout import Layout
 from messaging.store.locator import Locator
-from messaging.store.ops import Op
 from messaging.store.recent import Recent
-from messaging.store.scripts import BATCH, BATCH_LIBRARY
-from messaging.store.spool.segments import Segments
-from messaging.store.writer import Fenced, Writer, ignore
+from messaging.store.shard import Common, Shard, StoreConfig
+from messaging.store.spool.segments import Segments, shard_of_segment
+from messaging.store.writer import Fenced, ignore
 from waypost.errors import ConnectionLost, WaypostError
 
-logger = logging.getLogger(__name__)
-
 R = TypeVar("R")
+T = TypeVar("T")
 
-_CONNECT_SECONDS = 5.0
-_SILENCE_SECONDS = 15.0  # a link that owes a reply for this long is replaced
-_OUTAGE_SECONDS = 30.0  # then the node gives up its clients rather than keep them waiting
-_RETRY_SECONDS = 0.1
-_WATCH_SECONDS = 1.0
-_PASSING_ERRORS = ("ERR Function not found", "LOADING", "READONLY", "BUSY")
-
-
-@dataclass(frozen=True)
-class StoreConfig:
-    url: str
-    registry_id: str
-    may_be_new: bool = False
-    allow_weak_durability: bool = False
-    spool_url: str = ""  # a folder or a bucket; with none, all stays in Redis
-    spool_policy: SpoolPolicy = field(default_factory=SpoolPolicy)
+_NEWS_SECONDS = 0.1  # between tries without the home shard. A claim can be stale for other reasons.
 
 
 class Store:
-    """Writes go through `writer`. Reads use a link of their own, so they never delay a write."""
+    """The first shard is `home`: beside its lanes, it has the routes and the unique names."""
 
     def __init__(self, config: StoreConfig, node: str, clock: Clock) -> None:
-        self.writer = Writer(node, clock, self._trouble)
-        self.recent = Recent()
+        self.on_end: Callable[[WaypostError], None] = ignore  # Redis is lost for good.
         self.segments = Segments(config.spool_url)
         self.policy = config.spool_policy
-        self.on_notice: Callable[[bytes], None] = ignore
-        self.on_end: Callable[[WaypostError], None] = ignore  # Redis is lost for good.
-        self.version = ""
-        self.weaknesses: list[str] = []
         self._config = config
-        self._node = node
-        self._clock = clock
-        self._locator = Locator(config.url)
-        self._server: Server | None = None
-        self._links: list[RedisLink] = []
-        self._up = asyncio.Event()
-        self._down = asyncio.Event()
-        self._closed: WaypostError | None = None
-        self._keeper: asyncio.Task[None] | None = None
+        self._locator = locator = Locator(config.url)
+        self.layout = Layout(locator.url.shards, config.moved)
+        self.is_sharded = self.layout.count > 1
+        recent = Recent(self.layout.shard_of)
+        common = Common(config, node, clock, locator, self.segments, recent, self._trouble)
+        self.home = home = Shard(0, common, None)
+        self.shards = [home, *(Shard(n, common, home) for n in range(1, self.layout.count))]
 
     @property
     def is_up(self) -> bool:
-        return self._up.is_set() and not self._closed
+        return any(shard.is_up for shard in self.shards)
 
     async def open(self) -> None:
-        """Raises UnfitStore, or ConnectionLost if Redis does not answer."""
-        await self._prepare()
-        await self._connect()
-        self._keeper = asyncio.create_task(self._keep())
-
-    def close(self, reason: WaypostError) -> None:
-        self._closed = reason
-        self.writer.close(reason)
-        self._drop_links()
-        self.segments.close()
-        self._up.set()
-        if self._keeper:
-            self._keeper.cancel()
-
-    async def ask_all(self, commands: list[Command]) -> list[Any]:
-        """Run commands that only read, waiting out a short outage."""
-        while True:
-            while not self._up.is_set():  # It may be down again by the time that this wakes.
-                await self._up.wait()
-            if self._closed:
-                raise self._closed
-            try:
-                return await self._links[1].ask_all(commands)
-            except ConnectionLost as error:
-                self._trouble(error)
-            except hiredis.ReplyError as error:
-                if not str(error).startswith(_PASSING_ERRORS):
-                    raise
-                self._trouble(error)
-
-    async def ask(self, *command: Any) -> Any:
-        return (await self.ask_all([command]))[0]
-
-    async def read_all(self, ops: list[Op[R]]) -> list[R]:
-        """Run operations that change nothing."""
-        batch = Batch()
-        for op in ops:
-            batch.add(op, ignore)
-        header = Header(self._node, self._clock.ahead_ms)
-        reply = decode_reply(await self.ask(*batch.command(header)))
-        if reply.failures:
-            raise RuntimeError(f"An operation failed in Redis: {reply.failures}")
-        return cast(list[R], reply.results)
-
-    async def read(self, op: Op[R]) -> R:
-        return (await self.read_all([op]))[0]
-
-    def notify(self, node: str, notice: bytes) -> None:
-        """Tell another node something that it can afford to miss."""
-        if self.is_up:
-            self._links[1].send([("PUBLISH", keys.channel(node), notice)], [ignore])
-
-    async def usage(self) -> Usage:
-        replies = await self.ask_all(health.USAGE_COMMANDS)
-        return health.usage_from(replies, has_spool=self.segments.exist)
-
-    async def compact(self) -> None:
-        """Have Redis write its journal anew, without what has been deleted since."""
-        with suppress(hiredis.ReplyError):  # It has just begun to by itself.
-            await self.ask("BGREWRITEAOF")
-
-    async def _prepare(self) -> None:
-        """What is done once, and may take long: checking the spool, and upgrading the store."""
-        async with self._explaining() as reached:
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                server, _ = await self._locator.locate()
-                reached.append(server)
-                self._links.append(link := await RedisLink.open(server))
-                await self._check(link, may_be_new=self._config.may_be_new)
-            await health.check_spool(link, self.segments, self._config.registry_id)
+        """Raises UnfitStore, or ConnectionLost if the home shard does not answer."""
+        may_be_away = not self._config.may_be_new
+        async with self.home.visit() as link:
+            used = [bool(int(await link.ask("HGET", self.home.keys.state, "spool_bytes") or 0))]
+            others = (self._uses_spool(shard, may_be_away) for shard in self.shards[1:])
+            uses: list[bool | None] = [*used, *await asyncio.gather(*others)]
+            is_in_use = any(uses) or (None if None in uses else False)
+            registry_id = self._config.registry_id
+            await health.check_spool(link, self.segments, registry_id, is_in_use=is_in_use)
             if await upgrade.is_needed(link):
                 await upgrade.run(link)
-        self._drop_links()
+        await self.home.open(may_be_away=False)
+        await asyncio.gather(*(shard.open(may_be_away=may_be_away) for shard in self.shards[1:]))
 
-    @asynccontextmanager
-    async def _explaining(self) -> AsyncIterator[list[Server]]:
-        """Drops the links on any failure. The error names the server that is put in the list."""
-        reached: list[Server] = []
-        try:
-            yield reached
-        except (OSError, hiredis.ReplyError) as error:
-            self._drop_links()
-            where, cause = reached[0] if reached else "its Sentinel", str(error) or "no answer"
-            raise ConnectionLost(f"Cannot use Redis at {where}: {cause}") from None
-        except BaseException:
-            self._drop_links()
-            raise
+    def close(self, reason: WaypostError) -> None:
+        for shard in self.shards:
+            shard.close(reason)
+        self.segments.close()
+        self._locator.close()
 
-    async def _connect(self) -> None:
-        async with self._explaining() as reached, asyncio.timeout(_CONNECT_SECONDS):
-            server, replicas = await self._locator.locate()
-            reached.append(server)
-            for _ in range(3):
-                self._links.append(await RedisLink.open(server))
-            writing, reading, listening = self._links
-            await self._check(reading, may_be_new=False)
-            if await upgrade.is_needed(reading):
-                raise Fenced("Redis has gone back to before its upgrade.")
-            await writing.ask("MULTI")  # Were it refused later, blobs could be mixed up.
-            await writing.ask("DISCARD")
-            if not await reading.ask("FUNCTION", "LIST", "LIBRARYNAME", BATCH):
-                await reading.ask("FUNCTION", "LOAD", "REPLACE", BATCH_LIBRARY)
-            listening.on_push = lambda push: self.on_notice(push[2])
-            await listening.ask("SUBSCRIBE", keys.channel(self._node))
-            self._server = server
-            self.writer.follow(replicas)
-            self._down.clear()
-            for link in self._links:
-                link.on_lost = lambda: self._trouble(ConnectionLost("Redis closed the link."))
-            await self.writer.attach(writing)
-        if self._links:
-            self._up.set()
+    # Finding a shard.
 
-    async def _check(self, link: RedisLink, *, may_be_new: bool) -> None:
-        fields = health.parse_info(await link.ask("INFO", "server", "replication", "persistence"))
-        if fields["role"] != "master" or fields["loading"] != "0":
-            raise ConnectionLost("Redis is a replica, or is still loading its data.")
-        self.version = health.check_version(fields)
-        self.weaknesses = await health.weaknesses(link)
-        if self.weaknesses and not self._config.allow_weak_durability:
-            raise health.UnfitStore(
-                f"Redis could lose confirmed messages: {'; '.join(self.weaknesses)}. Fix that, or "
-                "accept the risk with WAYPOST_ALLOW_WEAK_DURABILITY=true."
-            )
-        await health.check_identity(link, self._config.registry_id, may_be_new=may_be_new)
+    def of(self, lane: str) -> Shard:
+        return self.shards[self.layout.shard_of(lane)]
 
-    def _drop_links(self) -> None:
-        links, self._links = self._links, []
-        self._up.clear()
-        self.writer.detach()
-        for link in links:
-            link.close()
+    def of_segment(self, name: str) -> Shard | None:
+        number = shard_of_segment(name)
+        return next((shard for shard in self.shards if shard.number == number), None)
 
-    def _trouble(self, error: Exception) -> None:
-        if self._closed:
-            return
-        if isinstance(error, Fenced):
-            self.on_end(error)
-        elif self._links:
-            logger.warning("Reconnecting to Redis: %s", error)
-            self._drop_links()
-            self._down.set()
+    def any_up(self) -> Shard:
+        """For what may live anywhere."""
+        return random.choice([shard for shard in self.shards if not shard.is_away] or self.shards)
 
-    async def _keep(self) -> None:
-        try:
-            while True:
-                await self._watch()
-                await self._reconnect()
-                logger.info("Reconnected to Redis at %s.", self._server)
-        except WaypostError as error:
-            self.on_end(error)
-        except Exception as error:
-            logger.exception("Keeping the links to Redis failed")
-            self.on_end(Fenced(f"Internal error: {error!r}"))
+    def home_or_other(self) -> Shard:
+        return self.any_up() if self.home.is_away else self.home
 
-    async def _watch(self) -> None:
-        """Returns when the links are down."""
-        heard, silent = [0, 0], 0.0
-        while self._links:
-            try:
-                async with asyncio.timeout(_WATCH_SECONDS):
-                    await self._down.wait()
-            except TimeoutError:
-                links = self._links[:2]
-                stuck = any(k.busy and k.replies == n for k, n in zip(links, heard, strict=False))
-                heard, silent = [k.replies for k in links], silent + _WATCH_SECONDS if stuck else 0
-                if silent >= _SILENCE_SECONDS:
-                    self._trouble(ConnectionLost("Redis does not answer."))
-                elif self._locator.service:
-                    await self._follow_sentinel()
+    def split(self, items: Iterable[T], lane_of: Callable[[T], str]) -> dict[Shard, list[T]]:
+        """Sort things by the shards of their lanes."""
+        if not self.is_sharded:
+            return {self.home: found} if (found := list(items)) else {}
+        by_lane: dict[str, list[T]] = {}
+        for item in items:
+            by_lane.setdefault(lane_of(item), []).append(item)
+        by_shard: dict[Shard, list[T]] = {}
+        for lane, its in by_lane.items():
+            by_shard.setdefault(self.of(lane), []).extend(its)
+        return by_shard
 
-    async def _follow_sentinel(self) -> None:
-        try:
-            server, replicas = await self._locator.locate()
-        except ConnectionLost:
-            return  # With no Sentinel there is no failover either.
-        if server == self._server:
-            self.writer.follow(replicas)
+    def by_primary(self) -> list[list[Shard]]:
+        """The shards that answer, in groups that share one Redis."""
+        groups: dict[object, list[Shard]] = {}
+        for shard in self.shards:
+            if not shard.is_away:
+                groups.setdefault(shard.server, []).append(shard)
+        return list(groups.values())
+
+    def led_by(self, shard: Shard) -> list[Shard]:
+        """A shard's group if it is the first of that, so that one does what concerns them all."""
+        return next((group for group in self.by_primary() if group[0] is shard), [])
+
+    # Working on them.
+
+    def run(self, op: ops.Op[R]) -> "asyncio.Future[R]":
+        """Write to the shard of an operation's lanes."""
+        return self.of(next(iter(op.lanes))).writer.run(op)
+
+    async def reach_all(self) -> None:
+        for shard in self.shards:
+            await shard.reach()
+
+    async def ask_each(
+        self, ask: Callable[[Shard], Awaitable[R]], shards: Iterable[Shard] | None = None
+    ) -> dict[Shard, R]:
+        """Ask shards at once, by default all. Those that are away are left out."""
+        asked = [each for each in (self.shards if shards is None else shards) if not each.is_away]
+
+        async def answer(shard: Shard) -> tuple[Shard, R]:
+            return shard, await ask(shard)
+
+        if len(asked) == 1:
+            return dict(filter(None, [await asked[0].unless_away(answer(asked[0]))]))
+        return dict(filter(None, await asyncio.gather(*(s.unless_away(answer(s)) for s in asked))))
+
+    async def counts(self, lanes: Iterable[str]) -> dict[str, Counts]:
+        """Of the lanes whose shards are not away."""
+        wanted = self.split(lanes, str)
+        found = await self.ask_each(lambda s: reading.lane_counts(s, wanted[s]), wanted)
+        return {lane: counts for its in found.values() for lane, counts in its.items()}
+
+    async def every_count(self, lanes: Iterable[str]) -> dict[str, Counts]:
+        """Like `counts`, but it waits out a failover, and raises ShardAway after that."""
+        found: dict[str, Counts] = {}
+        for shard, its in self.split(lanes, str).items():
+            await shard.reach()
+            found |= await reading.lane_counts(shard, its)
+        return found
+
+    async def counts_of(self, lane: str) -> Counts:
+        return (await reading.lane_counts(self.of(lane), [lane]))[lane]
+
+    async def all_counts(self, shards: Iterable[Shard] | None = None) -> dict[str, Counts]:
+        found = await self.ask_each(reading.all_counts, shards)
+        return {lane: counts for its in found.values() for lane, counts in its.items()}
+
+    async def usage(self, group: list[Shard]) -> Usage:
+        """Of one of the groups that `by_primary` gives."""
+        info, *shards = await asyncio.gather(
+            group[0].ask_all([health.MEMORY_COMMAND]),
+            *(shard.ask_all(health.usage_commands(shard.keys)) for shard in group),
+        )
+        return health.usage(info[0], shards, has_spool=self.segments.exist)
+
+    def after_news(self, shard: Shard, callback: Callable[[], None]) -> None:
+        """A shard has said that this node's routes are stale. Only the home shard has the new."""
+        if shard is self.home:
+            callback()
+        elif self.home.is_away:
+            asyncio.get_running_loop().call_later(_NEWS_SECONDS, callback)
         else:
-            self._trouble(ConnectionLost(f"Sentinel has promoted {server}."))
+            self.home.writer.submit(ops.nothing(), lambda _: callback())
 
-    async def _reconnect(self) -> None:
-        deadline = time.monotonic() + _OUTAGE_SECONDS
-        while not self._links:
-            await asyncio.sleep(_RETRY_SECONDS)
-            try:
-                await self._connect()
-            except ConnectionLost as error:
-                if isinstance(error, Fenced) or time.monotonic() > deadline:
-                    raise
+    async def _uses_spool(self, shard: Shard, may_be_away: bool) -> bool | None:
+        with suppress(*[ConnectionLost] * may_be_away):
+            async with shard.visit() as link:
+                return bool(int(await link.ask("HGET", shard.keys.state, "spool_bytes") or 0))
+        return None
+
+    def _trouble(self, error: WaypostError) -> None:
+        """While any shard is left, the node serves its destinations."""
+        is_absence = isinstance(error, ConnectionLost) and not isinstance(error, Fenced)
+        if not is_absence or all(shard.is_lost for shard in self.shards):
+            self.on_end(error)

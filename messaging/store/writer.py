@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import hiredis
 
 from messaging.model.clock import Clock
-from messaging.store import health, keys
+from messaging.store import health
 from messaging.store.batch import Batch, Header, Reply, decode_reply
+from messaging.store.keys import Keys
 from messaging.store.link import RedisLink
 from messaging.store.ops import Op
-from messaging.store.replicas import Replica, Replicas
+from messaging.store.replicas import Replicas
 from messaging.store.scripts import JOIN
 from waypost.errors import ConnectionLost
 
@@ -48,10 +49,21 @@ class Writer:
     Redis kept or sends the batch again.
     """
 
-    def __init__(self, node: str, clock: Clock, on_trouble: Callable[[Exception], None]) -> None:
+    def __init__(
+        self,
+        node: str,
+        keys: Keys,
+        clock: Clock,
+        on_trouble: Callable[[Exception], None],
+        home: "Writer | None",
+    ) -> None:
+        """`home` is the home shard's writer, unless this is that."""
         self.reply_watchers: list[Callable[[Reply], None]] = []  # of news, ahead of the results
-        self.generation = 0  # of the directory, as far as this node knows it
-        self._replicas = Replicas()
+        self.generation = 0  # of the shard's part of the directory, as far as this node knows it
+        self.sent_at = 0.0  # when the batch in flight was first sent; 0 if there is none
+        self.replicas = Replicas()
+        self._home = home or self
+        self._keys = keys
         self._stalled_since: float | None = None
         self._node = node
         self._clock = clock
@@ -59,6 +71,7 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._link: RedisLink | None = None
         self._link_number = 0
+        self._has_joined = False
         self._builders: tuple[deque[Builder], ...] = (deque(), deque(), deque(), deque())
         self._deferred: list[Builder] = []
         self._watching_deferred = False
@@ -69,15 +82,6 @@ class Writer:
         self._last_written = 0
         self._due = False
         self._closed: Exception | None = None
-
-    @property
-    def replicas(self) -> int:
-        """How many replicas each write waits for."""
-        return len(self._replicas.awaited)
-
-    def follow(self, replicas: list[Replica]) -> None:
-        """Take in what Sentinel says of the replicas now."""
-        self._replicas.update(replicas)
 
     def schedule(self, phase: int, builder: Builder) -> None:
         """Call `builder` when the next batch is built, so that it sees the latest state."""
@@ -135,13 +139,14 @@ class Writer:
         self._link_number += 1
         try:
             kept = await link.ask(
-                "EVAL", JOIN, 2, keys.STATE, keys.NODES,
-                self._node, self._link_number, LEASE_MS,
+                "EVAL", JOIN, 2, self._keys.state, self._keys.nodes,
+                self._node, self._link_number, LEASE_MS, int(self._has_joined),
             )  # fmt: skip
         except hiredis.ReplyError as error:
             if str(error).startswith("FENCED"):
                 raise Fenced("This node's lease ended while it was out of touch.") from None
             raise
+        self._has_joined = True
         number, _, reply = kept.partition(b" ")
         applied = self._in_flight is not None and int(number) == self._number
         if not applied and int(number) != self._last_written:
@@ -170,7 +175,7 @@ class Writer:
         if self._in_flight is not None or self._link is None:
             self._due = False
             return
-        batch = Batch()
+        batch = Batch(self._keys, self._home.generation)
         self._due = True
         try:
             if self._deferred and (
@@ -195,7 +200,7 @@ class Writer:
             return
         self._due = False
         if batch.callbacks:
-            self._in_flight = batch
+            self._in_flight, self.sent_at = batch, time.monotonic()
             self._number += 1
             self._send(batch)
         else:
@@ -209,8 +214,9 @@ class Writer:
     def _send(self, batch: Batch, *, in_one_call: bool = False) -> None:
         assert self._link is not None
         header = Header(
-            self._node, self._clock.ahead_ms, self._link_number, self._number, self.generation
-        )
+            self._node, self._clock.ahead_ms, self._link_number, self._number, self.generation,
+            batch.home_generation,
+        )  # fmt: skip
         if in_one_call or not batch.blobs:
             self._link.send([batch.command(header)], [self._replied])
         else:
@@ -232,8 +238,8 @@ class Writer:
             self._on_trouble(Fenced("Another node took this one for dead.") if fenced else raw)
             return
         reply = decode_reply(raw)
-        if self._replicas.awaited and reply.wrote:
-            self._replicate(reply, self.replicas, time.monotonic())
+        if self.replicas.awaited and reply.wrote:
+            self._replicate(reply, len(self.replicas.awaited), time.monotonic())
         else:
             self._complete(reply)
 
@@ -247,7 +253,7 @@ class Writer:
                 self._on_trouble(count)
             elif isinstance(info, Exception):
                 self._on_trouble(info)
-            elif lacking := self._replicas.lacking(count, health.parse_info(info)):
+            elif lacking := self.replicas.lacking(count, health.parse_info(info)):
                 # The store keeps the replicas current, and changes the link after a failover.
                 self._note_stall(lacking, since)
                 self._replicate(reply, count + 1, since)
@@ -262,7 +268,7 @@ class Writer:
         if self._stalled_since is None and time.monotonic() - since > _STALL_SECONDS:
             self._stalled_since = since
             logger.warning(
-                "Writes are waiting for the Redis replica at %s, which Sentinel could promote.",
+                "Writes are waiting for the Redis replica at %s, which could be promoted.",
                 " and ".join(sorted(lacking)),
                 extra={"action": "replication.stalled"},
             )
@@ -298,7 +304,7 @@ class Writer:
             logger.exception("Completing a batch failed")
             self._on_trouble(Fenced(f"Internal error: {error!r}"))
             return
-        self._in_flight = None
+        self._in_flight, self.sent_at = None, 0.0
         if not any(self._builders):
             return
         if batch.size > _SMALL_BYTES:

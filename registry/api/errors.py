@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from registry.throttle import TooManyFailures
 from waypost import errors
 
-_STATUS: dict[type, int] = {
+STATUS: dict[type, int] = {
     errors.WaypostError: 400,
     errors.JMSSecurity: 403,
     errors.NameNotFound: 404,
@@ -39,7 +39,7 @@ _CODE_OF_STATUS: dict[int, type[errors.WaypostError]] = {
 
 
 def status_of(error: errors.WaypostError) -> int:
-    return next(_STATUS[cls] for cls in type(error).__mro__ if cls in _STATUS)
+    return next(STATUS[cls] for cls in type(error).__mro__ if cls in STATUS)
 
 
 def describe(error: ValidationError | exceptions.ValidationError) -> str:

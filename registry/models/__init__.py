@@ -4,7 +4,7 @@ from registry.models.access import Grant, Token
 from registry.models.bindings import Binding, BindingChange, Lookup
 from registry.models.destinations import Destination, FormerName, Queue, Topic
 from registry.models.factories import ConnectionFactory
-from registry.models.records import AuditEntry, CatalogChange, Registry
+from registry.models.records import AuditEntry, CatalogChange, Placing, Registry
 
 __all__ = [
     "AuditEntry",
@@ -16,6 +16,7 @@ __all__ = [
     "FormerName",
     "Grant",
     "Lookup",
+    "Placing",
     "Queue",
     "Registry",
     "Token",

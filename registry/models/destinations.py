@@ -36,6 +36,7 @@ _SHARED_SETTINGS = (
     "forward_to",
     "alert_depth",
     "alert_age_ms",
+    "shard_key",
 )
 SETTINGS: dict[str, tuple[str, ...]] = {
     "queue": (*_SHARED_SETTINGS, "exclusive", "last_value_property", "subscribes_to"),
@@ -131,6 +132,12 @@ class Destination(Administered):
     alert_age_ms = _amount(
         0, "alert at age (ms)", "Flag it when its oldest message is this old. 0 is off."
     )
+    shard_key = models.CharField(
+        max_length=255,
+        blank=True,
+        validators=[ProhibitNullCharactersValidator()],
+        help_text="On a Redis Cluster, destinations with the same key are kept on one shard.",
+    )
 
     # Set once its deletion has passed the guards: how many messages go with it.
     messages_going: int | None = None
@@ -142,6 +149,7 @@ class Destination(Administered):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if not args and hasattr(self, "KIND"):
             kwargs.setdefault("kind", self.KIND)
+        self.is_placed = bool(args) or "uid" in kwargs  # If not, registry.placing ends its uid.
         super().__init__(*args, **kwargs)
 
     def __str__(self) -> str:

@@ -13,10 +13,18 @@ class Registry(models.Model):
     secret_key = models.CharField(max_length=200, blank=True)  # shared by the nodes
     furnished = models.BooleanField(default=False)  # the first start has made its objects
     has_store = models.BooleanField(default=False)  # so an empty Redis means lost messages
+    next_place = models.PositiveSmallIntegerField(default=0)  # see registry.placing
 
     @classmethod
     def get(cls) -> "Registry":
         return cls.objects.get_or_create(pk=1)[0]
+
+
+class Placing(models.Model):
+    """The place that a destination or subscription was given when one Redis moved to a cluster."""
+
+    uid = models.CharField(max_length=32, primary_key=True)
+    place = models.PositiveSmallIntegerField()
 
 
 class CatalogChange(models.Model):

@@ -12,7 +12,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model, prefetch_related_objects
 from django.db.models.deletion import Collector
 
-from registry import changes, destinations, hooks, names, naming, signals
+from registry import changes, destinations, hooks, names, naming, placing, signals
 from registry.catalog import Catalog
 from registry.definitions import Principal
 from registry.models import Binding, Destination
@@ -41,6 +41,7 @@ class Destinations:
         self._saved.append((stored, row))
 
     def write(self) -> None:
+        placing.assign(self._saved)
         rows = [row for _, row in self._saved]
         Destination.objects.bulk_create(
             rows, _ROWS_A_STATEMENT, update_conflicts=True, update_fields=_CHANGEABLE,

@@ -11,9 +11,9 @@ from messaging.model.clock import Clock
 from messaging.model.logins import Hello
 from messaging.model.send import Send
 from messaging.model.spooling import SpoolPolicy
-from messaging.store.store import StoreConfig
+from messaging.store.shard import StoreConfig
 from registry.catalog import Account, Catalog
-from registry.definitions import Definition
+from registry.definitions import Definition, placed
 from registry.rights import ALL, SYSTEM
 from tests.support import tiny_spool
 from tests.support.naming import unique
@@ -64,20 +64,20 @@ class MemoryRegistry:
     def __init__(self):
         self.catalog = Catalog(accounts={SYSTEM.credential: Account(SYSTEM, ALL)})
 
-    def add_queue(self, name, **settings):
-        queue, old = Definition(unique("u"), "queue", name, **settings), self.catalog
+    def add(self, kind, name, place=0, **settings):
+        new, old = Definition(placed(unique("u"), place), kind, name, **settings), self.catalog
         self.catalog = replace(
             old,
             revision=old.revision + 1,
-            by_uid={**old.by_uid, queue.uid: queue},
-            queues={**old.queues, name: queue},
+            by_uid={**old.by_uid, new.uid: new},
+            **{f"{kind}s": {**getattr(old, f"{kind}s"), name: new}},
         )
 
     async def load(self, previous=None):
         return self.catalog
 
-    async def create_companion(self, name, settings):
-        self.add_queue(name, **settings)
+    async def create_companion(self, name, place, settings):
+        self.add("queue", name, place, **settings)
 
 
 class Taker:
@@ -103,9 +103,10 @@ class Engine:
     def __init__(self, node, registry, clock, session):
         self.admin, self.registry, self.clock, self.session = node.admin, registry, clock, session
         self.store = node._cluster.store
+        self.shard = self.store.home
 
     async def queue(self, **settings):
-        self.registry.add_queue(name := unique("q"), **settings)
+        self.registry.add("queue", name := unique("q"), **settings)
         await self.admin.announce(self.registry.catalog.revision)
         return Queue(name)
 

@@ -25,8 +25,8 @@ def log_of(server, queue):
     redis = stored.client_of(server)
     lane = lanes.of_queue(server.api("GET", f"queues/{queue.name}")["uid"])
     return lambda: (
-        redis.xlen(keys.log(lane)) + redis.xlen(keys.BLOBS),
-        redis.hlen(keys.shares(lane)),
+        redis.xlen(keys.HOME.log(lane)) + redis.xlen(keys.HOME.blobs),
+        redis.hlen(keys.HOME.shares(lane)),
     )
 
 
@@ -155,7 +155,7 @@ def test_a_topics_bundle_serves_subscriptions_and_replay_and_is_then_freed(make_
     session, sent = client_of(server).session(), [f"{number:04}" * 250 for number in range(30)]
     session.consumer(topic, subscription="early", shared=True).close()
     session.send_batch(topic, sent)
-    assert (redis.xlen(keys.BLOBS), redis.xlen(keys.log("s"))) == (2, 1)
+    assert (redis.xlen(keys.HOME.blobs), redis.xlen(keys.HOME.log("s"))) == (2, 1)
 
     server.restart()  # so that all is read from Redis
     session = client_of(server).session()
@@ -164,7 +164,7 @@ def test_a_topics_bundle_serves_subscriptions_and_replay_and_is_then_freed(make_
     with session.consumer(topic, replay=True) as consumer:
         assert drain(consumer) == sent
     server.api("POST", f"repair/{topic.name}", {"action": "erase"})
-    wait_until(lambda: not (redis.xlen(keys.BLOBS) or redis.hlen(keys.shares("s"))))
+    wait_until(lambda: not (redis.xlen(keys.HOME.blobs) or redis.hlen(keys.HOME.shares("s"))))
 
 
 @in_engine

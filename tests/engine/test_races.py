@@ -114,7 +114,7 @@ def test_a_made_up_receipt_settles_nothing(server, client):
     topic, session = Topic(server.topic()), client.session()
     session.consumer(topic, subscription=unique(), shared=True).close()
     session.send(topic, "private")
-    sequence = stored.client_of(server).xrevrange(keys.log("s"), count=1)[0][0][:16].decode()
+    sequence = stored.client_of(server).xrevrange(keys.HOME.log("s"), count=1)[0][0][:16].decode()
     receipt = f"s0|lease-x 1|f{sequence}00000000100".encode().hex()
     assert server.client(server.login()).post(f"/api/v1/leases/{receipt}/reject").status_code == 409
     assert server.http.get(f"/api/v1/lookup/DLQ.{topic.name}").status_code == 404

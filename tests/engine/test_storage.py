@@ -15,7 +15,14 @@ from waypost import Queue, ResourceAllocation, Topic
 def message_keys(redis):
     """The keys that hold anything about single messages."""
     names = {name.decode() for name in redis.scan_iter("waypost:{0}:*")}
-    names -= {keys.STATE, keys.NODES, keys.DIRECTORY, keys.CHANGES, keys.LANES, keys.TIMERS}
+    names -= {
+        keys.HOME.state,
+        keys.HOME.nodes,
+        keys.HOME.directory,
+        keys.HOME.changes,
+        keys.HOME.lanes,
+        keys.HOME.timers,
+    }
     return {name for name in names if redis.type(name) != b"stream" or redis.xlen(name)}
 
 
@@ -85,9 +92,9 @@ def test_an_unfit_redis_is_refused_by_name(make_server, make_redis, client_of):
     assert "everysec" in str(server.api("GET", "health"))
     server.stop()
 
-    redis.client.hset(keys.STATE, "format", keys.FORMAT + 1)
+    redis.client.hset(keys.HOME.state, "format", keys.FORMAT + 1)
     assert "newer Waypost" in server.refusal()
-    redis.client.hset(keys.STATE, mapping={"format": keys.FORMAT, "registry": "another"})
+    redis.client.hset(keys.HOME.state, mapping={"format": keys.FORMAT, "registry": "another"})
     assert "another Waypost registry" in server.refusal()
 
 

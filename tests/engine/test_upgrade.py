@@ -144,5 +144,5 @@ def test_a_full_store_is_upgraded_whole_through_kills_and_then_refused_by_the_ol
                 consumer = session.consumer(Topic(topic), subscription=name)
                 assert backlog.receive(consumer, 100, 50_000) == list(range(100))
         redis = stored.client_of(each)
-        wait_until(lambda redis=redis: not redis.xlen(keys.BLOBS))
+        wait_until(lambda redis=redis: not redis.xlen(keys.HOME.blobs))
         assert not redis.keys("*:held") + redis.keys("*:large")

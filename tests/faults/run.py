@@ -200,9 +200,9 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
         left = lambda: stored.lane_counts(rig.store())  # noqa: E731
         wait_until(lambda: not stored.depth(rig.store()), 60 + messages / 2000, left, 0.2)
         # A segment that a node was writing when it died is collected only after some minutes.
-        wait_until(lambda: not rig.store().exists(keys.PARTS), 30, "no part is left")
+        wait_until(lambda: not rig.store().exists(keys.HOME.parts), 30, "no part is left")
         spills = sum(counts.spills for counts in stored.lane_counts(rig.store()).values())
-        left_over = rig.store().xlen(keys.BLOBS) + rig.store().hlen(keys.BLOB_SHARES)
+        left_over = rig.store().xlen(keys.HOME.blobs) + rig.store().hlen(keys.HOME.blob_shares)
     verdict = history.check(clients.logs())
     verdict.totals["parts spilled"] = spills
     if left_over:

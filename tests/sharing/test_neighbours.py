@@ -143,7 +143,7 @@ def test_what_expires_in_many_subscriptions_stays_one_body(small, session_of):
     assert take(session.consumer(other)).body == bytes(MIB)
     kept = take(session.consumer(Queue(f"EXPIRED.{topic}")), expired["depth"])
     assert all(each.body == each.body[:4] * 25_000 for each in kept)
-    wait_until(lambda: not redis.xlen(keys.BLOBS))
+    wait_until(lambda: not redis.xlen(keys.HOME.blobs))
 
 
 def test_queues_that_one_send_reaches_share_its_body(spoolless, session_of):
@@ -166,10 +166,10 @@ def test_queues_that_one_send_reaches_share_its_body(spoolless, session_of):
         assert sent.destination == Queue(queue)
     for queue in queues[2:-1]:
         server.api("POST", f"purge/{queue}", for_good=True)
-    assert redis.xlen(keys.BLOBS) == 4  # the head and the whole of each
+    assert redis.xlen(keys.HOME.blobs) == 4  # the head and the whole of each
     server.api("DELETE", f"queues/{queues[-1]}", force=True)
     server.api("POST", f"jobs/{server.api('GET', 'jobs')[0]['id']}/erase")
-    wait_until(lambda: not redis.xlen(keys.BLOBS))
+    wait_until(lambda: not redis.xlen(keys.HOME.blobs))
 
 
 def test_admission_counts_every_subscriptions_entry(make_server, session_of):

@@ -34,12 +34,19 @@ def test_four_times_the_memory_is_taken_kept_and_drained_in_order(small, session
     backlog.send(session_of(small), queue, range(count))
     assert "Sends are refused" not in small.log()
     small.restart()
-    for name in redis.zrange(keys.SEGMENT_REVIEWS, 0, -1):
-        if not redis.hexists(keys.SEGMENTS, name + b"#"):  # Half written: it would wait minutes.
-            redis.zadd(keys.SEGMENT_REVIEWS, {name: 0})
+    for name in redis.zrange(keys.HOME.segment_reviews, 0, -1):
+        if not redis.hexists(
+            keys.HOME.segments, name + b"#"
+        ):  # Half written: it would wait minutes.
+            redis.zadd(keys.HOME.segment_reviews, {name: 0})
 
     [counts] = stored.lane_counts(redis).values()
-    records = [keys.PARTS, keys.SEGMENTS, keys.SEGMENT_REVIEWS, *redis.keys("*:shelves")]
+    records = [
+        keys.HOME.parts,
+        keys.HOME.segments,
+        keys.HOME.segment_reviews,
+        *redis.keys("*:shelves"),
+    ]
     assert sum(redis.memory_usage(key, samples=0) for key in records) < 4 * counts.spooled
     assert counts.spooled > count * 3 // 4
     assert len(browse(small, queue, position=count - 3)) == 3
@@ -48,7 +55,7 @@ def test_four_times_the_memory_is_taken_kept_and_drained_in_order(small, session
     assert backlog.receive(consumer, count) == list(range(count))
     consumer.close()
     wait_until(lambda: not (segments(small.data_dir / "spool") or spool_bytes(small)))
-    assert redis.xlen(keys.BLOBS) == 0
+    assert redis.xlen(keys.HOME.blobs) == 0
 
 
 @pytest.mark.parametrize("size", [1024, 100_000])
@@ -110,7 +117,7 @@ def test_a_deleted_queue_gives_its_disk_back(small, session_of):
     small.api("DELETE", f"queues/{queue}", force=True)
     small.api("POST", f"jobs/{small.api('GET', 'jobs')[0]['id']}/erase")
     wait_until(lambda: not (segments(small.data_dir / "spool") or spool_bytes(small)))
-    assert not stored.client_of(small).exists(keys.PARTS, keys.SEGMENTS)
+    assert not stored.client_of(small).exists(keys.HOME.parts, keys.HOME.segments)
 
 
 def test_operators_see_who_holds_what_and_the_time_left(small, session_of):

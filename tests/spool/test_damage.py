@@ -143,13 +143,13 @@ def test_a_node_with_another_spool_or_none_does_not_start(
 
 @in_engine
 async def test_orphans_are_collected_and_other_files_are_not(engine):
-    queue, folder = await engine.queue(), engine.store.segments._files.path
+    queue, folder = await engine.queue(), engine.shard.segments._files.path
     await engine.send(queue, "kept")
     await engine.spill()
     [needed] = segments(folder)
     (folder / "0-1767225600000-0123456789ab.segment").write_bytes(b"of a node that died")
     (notes := folder / "notes.txt").write_text("someone else's")
-    await tidying.sweep(engine.store)
+    await tidying.sweep(engine.shard)
     assert (segments(folder), notes.exists()) == ([needed], True)
 
 
@@ -158,7 +158,7 @@ async def test_a_mostly_unused_segment_is_rewritten_smaller(engine):
     stays, goes, folder = (
         await engine.queue(),
         await engine.queue(),
-        engine.store.segments._files.path,
+        engine.shard.segments._files.path,
     )
     sent = [f"{number:04}" * 1500 for number in range(100)]
     await engine.send(stays, *sent[:10])
@@ -166,10 +166,10 @@ async def test_a_mostly_unused_segment_is_rewritten_smaller(engine):
     await engine.spill()
     [before] = segments(folder)
     assert await (await engine.taker(goes)).ready_now() == sent
-    await tidying.collect(engine.store)
+    await tidying.collect(engine.shard)
     assert segments(folder) == [before]  # It may be being drained.
 
-    engine.store.policy = replace(engine.store.policy, quiet_ms=0)
+    engine.shard.policy = replace(engine.shard.policy, quiet_ms=0)
     await until(lambda: not before.exists())
     [after] = segments(folder)
     assert after.stat().st_size < 80_000
@@ -182,16 +182,16 @@ async def test_a_last_value_is_replaced_beside_a_damaged_one(engine):
     for key in "ab":
         await engine.send(queue, f"old {key}", properties={"key": key})
     await engine.spill()
-    [file] = segments(engine.store.segments._files.path)
+    [file] = segments(engine.shard.segments._files.path)
     flip(file, offset := file.read_bytes().index(b"old a"))
-    page = await reading.listing(engine.store, engine.lane(queue), "ready")
-    assert len(await reading.messages(engine.store, engine.lane(queue), page.tickets)) == 1
+    page = await reading.listing(engine.shard, engine.lane(queue), "ready")
+    assert len(await reading.messages(engine.shard, engine.lane(queue), page.tickets)) == 1
     for key in "ab":
         await engine.send(queue, f"new {key}", properties={"key": key})
     counts = await engine.counts(queue.name)
     assert (counts.ready, counts.unreadable) == (2, 1)
     flip(file, offset)
-    await tidying.mend(engine.store, file.name)
+    await tidying.mend(engine.shard, file.name)
     assert await (await engine.taker(queue)).ready_now() == ["old a", "new a", "new b"]
 
 
@@ -201,10 +201,10 @@ async def test_a_lost_part_that_has_changed_unread_holds_up_no_later_delayed_mes
     await engine.send(queue, "purged", "lost", deliver_ms=engine.in_ms(3600))
     await engine.spill()
     lane, repair = engine.lane(queue), engine.admin.repair
-    page = await reading.listing(engine.store, lane, "delayed")
+    page = await reading.listing(engine.shard, lane, "delayed")
     assert await repair.trash(lane, page.tickets[:1], new_bin(10**8)) == 1
-    segments(engine.store.segments._files.path)[0].unlink()
-    engine.store.segments._contents.clear()
+    segments(engine.shard.segments._files.path)[0].unlink()
+    engine.shard.segments._contents.clear()
     assert await repair.empty(lane) == 1
     await engine.send(queue, "later", deliver_ms=engine.in_ms(3601))
     taker = await engine.taker(queue)

@@ -86,7 +86,7 @@ async def test_a_part_whose_values_are_all_replaced_is_given_up(engine):
     engine.clock.jump(2)
 
     async def has_no_part():
-        return not await engine.store.ask("EXISTS", keys.PARTS)
+        return not await engine.shard.ask("EXISTS", keys.HOME.parts)
 
     await until(has_no_part)
     assert await (await engine.taker(queue)).ready_now() == ["new"]
@@ -144,9 +144,9 @@ async def test_messages_expire_in_the_spool_with_nobody_looking(engine):
 @in_engine
 async def test_a_blob_whose_call_never_ran_is_collected(engine):
     queue = await engine.queue()
-    await engine.store.ask("XADD", keys.BLOBS, "0-*", "m", "orphan")
+    await engine.shard.ask("XADD", keys.HOME.blobs, "0-*", "m", "orphan")
     await engine.send(queue, "x" * 5000)
-    assert await engine.store.ask("XLEN", keys.BLOBS) == 1
+    assert await engine.shard.ask("XLEN", keys.HOME.blobs) == 1
     assert await (await engine.taker(queue)).ready_now() == ["x" * 5000]
 
 
@@ -155,7 +155,7 @@ async def test_messages_come_back_even_when_redis_refuses_plain_writes(engine):
     queue, sent = await engine.queue(), [f"{number:04}" * 2000 for number in range(20)]
     await engine.send(queue, *sent)
     await engine.spill()
-    await engine.store.ask("CONFIG", "SET", "maxmemory", 1)
+    await engine.shard.ask("CONFIG", "SET", "maxmemory", 1)
     assert await (await engine.taker(queue)).ready_now() == sent
 
 
@@ -165,7 +165,7 @@ async def test_a_move_keeps_its_order_when_messages_are_spilled_under_it(engine)
     for body in numbered(4):
         await engine.send(source, body)
     lane, spilled = engine.lane(source), []
-    wanted = (await reading.listing(engine.store, lane, "ready")).tickets
+    wanted = (await reading.listing(engine.shard, lane, "ready")).tickets
 
     async def fetch_and_lose_the_first(store, lane, its):
         spills = await fetch(store, lane, its)

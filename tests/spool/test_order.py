@@ -83,7 +83,7 @@ class Walk:
 
     async def act_fetch(self):
         chosen = await self.some("ready", "delayed")
-        await fetching.fetch(self.engine.store, self.lane, list(chosen.values()))
+        await fetching.fetch(self.engine.shard, self.lane, list(chosen.values()))
 
     async def act_hasten(self):
         chosen = await self.some("delayed")
@@ -119,8 +119,8 @@ class Walk:
             del self.waiting[body]
 
     async def act_tidy(self):
-        self.engine.store.policy = replace(self.engine.store.policy, quiet_ms=0)
-        await tidying.collect(self.engine.store)
+        self.engine.shard.policy = replace(self.engine.shard.policy, quiet_ms=0)
+        await tidying.collect(self.engine.shard)
 
     async def check(self):
         ready, inspector = await self.listed("ready"), self.engine.admin.inspector
@@ -154,10 +154,18 @@ def test_a_random_walk_keeps_to_the_model(seed, make_redis, tmp_path):
         while await walk.repair.empty(walk.lane):
             pass
         await walk.act_tidy()
-        counts, ask = await engine.counts(walk.queue.name), engine.store.ask
+        counts, ask = await engine.counts(walk.queue.name), engine.shard.ask
         assert (counts.depth, counts.bytes, counts.spooled, counts.spooled_bytes) == (0, 0, 0, 0)
-        assert [await ask("XLEN", key) for key in (keys.BLOBS, keys.log(walk.lane))] == [0, 0]
-        its_keys = keys.PARTS, keys.SEGMENTS, keys.BLOB_SHARES, *keys.of_lane(walk.lane)[1:]
+        assert [await ask("XLEN", key) for key in (keys.HOME.blobs, keys.HOME.log(walk.lane))] == [
+            0,
+            0,
+        ]
+        its_keys = (
+            keys.HOME.parts,
+            keys.HOME.segments,
+            keys.HOME.blob_shares,
+            *keys.HOME.of_lane(walk.lane)[1:],
+        )
         assert await ask("EXISTS", *its_keys) == 0
         await until(lambda: not [*(tmp_path / "spool").glob("*.segment")])
 

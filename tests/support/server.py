@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from tests.support import redis_cluster
 from tests.support.naming import free_port, unique
 from tests.support.waiting import wait_until
 
@@ -42,6 +43,11 @@ class Server:
         self.log_file = self.folder / "server.log"
         self.log_file.touch()
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("WAYPOST", "DJANGO"))}
+        self.cluster = None  # that it has in place of the embedded Redis, and kills with itself
+        if redis_cluster.is_wanted() and not any(name.startswith("WAYPOST_REDIS") for name in env):
+            self.cluster = redis_cluster.RedisCluster(self.folder / "cluster")
+            spool = self.folder / "data" / "spool"
+            env = {"WAYPOST_REDIS_URL": self.cluster.url, "WAYPOST_SPOOL_URL": spool, **env}
         merged = {
             **inherited,
             "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "client")]),
@@ -72,6 +78,8 @@ class Server:
 
     def launch(self, *arguments):
         """Start without waiting."""
+        if self.cluster and not self.cluster.is_running:
+            self.cluster.start()
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self.command, *arguments], env=self.env, cwd=self.folder, stdout=log, stderr=log
@@ -118,6 +126,8 @@ class Server:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
         self.process.wait()
+        if self.cluster:
+            self.cluster.kill()
         wait_until(lambda: not any(map(is_alive, children)))
 
     def restart(self):
@@ -138,6 +148,11 @@ class Server:
 
     def crash(self, child):
         """SIGKILL one child, and wait until the supervisor has replaced it and all is ready."""
+        if self.cluster and child == "redis":
+            self.cluster.kill()
+            self.cluster.start()
+            self.wait_until_ready()
+            return
         old = self.pid(child)
         os.kill(old, signal.SIGKILL)
         wait_until(lambda: self.pid(child) != old)

@@ -14,7 +14,7 @@ def lane_counts(client):
     """Also from a store of format 1, which has fewer."""
     return {
         lane.decode(): counts.decode(value.ljust(8 * counts.FIELDS, b"\0"))
-        for lane, value in client.hgetall(keys.LANES).items()
+        for lane, value in client.hgetall(keys.HOME.lanes).items()
     }
 
 

@@ -32,16 +32,20 @@ def is_wanted():
 
 async def spill_all(store, at_ms):
     """Returns how many messages it has moved."""
-    counts = await reading.all_counts(store)
-    lanes = [lane for lane, each in counts.items() if each.waiting_in_memory and not each.doomed]
-    return await Spilling(store, dict.fromkeys(lanes, 0), at_ms).run(2**62)
+
+    async def spill(shard):
+        counts = await reading.all_counts(shard)
+        lanes = [lane for lane, its in counts.items() if its.waiting_in_memory and not its.doomed]
+        return await Spilling(shard, dict.fromkeys(lanes, 0), at_ms).run(2**62) if lanes else 0
+
+    return sum((await store.ask_each(spill)).values())
 
 
 def spill_at_every_sync():
     sync = Cluster.sync
 
-    async def sync_and_spill(cluster):
-        await sync(cluster)
+    async def sync_and_spill(cluster, *shards):
+        await sync(cluster, *shards)
         if cluster.store.segments.exist:
             with suppress(SpoolFailed):
                 await spill_all(cluster.store, now_ms())

@@ -162,9 +162,9 @@ class Connection:
     def _hello(self) -> frames.Hello:
         settings = self.settings
         heartbeat_ms = milliseconds("heartbeat", settings.heartbeat)
-        return frames.Hello(
-            self._id, settings.user, settings.password, settings.token, self.client_id, heartbeat_ms
-        )
+        login = settings.user, settings.password, settings.token
+        may_repeat = any(session.sends.pending for session in self.sessions.values())
+        return frames.Hello(self._id, *login, self.client_id, heartbeat_ms, may_repeat)
 
     def _resume(self) -> None:
         """The socket is ready: restore the consumers, and repeat what was not answered."""

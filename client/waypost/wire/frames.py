@@ -61,6 +61,7 @@ class Hello(_Frame, tag=1):
 
     `connection_id` is random and stays the same across reconnects: it evicts the connection's
     earlier self, and with a session number it names a stream of sends (EXT-23).
+    `may_repeat` is false if no send on an earlier socket has gone unanswered.
     """
 
     connection_id: str
@@ -69,6 +70,7 @@ class Hello(_Frame, tag=1):
     token: str | None = None
     client_id: str | None = None
     heartbeat_ms: int = 5000
+    may_repeat: bool = True
 
 
 class Send(_Frame, tag=2):

@@ -1,59 +1,97 @@
-"""A node's lease, who leads, and clearing up after a node that has died."""
+"""A node's lease on each shard, who leads there, and clearing up after a node that has died."""
+
+import asyncio
 
 from messaging.engine.chores.timers import HORIZON_MS, Timers
 from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.cluster.directory import Amendment
 from messaging.engine.delivery.feeds import free_groups
 from messaging.model.clock import Clock
 from messaging.store import ops, reading
+from messaging.store.shard import Shard
 from messaging.store.writer import LEASE_MS
 
 _STALL_SECONDS = 3.0
 
 
+class Lease:
+    def __init__(self, now: float) -> None:
+        self.leads = False  # whether this is the shard's oldest live node that takes clients
+        self.dead: list[str] = []
+        self.renewed = self.steady_since = now
+
+
 class Membership:
     def __init__(self, cluster: Cluster, timers: Timers, clock: Clock) -> None:
-        self.leads = False  # whether this is the oldest live node that takes clients
         self._cluster = cluster
         self._timers = timers
         self._clock = clock
-        self._dead: list[str] = []
-        self._renewed = self._steady_since = clock.monotonic()
+        self._leases = {shard: Lease(clock.monotonic()) for shard in cluster.store.shards}
+        self._clearing: set[str] = set()
 
-    async def renew(self) -> None:
-        dead, timers = await self._cluster.store.writer.run(
+    def leads(self, shard: Shard) -> bool:
+        return self._leases[shard].leads
+
+    async def renew(self, shard: Shard) -> None:
+        lease = self._leases[shard]
+        lease.dead, live, timers = await shard.writer.run(
             ops.renew(LEASE_MS, self._clock.now_ms() + HORIZON_MS)
         )
-        earlier, self._renewed, self._dead = self._renewed, self._clock.monotonic(), dead
-        if self._renewed - earlier > _STALL_SECONDS:
-            self._steady_since = self._renewed
-        self.leads = self._cluster.node_id == next(
-            (other for other in self._cluster.directory.servers if other not in dead), None
-        )
-        if self.leads:
+        earlier, lease.renewed = lease.renewed, self._clock.monotonic()
+        if lease.renewed - earlier > _STALL_SECONDS:
+            lease.steady_since = lease.renewed
+        oldest = next((other for other in self._cluster.directory.servers if other in live), None)
+        lease.leads = oldest == self._cluster.node_id
+        if lease.leads:
             for lane, at_ms in zip(timers[::2], timers[1::2], strict=True):
                 self._timers.tend_at(lane, int(at_ms))
 
-    async def clear_dead_nodes(self) -> None:
-        # What kept this node from the store may have kept the others too. Let them renew.
-        if self._renewed - self._steady_since > _STALL_SECONDS:
-            dead, self._dead = self._dead, []
+    async def clear_dead_nodes(self, shard: Shard) -> None:
+        # What kept this node from the shard may have kept the others too. Let them renew.
+        lease = self._leases[shard]
+        if lease.renewed - lease.steady_since > _STALL_SECONDS:
+            dead, lease.dead = lease.dead, []
             for other in dead:
-                await self.clear_node(other, force=False)
+                if other not in self._clearing and await shard.writer.run(ops.fence(other)):
+                    await self.clear_node(other)
 
-    async def clear_node(self, other: str, *, force: bool) -> None:
-        """Fence a node, return what it held, and remove all that ends with it."""
-        run = self._cluster.store.writer.run
-        if other != self._cluster.node_id and not await run(ops.fence(other, force=force)):
-            return
-        for lane, counts in (await reading.all_counts(self._cluster.store)).items():
+    async def clear_node(self, other: str) -> None:
+        """Fence a node, return what it held, and remove all that ends with it.
+
+        One that is dead on any shard is cleared from all. It is fenced everywhere first, because
+        its clients go on elsewhere as soon as their connections are no longer listed.
+        """
+        store = self._cluster.store
+        self._clearing.add(other)
+        try:
+            if other != self._cluster.node_id:
+                await store.ask_each(lambda shard: shard.writer.run(ops.fence(other, force=True)))
+            await store.ask_each(lambda shard: self._reclaim(shard, other))
+            await store.ask_each(lambda shard: self._unlist(shard, other), store.shards[1:])
+            await store.ask_each(lambda shard: self._unlist(shard, other), [store.home])
+        finally:
+            self._clearing.discard(other)
+
+    async def _reclaim(self, shard: Shard, other: str) -> None:
+        store, run = self._cluster.store, shard.writer.run
+        for lane, counts in (await reading.all_counts(shard)).items():
             cursor = "0" if counts.held else None
             while cursor and (cursor := await run(ops.reclaim(lane, other + ".", cursor))) != "0":
                 pass
         # Only now may standby consumers and new owners of groups go ahead.
-        for lane, consumers in list(self._cluster.directory.consumers.items()):
-            if any(entry.node == other for entry in consumers.values()):
-                await free_groups(self._cluster.store, lane, other + ".")
-        await self._cluster.amend(
-            lambda a: self._cluster.directory.remove(a, self._cluster.directory.of_node(other))
+        await asyncio.gather(
+            *(
+                free_groups(store, lane, other + ".")
+                for lane, consumers in self._cluster.directory.consumers.items()
+                if store.of(lane) is shard and any(e.node == other for e in consumers.values())
+            )
         )
-        await run(ops.fence(other, force=True, cleared=True))
+
+    async def _unlist(self, shard: Shard, other: str) -> None:
+        directory = self._cluster.directory
+
+        def change(amendment: Amendment) -> None:
+            directory.remove(amendment, directory.of_node(shard.number, other))
+
+        await self._cluster.amend(change, shard)
+        await shard.writer.run(ops.fence(other, force=True, cleared=True))

@@ -1,7 +1,7 @@
 """Repeats a node's chores. None of them needs Celery, and `Node` lists them.
 
-The leader does those that concern all nodes. Each is safe to do twice, so a change of leader needs
-no care.
+A shard's leader does those that concern all nodes. Each is safe to do twice, so a change of leader
+needs no care.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from messaging.engine.chores.membership import Membership
 from messaging.engine.tasks import Tasks
 from messaging.model.clock import Clock
+from messaging.store.shard import Shard
 from waypost.errors import WaypostError
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Chore(NamedTuple):
     name: str
     every_seconds: float
     work: Callable[[], Awaitable[object]]
-    leader_only: bool = False
+    leader_of: Shard | None = None  # With none, every node does it.
 
 
 class Schedule:
@@ -40,7 +41,7 @@ class Schedule:
 
     async def _repeat(self, chore: Chore) -> None:
         while True:
-            if self._membership.leads or not chore.leader_only:
+            if chore.leader_of is None or self._membership.leads(chore.leader_of):
                 try:
                     await chore.work()
                 except (WaypostError, OSError) as error:

@@ -2,12 +2,12 @@
 
 from messaging.model.clock import Clock
 from messaging.store import ops
-from messaging.store.store import Store
+from messaging.store.shard import Shard
 
 SENDER_MEMORY_MS = 24 * 3600 * 1000  # how long a repeated send is recognised (EXT-23)
 
 
-async def forget_old(store: Store, clock: Clock) -> None:
+async def forget_old(shard: Shard, clock: Clock) -> None:
     cursor, before_ms = "0", clock.now_ms() - SENDER_MEMORY_MS
-    while (cursor := await store.writer.run(ops.forget_senders((), cursor, before_ms))) != "0":
+    while (cursor := await shard.writer.run(ops.forget_senders((), cursor, before_ms))) != "0":
         pass

@@ -4,10 +4,11 @@ import logging
 from contextlib import suppress
 
 from messaging.engine.cluster.cluster import Cluster
-from messaging.engine.sending.capacity import Capacity
+from messaging.engine.sending.capacity import Capacities, Capacity
 from messaging.model.clock import Clock
 from messaging.model.errors import SpoolFailed
-from messaging.store import ops, reading
+from messaging.store import ops
+from messaging.store.shard import Shard
 from messaging.store.spooling import tidying
 from messaging.store.spooling.spilling import Spilling
 
@@ -20,13 +21,22 @@ _SWEEP_SECONDS = 600.0
 
 
 class Spooler:
-    def __init__(self, cluster: Cluster, capacity: Capacity, clock: Clock) -> None:
+    """Each shard has one. Memory is a primary's, so its first shard's spills for them all."""
+
+    def __init__(
+        self, cluster: Cluster, shard: Shard, capacities: Capacities, clock: Clock
+    ) -> None:
         self._cluster = cluster
         self._store = cluster.store
-        self._capacity = capacity
+        self._shard = shard
+        self._capacities = capacities
         self._clock = clock
         self._write_trouble = ""
         self._resting_until = self._next_check = self._next_sweep = 0.0
+
+    @property
+    def _capacity(self) -> Capacity:
+        return self._capacities.by_shard[self._shard.number]
 
     async def spill(self) -> None:
         """Go on for as long as waiting messages take too much of Redis."""
@@ -48,18 +58,20 @@ class Spooler:
             if now >= self._next_check:
                 self._next_check = now + _CHECK_SECONDS
                 await self._check()
-            await tidying.collect(self._store)
+            await tidying.collect(self._shard)
             if now >= self._next_sweep:
-                await tidying.sweep(self._store)
+                await tidying.sweep(self._shard)
                 self._next_sweep = now + _SWEEP_SECONDS
 
     async def _spill_some(self) -> bool:
         store, capacity = self._store, self._capacity
+        if not (group := store.led_by(self._shard)):
+            return False
         start_bytes = capacity.at_most(store.policy.start_bytes, share=4)
-        used = (await store.usage()).memory.used_bytes
+        used = (await store.usage(group[:1])).memory.used_bytes
         if used <= start_bytes or not capacity.can_spill:
             return False
-        counts = await reading.all_counts(store)
+        counts = await store.all_counts(group)
         self._resting_until = self._clock.monotonic() + len(counts) * _REST_SECONDS_A_LANE
         # Lanes that share a body each count it, and Redis holds other things too.
         held = sum(each.memory_bytes for each in counts.values())
@@ -81,9 +93,13 @@ class Spooler:
             2 * capacity.ahead_bytes(store.policy.ahead_bytes),
             start_bytes // 4 // (len(consumed) or 1),
         )
-        kept = {lane: front if lane in consumed else 0 for lane in lanes}
-        enough = max(held - held * start_bytes // (2 * waiting), held // 2)
-        return await Spilling(store, kept, self._clock.now_ms()).run(enough) > 0
+        enough, spilled = max(held - held * start_bytes // (2 * waiting), held // 2), 0
+        for shard, its in store.split(lanes, str).items():
+            kept = {lane: front if lane in consumed else 0 for lane in its}
+            its_held = sum(c.memory_bytes for lane, c in counts.items() if store.of(lane) is shard)
+            spilling = Spilling(shard, kept, self._clock.now_ms())
+            spilled += await shard.unless_away(spilling.run(enough * its_held // held)) or 0
+        return spilled > 0
 
     async def _check(self) -> None:
         """See that the spool is there, and whether any damaged segment has been put back."""
@@ -95,13 +111,14 @@ class Spooler:
         await self._note_trouble(self._write_trouble)
         spool = self._capacity.usage.spool
         for name in spool.damaged if spool else ():
-            await tidying.mend(self._store, name)
+            if self._store.of_segment(name) is self._shard:
+                await tidying.mend(self._shard, name)
 
     async def _note_trouble(self, trouble: str) -> None:
         """All nodes read this. While it is set they refuse sends that they would have slowed."""
-        spool = (await self._store.usage()).spool
+        spool = (await self._store.usage([self._shard])).spool
         if spool and spool.trouble != trouble:
-            await self._store.writer.run(ops.note_state(spool_trouble=trouble))
+            await self._shard.writer.run(ops.note_state(spool_trouble=trouble))
             if trouble:
                 logger.error("%s", trouble, extra={"action": "spool.failed"})
             else:

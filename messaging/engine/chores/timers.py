@@ -13,6 +13,7 @@ from messaging.model.clock import Clock, Timer
 from messaging.model.errors import SpoolFailed
 from messaging.store import ops
 from messaging.store.batch import Reply
+from messaging.store.shard import Shard
 from messaging.store.spooling import fetching
 
 logger = logging.getLogger(__name__)
@@ -41,10 +42,11 @@ class Timers:
         self._clock = clock
         self._timers: dict[str, tuple[int, Timer]] = {}
         self._tending: dict[str, bool] = {}  # lane -> whether it needs another round
-        self._attending = asyncio.Lock()
+        self._attending = {shard: asyncio.Lock() for shard in cluster.store.shards}
 
     def start(self) -> None:
-        self._cluster.store.writer.reply_watchers.append(self._take_in)
+        for shard in self._cluster.store.shards:
+            shard.writer.reply_watchers.append(self._take_in)
 
     def stop(self) -> None:
         for _, timer in self._timers.values():
@@ -82,22 +84,22 @@ class Timers:
         await self._cluster.catalog_copy.current()
         postponed_ms = 0 if self._addresses.of_lane(lane) else _POSTPONED_MS
         op = ops.tend(lane, at_ms, postponed_ms=postponed_ms)
-        expired, parts = await self._cluster.store.writer.run(op)
+        expired, parts = await self._cluster.store.run(op)
         if expired:
             await self._cluster.catalog_copy.current()
             if self._addresses.of_lane(lane):
                 await self._settlement.expire(self._settlement.orphans(lane, "", expired))
         if parts:
-            await self._attend(parts, at_ms)
+            await self._attend(self._cluster.store.of(lane), parts, at_ms)
 
-    async def _attend(self, parts: list[ops.Shelved], at_ms: int) -> None:
-        store = self._cluster.store
+    async def _attend(self, shard: Shard, parts: list[ops.Shelved], at_ms: int) -> None:
         try:
-            async with self._attending:  # or many lanes together could fill Redis
-                await self._meter.let_spool_catch_up()
-                room = self._meter.capacity.ahead_bytes(store.policy.ahead_bytes)
+            async with self._attending[shard]:  # or many lanes together could fill Redis
+                await self._meter.let_spool_catch_up(shard)
+                capacity = self._meter.capacities.by_shard[shard.number]
+                room = capacity.ahead_bytes(shard.policy.ahead_bytes)
                 for part in parts:
-                    if (room := room - await fetching.attend(store, part, at_ms)) <= 0:
+                    if (room := room - await fetching.attend(shard, part, at_ms)) <= 0:
                         break
         except SpoolFailed as error:
             logger.debug("Messages that are due or expired wait for the spool. %s", error)

@@ -2,11 +2,13 @@
 
 Every batch's reply brings the changes that the node has not seen, and a change applies only if
 its author had seen all before it. So rules are checked here, in Python, and hold across nodes.
+
+Each shard has its own part, with its own log of changes. The home shard's has the nodes, the routes
+and the unique names. A consumer is listed where its lane is.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
 from messaging.model import entries, lanes
 from messaging.model.entries import (
@@ -27,11 +29,10 @@ Watcher = Callable[[Entry, bool], None]  # the entry, and whether it exists now
 
 @dataclass
 class Amendment:
-    """Changes that apply together."""
+    """Changes that apply together, on one shard."""
 
     put: list[Entry] = field(default_factory=list)
     removed: dict[str, Entry] = field(default_factory=dict)
-    replaying: list[str] = field(default_factory=list)
     doomed: list[str] = field(default_factory=list)
     dropped_uids: list[str] = field(default_factory=list)
 
@@ -39,25 +40,32 @@ class Amendment:
         self.doomed.append(lanes.of_queue(uid) if is_queue else lanes.of_history(uid))
         self.dropped_uids.append(uid)
 
-    def as_op(self) -> ops.Op[Literal["stale", "ok"]]:
+    def changes(self) -> list[tuple[str, str | ops.No]]:
+        removals: list[tuple[str, str | ops.No]] = [(name, False) for name in self.removed]
+        return removals + [(entry.id, entries.encode(entry)) for entry in self.put]
+
+    def effects(self, is_here: Callable[[str], bool]) -> ops.Effects:
+        """What it does on the shard that has the uids for which `is_here` holds."""
         changed = [*self.put, *self.removed.values()]
-        changes: list[tuple[str, str | ops.No]] = [(name, False) for name in self.removed]
-        changes += [(entry.id, entries.encode(entry)) for entry in self.put]
         routes = any(isinstance(entry, SubscriptionEntry | TemporaryEntry) for entry in changed)
         catalog = any(isinstance(entry, CatalogEntry) for entry in changed)
-        affects: Literal["catalog", "routes"] | None
-        affects = "catalog" if catalog else "routes" if routes else None
-        return ops.amend(changes, affects, self.replaying, self.doomed, self.dropped_uids)
+        return ops.Effects(
+            "catalog" if catalog else "routes" if routes else False,
+            [lane for lane in self.doomed if is_here(lanes.uid(lane))],
+            list(filter(is_here, self.dropped_uids)),
+        )
 
 
 class Directory:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
+        self.shards: dict[str, int] = {}  # that lists each entry
         self.nodes: dict[str, NodeEntry] = {}
         self.servers: list[str] = []  # the nodes that take clients, oldest first
         self.connections: dict[str, ConnectionEntry] = {}
-        self.connection_keys: dict[str, ConnectionEntry] = {}
-        self.client_ids: dict[str, ConnectionEntry] = {}
+        # The ids of the connections that have each. Only across shards can two meet, and briefly.
+        self.connection_keys: dict[str, set[str]] = {}
+        self.client_ids: dict[str, set[str]] = {}
         self.consumers: dict[str, dict[str, ConsumerEntry]] = {}  # by lane, oldest first
         self.subscriptions: dict[str, SubscriptionEntry] = {}
         self.named_subscriptions: dict[tuple[bool, str, str], SubscriptionEntry] = {}
@@ -67,18 +75,18 @@ class Directory:
         self.temporaries: dict[Destination, TemporaryEntry] = {}
         self.watchers: list[Watcher] = []
 
-    def load(self, flat: list[str]) -> None:
+    def load(self, shard: int, flat: list[str]) -> None:
         loaded = [entries.decode(text) for text in flat[1::2]]
         for entry in sorted(loaded, key=lambda entry: getattr(entry, "order", 0)):
-            self._add(entry)
+            self._add(shard, entry)
 
-    def apply(self, changes: Iterable[tuple[str, str | bool]]) -> None:
+    def apply(self, shard: int, changes: Iterable[tuple[str, str | bool]]) -> None:
         """Apply one amendment, then tell the watchers."""
         events: list[tuple[Entry, bool]] = []
         for name, text in changes:
             if isinstance(text, str):
                 entry = entries.decode(text)
-                self._add(entry)
+                self._add(shard, entry)
                 events.append((entry, True))
             elif name in self.entries:
                 events.append((self._remove(name), False))
@@ -120,23 +128,24 @@ class Directory:
         """Its own if it is a queue, or its subscriptions' if it is a topic."""
         return [lanes.of_queue(uid), *self.topic_subscriptions.get(uid, ())]
 
-    def of_node(self, node: str) -> list[str]:
-        """The names of all entries that end with a node."""
+    def of_node(self, shard: int, node: str) -> list[str]:
+        """The names of a shard's entries that end with a node."""
         # Connections, consumers and temporaries are named after the node that made them.
-        return [name for name in self.entries if name.partition(".")[0] == node]
+        return [n for n, its in self.shards.items() if its == shard and n.partition(".")[0] == node]
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, shard: int, entry: Entry) -> None:
         if old := self.subscriptions.get(entry.id):
             self._unfile(old)
-        self.entries[entry.id] = entry
+        self.entries[entry.id], self.shards[entry.id] = entry, shard
         match entry:
             case NodeEntry():
                 self.nodes[entry.id] = entry
                 self._list_servers()
             case ConnectionEntry():
-                self.connections[entry.id] = self.connection_keys[entry.key] = entry
+                self.connections[entry.id] = entry
+                self.connection_keys.setdefault(entry.key, set()).add(entry.id)
                 if entry.client_id:
-                    self.client_ids[entry.client_id] = entry
+                    self.client_ids.setdefault(entry.client_id, set()).add(entry.id)
             case ConsumerEntry():
                 self.consumers.setdefault(entry.lane, {})[entry.id] = entry
             case SubscriptionEntry():
@@ -150,16 +159,15 @@ class Directory:
                 self.temporaries[entry.destination] = entry
 
     def _remove(self, name: str) -> Entry:
+        del self.shards[name]
         match entry := self.entries.pop(name):
             case NodeEntry():
                 del self.nodes[name]
                 self._list_servers()
             case ConnectionEntry():
                 del self.connections[name]
-                if self.connection_keys.get(entry.key) is entry:
-                    del self.connection_keys[entry.key]
-                if self.client_ids.get(entry.client_id) is entry:
-                    del self.client_ids[entry.client_id]
+                _discard(self.connection_keys, entry.key, name)
+                _discard(self.client_ids, entry.client_id, name)
             case ConsumerEntry():
                 del self.consumers[entry.lane][name]
                 if not self.consumers[entry.lane]:
@@ -182,3 +190,8 @@ class Directory:
         if self.named_subscriptions.get(entry.key) is entry:
             del self.named_subscriptions[entry.key]
         self.looked_up.pop(entry.id, None)
+
+
+def _discard(index: dict[str, set[str]], key: str, name: str) -> None:
+    if left := index.pop(key, set()) - {name}:
+        index[key] = left

@@ -1,13 +1,18 @@
-"""What nodes tell each other over pub/sub. Any notice may be lost; only direct messages matter."""
+"""What nodes tell each other over pub/sub. Any notice may be lost; only direct messages matter.
+
+Each goes by the shard that it is about, so it needs no other to be up.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import msgspec
 
 from messaging.engine.cluster.directory import Directory
 from messaging.model.entries import SubscriptionEntry
 from messaging.store.batch import Reply
+from messaging.store.shard import Shard
 from messaging.store.store import Store
 
 
@@ -20,7 +25,7 @@ class Wake(_Notice, tag=0):
 
 
 class Changed(_Notice, tag=1):
-    """The directory has changed."""
+    """The shard's part of the directory has changed."""
 
 
 class DirectMessages(_Notice, tag=2):
@@ -45,16 +50,17 @@ class Notices:
 
     def __init__(self, node_id: str, store: Store, directory: Directory) -> None:
         self.on_wake: Callable[[Sequence[str]], object] = _unheard
-        self.on_changed: Callable[[], object] = _unheard
+        self.on_changed: Callable[[Shard], object] = _unheard
         self.on_direct: Callable[[str, list[tuple[str, bytes]]], object] = _unheard
         self.on_disconnect: Callable[[str, str], object] = _unheard
         self._node_id = node_id
         self._store = store
         self._directory = directory
-        self._direct: dict[str, list[tuple[list[str], str, bytes]]] = {}  # by node
-        store.on_notice = lambda data: self._receive(_decode(data))
+        self._direct: dict[tuple[Shard, str], list[tuple[list[str], str, bytes]]] = {}  # by node
+        for shard in store.shards:
+            shard.on_notice = partial(self._hear, shard)
 
-    def wake(self, reply: Reply) -> None:
+    def wake(self, shard: Shard, reply: Reply) -> None:
         """Tell whoever consumes from the lanes in which a batch has left something ready."""
         if not reply.woken:
             return
@@ -67,19 +73,22 @@ class Notices:
                     by_node.setdefault(other, []).append(lane)
             by_node.pop(self._node_id, None)
             for other, its_lanes in by_node.items():
-                self._tell(other, Wake(its_lanes))
+                self._tell(shard, other, Wake(its_lanes))
 
-    def changed(self) -> None:
+    def changed(self, shard: Shard) -> None:
         for other in self._directory.servers:
             if other != self._node_id:
-                self._tell(other, Changed())
+                self._tell(shard, other, Changed())
 
     def disconnect(self, connection: str, reason: str) -> None:
         if entry := self._directory.connections.get(connection):
-            self._tell(entry.node, Disconnect(connection, reason))
+            self._tell(self._store.home_or_other(), entry.node, Disconnect(connection, reason))
 
     def deliver(
-        self, subscriptions: Iterable[SubscriptionEntry], messages: list[tuple[str, bytes]]
+        self,
+        shard: Shard,
+        subscriptions: Iterable[SubscriptionEntry],
+        messages: list[tuple[str, bytes]],
     ) -> None:
         """Pass messages, each a ticket and a payload, to subscribers without storing them."""
         if not self._direct:
@@ -88,25 +97,29 @@ class Notices:
         for entry in subscriptions:
             by_node.setdefault(entry.node, []).append(entry.id)
         for other, lanes in by_node.items():
-            self._direct.setdefault(other, []).extend((lanes, *message) for message in messages)
+            waiting = self._direct.setdefault((shard, other), [])
+            waiting.extend((lanes, *message) for message in messages)
 
     def _flush_direct(self) -> None:
         waiting, self._direct = self._direct, {}
-        for other, messages in waiting.items():
-            self._tell(other, DirectMessages(messages))
+        for (shard, other), messages in waiting.items():
+            self._tell(shard, other, DirectMessages(messages))
 
-    def _tell(self, other: str, notice: _Notice) -> None:
+    def _tell(self, shard: Shard, other: str, notice: _Notice) -> None:
         if other == self._node_id:
-            self._receive(notice)
+            self._receive(shard, notice)
         else:
-            self._store.notify(other, _encode(notice))
+            shard.notify(other, _encode(notice))
 
-    def _receive(self, notice: _Notice) -> None:
+    def _hear(self, shard: Shard, data: bytes) -> None:
+        self._receive(shard, _decode(data))
+
+    def _receive(self, shard: Shard, notice: _Notice) -> None:
         match notice:
             case Wake():
                 self.on_wake(notice.lanes)
             case Changed():
-                self.on_changed()
+                self.on_changed(shard)
             case DirectMessages():
                 by_lane: dict[str, list[tuple[str, bytes]]] = {}
                 for lanes, ticket, payload in notice.messages:

@@ -1,15 +1,14 @@
-"""Entering a connection in the directory, where a client id is unique across all nodes."""
+"""Listing a connection in the directory, where a client id is unique across all nodes."""
 
 import asyncio
-
-import msgspec
+from collections.abc import Iterable
+from functools import partial
 
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.connection import Connection
 from messaging.model import limits
 from messaging.model.entries import ConnectionEntry
-from messaging.model.logins import Hello
 from waypost import errors
 
 _EVICTION_SECONDS = 15.0  # longer than a dead node's lease
@@ -20,52 +19,93 @@ def revoked() -> errors.JMSSecurity:
     return errors.JMSSecurity("This login has been changed or revoked.")
 
 
-async def enter(cluster: Cluster, connection: Connection, hello: Hello, now_ms: int) -> None:
-    await _evict_earlier_self(cluster, connection)
-    entry = ConnectionEntry(
+async def enter(cluster: Cluster, connection: Connection) -> None:
+    hello = connection.hello
+    _check_client_id(hello.client_id)
+    if not hello.is_call:  # which is listed by `join`, where its consumer is
+        await cluster.sync()
+        try:
+            async with asyncio.timeout(_EVICTION_SECONDS):
+                await evict_earlier_selves(cluster, connection)
+        except TimeoutError:
+            raise errors.ConnectionLost("This client's earlier connection has not ended.") from None
+        await _register(cluster, connection, hello.client_id)
+    elif hello.client_id:
+        connection.take_client_id(hello.client_id)
+
+
+async def set_client_id(cluster: Cluster, connection: Connection, client_id: str) -> None:
+    _check_client_id(client_id)
+    if cluster.directory.shards[connection.id] != cluster.store.home.number:
+        await leave(cluster, [connection.id])
+    await _register(cluster, connection, client_id)
+
+
+def join(cluster: Cluster, connection: Connection, amendment: Amendment) -> None:
+    """List a connection beside its consumer, unless it is listed already."""
+    if connection.id not in cluster.directory.connections:
+        amendment.put.append(_entry(cluster, connection, connection.client_id))
+
+
+async def leave(cluster: Cluster, names: Iterable[str]) -> None:
+    """Take entries out of the directory, each shard's together. The last name's shard goes last."""
+    directory, by_shard = cluster.directory, dict[int, list[str]]()
+    for name in filter(directory.shards.__contains__, names):
+        number = directory.shards[name]
+        by_shard[number] = by_shard.pop(number, [])
+        by_shard[number].append(name)
+    removals = [
+        partial(cluster.amend, partial(directory.remove, names=its), cluster.store.shards[number])
+        for number, its in by_shard.items()
+    ]
+    if len(removals) > 1:
+        await asyncio.gather(*(remove() for remove in removals[:-1]))
+    if removals:
+        await removals[-1]()
+
+
+async def evict_earlier_selves(cluster: Cluster, connection: Connection) -> None:
+    """A client that reconnects may still look connected, here or on another node."""
+    directory = cluster.directory
+    while earlier := directory.connection_keys.get(connection.origin, set()) - {connection.id}:
+        if connection.closing:
+            raise errors.ConnectionLost("The connection is closed.")
+        for other in earlier:
+            cluster.notices.disconnect(other, "The client has connected again.")
+        listing = [cluster.store.shards[directory.shards[other]] for other in earlier]
+        await asyncio.sleep(_POLL_SECONDS)
+        await cluster.sync(listing)
+        if all(shard.is_away for shard in listing):
+            return  # Only what it repeats has to wait for that.
+
+
+def _check_client_id(client_id: str | None) -> None:
+    if client_id is not None and not 0 < len(client_id) <= limits.NAME_LENGTH:
+        raise errors.InvalidClientID(f"A client id has 1 to {limits.NAME_LENGTH} characters.")
+
+
+async def _register(cluster: Cluster, connection: Connection, client_id: str | None) -> None:
+    """Only the home shard can give out a client id. Without one, any shard will do."""
+    shard = cluster.store.home if client_id else cluster.store.home_or_other()
+    await shard.reach()
+    await cluster.amend(lambda a: a.put.append(_entry(cluster, connection, client_id or "")), shard)
+    if client_id:
+        connection.take_client_id(client_id)
+
+
+def _entry(cluster: Cluster, connection: Connection, client_id: str) -> ConnectionEntry:
+    if not cluster.catalog.is_valid(connection.principal):
+        raise revoked()
+    if client_id in cluster.directory.client_ids:
+        raise errors.InvalidClientID(f'Another connection has the client id "{client_id}".')
+    return ConnectionEntry(
         id=connection.id,
         node=cluster.node_id,
         key=connection.origin,
         user=connection.principal.name,
-        protocol=hello.protocol,
-        peer=hello.peer,
-        since_ms=now_ms,
+        protocol=connection.hello.protocol,
+        peer=connection.hello.peer,
+        since_ms=connection.since_ms,
+        client_id=client_id,
         user_id=connection.principal.user_id,
     )
-    await _register(cluster, connection, entry, hello.client_id)
-
-
-async def set_client_id(cluster: Cluster, connection: Connection, client_id: str) -> None:
-    await _register(cluster, connection, cluster.directory.connections[connection.id], client_id)
-
-
-async def _register(
-    cluster: Cluster, connection: Connection, entry: ConnectionEntry, client_id: str | None
-) -> None:
-    if client_id is not None and not 0 < len(client_id) <= limits.NAME_LENGTH:
-        raise errors.InvalidClientID(f"A client id has 1 to {limits.NAME_LENGTH} characters.")
-
-    def change(amendment: Amendment) -> None:
-        if not cluster.catalog.is_valid(connection.principal):
-            raise revoked()
-        if client_id in cluster.directory.client_ids:
-            raise errors.InvalidClientID(f'Another connection has the client id "{client_id}".')
-        amendment.put.append(msgspec.structs.replace(entry, client_id=client_id or ""))
-
-    await cluster.amend(change)
-    if client_id:
-        connection.client_id = client_id
-        connection.origins.add(connection.client_origin)
-
-
-async def _evict_earlier_self(cluster: Cluster, connection: Connection) -> None:
-    """A client that reconnects may still look connected, here or on another node."""
-    await cluster.sync()
-    try:
-        async with asyncio.timeout(_EVICTION_SECONDS):
-            while earlier := cluster.directory.connection_keys.get(connection.origin):
-                cluster.notices.disconnect(earlier.id, "The client has connected again.")
-                await asyncio.sleep(_POLL_SECONDS)
-                await cluster.sync()
-    except TimeoutError:
-        raise errors.ConnectionLost("This client's earlier connection has not ended.") from None

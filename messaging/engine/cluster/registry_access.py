@@ -16,7 +16,7 @@ class RegistryAccess(Protocol):
     async def create(self, kind: Kind, name: str, by: Principal) -> None:
         """Create a destination at its first use. Raises InvalidDestination without the right."""
 
-    async def create_companion(self, name: str, settings: dict[str, Any]) -> None:
+    async def create_companion(self, name: str, place: int, settings: dict[str, Any]) -> None:
         """Create a dead-letter or expiry queue."""
 
     async def was_rebound(self, old_uid: str, new_uid: str) -> bool:

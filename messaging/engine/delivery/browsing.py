@@ -42,14 +42,15 @@ async def page(
     if member.temporary and member.temporary.connection != connection.id:
         raise InvalidDestination(f"{address} is another connection's.")
     lane = lanes.of_queue(member.definition.uid)
+    await (shard := store.of(lane)).reach()
 
     limit = STEP if selector else _PAGE_MESSAGES
-    listed = await paging.ready_after(store, lane, cursor, limit)
+    listed = await paging.ready_after(shard, lane, cursor, limit)
     following = listed[-1] if len(listed) == limit else None
     now = clock.now_ms()
     listed = [ticket for ticket in listed if not 0 < tickets.expires_ms(ticket) <= now]
     if selector:
-        heads = await reading.payloads(store, lane, listed, whole=False)
+        heads = await reading.payloads(shard, lane, listed, whole=False)
         listed = [
             ticket for ticket in listed if ticket in heads and selector(decode(heads[ticket]))
         ]
@@ -59,10 +60,10 @@ async def page(
             listed, following = listed[:count], ticket
             break
 
-    payloads = await reading.payloads(store, lane, listed, whole=True)
+    payloads = await reading.payloads(shard, lane, listed, whole=True)
     found = [ticket for ticket in listed if ticket in payloads]
     messages = [Delivery(None, lane, t, "", payloads[t], member.definition) for t in found]
-    for message, mark in zip(messages, (await store.read(ops.locate(lane, found)))[2], strict=True):
+    for message, mark in zip(messages, (await shard.read(ops.locate(lane, found)))[2], strict=True):
         if mark:
             message.read_mark(mark)
     return Page(messages, following)

@@ -8,8 +8,8 @@ import msgspec
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.routing.addresses import TEMPORARY_DEAD_LETTERS, Addresses
 from messaging.engine.sending import admission
-from messaging.engine.sending.capacity import Capacity
-from messaging.engine.sending.producer import Producers
+from messaging.engine.sending.capacity import Capacities
+from messaging.engine.sending.producer import Producer, Producers
 from messaging.model import lanes, limits, tickets
 from messaging.model.delivery import Delivery, Outcome, Receipt
 from messaging.model.errors import Missing, NotHeld
@@ -37,12 +37,14 @@ class Burial:
     """Each coroutine gives whether all of its deliveries were still held."""
 
     def __init__(
-        self, cluster: Cluster, addresses: Addresses, capacity: Capacity, producers: Producers
+        self, cluster: Cluster, addresses: Addresses, capacities: Capacities, producers: Producers
     ) -> None:
         self._cluster = cluster
         self._addresses = addresses
-        self._capacity = capacity
-        self._mover = producers.new(SYSTEM, forced=True)
+        self._capacities = capacities
+        self._producers = producers
+        # One for each pair of shards, so that one which is away holds up no others.
+        self._movers: dict[tuple[int, int], Producer] = {}
 
     async def expire(self, deliveries: list[Delivery]) -> bool:
         """Keep those that are persistent, unless their destination says not to (EXT-9)."""
@@ -99,25 +101,33 @@ class Burial:
             if not delivery.payload:
                 by_lane.setdefault(delivery.lane, {})[delivery.ticket] = delivery
         for lane, its in by_lane.items():
+            shard = self._cluster.store.of(lane)
             for step in in_steps(list(its)):
-                found = await reading.payloads(self._cluster.store, lane, step, whole=False)
+                found = await reading.payloads(shard, lane, step, whole=False)
                 yield [(its[ticket], decode(found[ticket])) for ticket in step if ticket in found]
 
     async def _burial(
         self, delivery: Delivery, envelope: Envelope, outcome: Outcome, reason: str
     ) -> Send:
         """The send that puts a message in its dead-letter or expiry queue, made if need be."""
-        settings = self._settings(delivery, envelope)
+        settings, shard = self._settings(delivery, envelope), self._cluster.store.of(delivery.lane)
         name = settings.companion("expiry_queue" if outcome == "expired" else "dead_letter_queue")
         if name not in self._cluster.catalog.queues:
             bounds: dict[str, object] = {}
             if outcome == "expired" or name == TEMPORARY_DEAD_LETTERS:
                 # No operator has asked for these, so they must not fill the broker (EXT-9).
-                bounds = {"max_depth": limits.KEPT_MESSAGES, "max_bytes": self._capacity.kept_bytes}
+                capacity = self._capacities.by_shard[shard.number]
+                bounds = {"max_depth": limits.KEPT_MESSAGES, "max_bytes": capacity.kept_bytes}
                 bounds["when_full"] = "drop_oldest"
-            await self._addresses.create_companion(name, **bounds)
+            await self._addresses.create_companion(name, shard.number, **bounds)
         if name not in self._cluster.catalog.queues:
             raise Missing("queue", name)
+        into = lanes.of_queue(self._cluster.catalog.queues[name].uid)
+        keeps_body = _keeps_body(delivery)
+        if keeps_body and self._cluster.store.of(into) is not shard:
+            read = await reading.payloads(shard, delivery.lane, [delivery.ticket], whole=True)
+            # If it is gone, the send will be refused anyway.
+            envelope, keeps_body = decode(read[delivery.ticket]) if read else envelope, False
         in_queue = lanes.is_queue(delivery.lane)
         origin = self._addresses.of_lane(delivery.lane) if in_queue else None
         properties = {
@@ -132,9 +142,8 @@ class Burial:
         buried = msgspec.structs.replace(
             envelope, destination=Queue(name), properties=properties, expires_ms=0, deliver_ms=0
         )
-        send = Send([buried])
-        send.into = lanes.of_queue(self._cluster.catalog.queues[name].uid)
-        if _keeps_body(delivery):
+        send = Send([buried], into=into)
+        if keeps_body:
             left_out = tickets.size(delivery.ticket) - len(admission.pack(envelope))
             send.shared_body = SharedBody(delivery.lane, delivery.ticket, left_out)
         return send
@@ -144,8 +153,15 @@ class Burial:
             if not delivery.is_direct:
                 receipt = Receipt(delivery.lane, delivery.holder, [delivery.ticket])
                 send.removal = Removal([receipt], outcome)
-        errors = await asyncio.gather(*(self._mover.start(send) for _, send in sends))
+        errors = await asyncio.gather(*(self._mover(*each).start(each[1]) for each in sends))
         for error in errors:
             if error and not isinstance(error, NotHeld):
                 raise error
         return not any(errors)
+
+    def _mover(self, delivery: Delivery, send: Send) -> Producer:
+        shard_of = self._cluster.store.layout.shard_of
+        pair = shard_of(delivery.lane), shard_of(send.into or delivery.lane)
+        if pair not in self._movers:
+            self._movers[pair] = self._producers.new(SYSTEM, forced=True)
+        return self._movers[pair]

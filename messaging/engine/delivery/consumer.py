@@ -126,7 +126,7 @@ class Consumer:
         """Return once all that is ready, and fits the credit, has been delivered."""
         if has_many := len(self.feeds) > 1:
             self.resume()
-        await self._cluster.sync()
+        await self._cluster.sync(map(self._cluster.store.of, self.feeds))
         if has_many:
             await self._until(lambda: not self.claiming)
             if enough() or not (self.has_room or self._holds):
@@ -319,7 +319,7 @@ class Consumer:
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
-            self._waiters.append(waiter := self._cluster.store.writer.future())
+            self._waiters.append(waiter := self._cluster.store.home.writer.future())
             await waiter
 
     def _drain_buffer(self) -> None:

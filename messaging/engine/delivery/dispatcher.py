@@ -38,7 +38,7 @@ class Dispatcher:
         self.lane = lane
         self.state = LaneState()
         self.with_credit: dict[Feed, None] = {}  # in the order in which they are served
-        self._store = store
+        self._store, self._shard = store, store.of(lane)
         self._catalog_copy = catalog_copy
         self._tasks = tasks
         self._read_ahead = read_ahead
@@ -78,7 +78,7 @@ class Dispatcher:
                 if self._selective or self.state.grouped:
                     self._tasks.spawn(self._choose(), vital=True)
                 else:
-                    self._store.writer.schedule(CLAIMS, self._build)
+                    self._shard.writer.schedule(CLAIMS, self._build)
                 return
 
     def _takers(self) -> Takers:
@@ -107,6 +107,9 @@ class Dispatcher:
             batch.add(op, partial(self._claimed, takers, self.state.wakes))
 
     def _claimed(self, takers: Takers, wakes: int, result: Any) -> None:
+        if result == "stale":
+            self._wait_for_news(takers)
+            return
         if isinstance(result, str):
             self.state.grouped = result == "grouped"
             if result == "reserved":  # The store wakes the lane when that is over.
@@ -122,11 +125,15 @@ class Dispatcher:
                 self._tasks.spawn(self._wait_for_spool(takers, fetch), vital=True)
                 return
         empty_at = self.state.empty_at if left else wakes
-        payloads = self._store.recent.take(self.lane, [hold[1] for hold in holds])
+        payloads = self._shard.recent.take(self.lane, [hold[1] for hold in holds])
         if all(map(all, payloads)):
             self._deal(takers, holds, payloads, empty_at)
         else:
             self._tasks.spawn(self._read_and_deal(takers, holds, payloads, empty_at), vital=True)
+
+    def _wait_for_news(self, takers: Takers) -> None:
+        self._release(takers)
+        self._store.after_news(self._shard, lambda: self._end([]))
 
     async def _wait_for_spool(self, takers: Takers, fetched: "asyncio.Task[bool]") -> None:
         if not await fetched:
@@ -148,12 +155,15 @@ class Dispatcher:
         await self._catalog_copy.current()
         takers = self._takers()
         try:
-            holds = await choose(self._store, [feed for feed, _ in takers])
+            holds = await choose(self._shard, [feed for feed, _ in takers])
         except SpoolFailed as error:
             self._read_ahead.note_failure(self.lane, error)
             await self._rest(takers)
             return
-        cached = self._store.recent.take(self.lane, [hold[1] for hold in holds])
+        if holds is None:
+            self._wait_for_news(takers)
+            return
+        cached = self._shard.recent.take(self.lane, [hold[1] for hold in holds])
         await self._read_and_deal(takers, holds, cached, self.state.empty_at)
 
     async def _read_and_deal(
@@ -164,7 +174,7 @@ class Dispatcher:
             for hold, some in zip(holds, cached, strict=True)
         ]
         missing = [ticket for hand in hands for ticket, payload in hand if payload is None]
-        read = await reading.payloads(self._store, self.lane, missing, whole=True, held=True)
+        read = await reading.payloads(self._shard, self.lane, missing, whole=True, held=True)
         payloads = [[payload or read.get(ticket) for ticket, payload in hand] for hand in hands]
         self._deal(takers, holds, payloads, empty_at)
 

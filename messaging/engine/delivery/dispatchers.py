@@ -7,22 +7,21 @@ from messaging.engine.delivery.dispatcher import Dispatcher
 from messaging.engine.delivery.feed import Feed, LaneState
 from messaging.engine.delivery.read_ahead import ReadAhead
 from messaging.engine.routing.addresses import Addresses
-from messaging.engine.sending.capacity import Capacity
+from messaging.engine.sending.capacity import Capacities
 from messaging.engine.tasks import Tasks
 from messaging.model.entries import ConsumerEntry, Entry, SubscriptionEntry
-from messaging.store import reading
 
 OnDirect = Callable[[str, list[tuple[str, bytes]]], None]  # a lane, and tickets with payloads
 
 
 class Dispatchers:
     def __init__(
-        self, cluster: Cluster, addresses: Addresses, capacity: Capacity, tasks: Tasks
+        self, cluster: Cluster, addresses: Addresses, capacities: Capacities, tasks: Tasks
     ) -> None:
         self.direct: dict[str, OnDirect] = {}  # by lane, who takes what bypasses the store
         self._cluster = cluster
         self._addresses = addresses
-        self._read_ahead = ReadAhead(cluster.store, capacity, tasks)
+        self._read_ahead = ReadAhead(cluster.store, capacities, tasks)
         self._tasks = tasks
         self._by_lane: dict[str, Dispatcher] = {}
         cluster.notices.on_wake, cluster.notices.on_direct = self.wake, self._pass_direct
@@ -77,17 +76,17 @@ class Dispatchers:
         if len(feeds) < 2:
             return feeds
         wakes = [feed.state.wakes for feed in feeds]
-        counts = await reading.lane_counts(self._cluster.store, [feed.lane for feed in feeds])
+        counts = await self._cluster.store.counts(feed.lane for feed in feeds)
         for feed, wake in zip(feeds, wakes, strict=True):
-            if not counts[feed.lane].ready and feed.state.wakes == wake:
+            if feed.lane in counts and not counts[feed.lane].ready and feed.state.wakes == wake:
                 feed.state.empty_at = wake
-        return [feed for feed in feeds if counts[feed.lane].ready]
+        return [feed for feed in feeds if feed.lane in counts and counts[feed.lane].ready]
 
     async def wake_missed(self) -> None:
         """Make up for wake-ups that were lost on their way, or that a dying node never sent."""
         if lanes := [lane for lane, each in self._by_lane.items() if each.with_credit]:
-            counts = await reading.lane_counts(self._cluster.store, lanes)
-            self.wake(lane for lane in lanes if counts[lane].ready)
+            counts = await self._cluster.store.counts(lanes)
+            self.wake(lane for lane, its in counts.items() if its.ready)
 
     def _pass_direct(self, lane: str, messages: list[tuple[str, bytes]]) -> None:
         if on_direct := self.direct.get(lane):

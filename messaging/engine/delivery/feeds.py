@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 
+from messaging.engine.cluster import presence
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.connection import Connection
@@ -22,16 +23,26 @@ from messaging.model import lanes
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery
 from messaging.model.entries import ConsumerEntry, SubscriptionEntry
-from messaging.store import ops, reading
+from messaging.model.errors import ShardAway
+from messaging.store import ops
+from messaging.store.shard import Shard
 from messaging.store.store import Store
 from registry import patterns
 from registry.definitions import Definition, Right
-from waypost.errors import IllegalState, InvalidDestination, JMSSecurity, WaypostError
+from waypost.errors import (
+    ConnectionLost,
+    IllegalState,
+    InvalidDestination,
+    JMSSecurity,
+    WaypostError,
+)
 from waypost.model.destinations import Name, Queue
 from waypost.selectors import compile_selector
 from waypost.wire.frames import ConsumerSpec
 
 _LEAVING_SECONDS = 1.0
+
+Wanted = dict[str, SubscriptionEntry | None]  # lanes, each with its subscription as it was opened
 
 
 @dataclass(frozen=True)
@@ -94,11 +105,13 @@ class Feeds:
                 spec.destination, connection.principal, Right.CONSUME, create=True
             )
             found = await self._subscriptions.examine(connection, spec, members[0])
-            await self._attach(partial(self._add_all, found))
-            await self._subscriptions.opened(found)
             try:
+                await self._attach_lanes(await self._subscribe(found))
+                await self._subscriptions.opened(found)
                 await self._check_messages(list(self._feeds.values()))
-            except JMSSecurity:
+            except ConnectionLost:
+                raise
+            except WaypostError:
                 await self._detach(list(self._feeds.values()))
                 raise
             self._opened = True
@@ -178,14 +191,15 @@ class Feeds:
     def _note_back_off(self, its_lanes: set[str], until_ms: int) -> None:
         """Let the console on any node say why nothing moves."""
 
-        def change(amendment: Amendment) -> None:
-            for feed in filter(None, map(self._feeds.get, its_lanes)):
-                if isinstance(entry := self._cluster.directory.entries.get(feed.id), ConsumerEntry):
-                    amendment.put.append(
-                        msgspec.structs.replace(entry, backing_off_until_ms=until_ms)
-                    )
+        directory = self._cluster.directory
 
-        self._tasks.spawn(self._cluster.amend(change))
+        def change(feed_id: str, amendment: Amendment) -> None:
+            if isinstance(entry := directory.entries.get(feed_id), ConsumerEntry):
+                amendment.put.append(msgspec.structs.replace(entry, backing_off_until_ms=until_ms))
+
+        for feed in filter(None, map(self._feeds.get, its_lanes)):
+            shard = self._cluster.store.shards[directory.shards.get(feed.id, 0)]
+            self._tasks.spawn(self._cluster.amend(partial(change, feed.id), shard))
 
     def _members(self) -> list[Member]:
         spec, principal = self._spec, self._connection.principal
@@ -208,37 +222,73 @@ class Feeds:
             *(queue for queue in renamed if catalog.permits(principal, Right.CONSUME, queue.name)),
         ]
 
-    def _add_all(self, found: Reopening, amendment: Amendment) -> None:
+    async def _subscribe(self, found: Reopening) -> Wanted:
+        """Make any change to the routes. Returns the lanes that the consumer has yet to join."""
+        wanted: Wanted = {}
+
+        def change(amendment: Amendment) -> None:
+            wanted.clear()
+            wanted.update(self._add_subscriptions(found, amendment))
+
+        # Most consumers change no route, and so need nothing of the home shard.
+        change(trial := Amendment())
+        self._forget_direct_tries()
+        if trial.put:
+            store = self._cluster.store
+            for entry in trial.put:
+                if isinstance(entry, SubscriptionEntry):
+                    await store.of(entry.id).reach()
+            await self._attach(change, store.home)
+        return wanted
+
+    def _add_subscriptions(self, found: Reopening, amendment: Amendment) -> Wanted:
+        """One that is not durable ends with its last consumer, so those are listed beside it."""
         spec, members = self._spec, self._members()
-        if self._connection.closing:
-            raise IllegalState("The connection is closed.")
         if spec.subscription is not None and (
             len(members) != 1 or members[0].definition.kind != "topic"
         ):
             raise InvalidDestination("A named subscription needs exactly one topic or pattern.")
-        its_lanes = []
+        wanted: Wanted = {}
+        beside = []
         for member in members:
             if member.definition.kind == "queue":
                 self._follows = self._follows or isinstance(spec.destination, Name)
-                its_lanes.append(lanes.of_queue(member.definition.uid))
+                wanted[lanes.of_queue(member.definition.uid)] = None
                 continue
             entry = self._subscriptions.open(self._connection, spec, member, found, amendment)
             self._mixed = self._mixed or member.is_pattern
-            its_lanes.append(entry.id)
+            if entry.durable:
+                wanted[entry.id] = entry
+            else:
+                beside.append(entry.id)
             if entry.direct:
                 self._direct_lanes.add(entry.id)
                 self._dispatchers.direct[entry.id] = self._accept_direct
-        self._add_entries(amendment, list(dict.fromkeys(its_lanes)))
+        if beside:
+            self._add_entries(amendment, beside, self._cluster.store.home)
+        return wanted
 
-    def _add_entries(self, amendment: Amendment, its_lanes: list[str]) -> None:
+    async def _attach_lanes(self, wanted: Wanted, *, waiting: bool = False) -> None:
+        def change(shard: Shard, its_lanes: list[str], amendment: Amendment) -> None:
+            for subscription in filter(None, map(wanted.get, its_lanes)):
+                self._subscriptions.check_unchanged(subscription)
+            self._add_entries(amendment, its_lanes, shard)
+
+        for shard, its_lanes in self._cluster.store.split(wanted, str).items():
+            await self._attach(partial(change, shard, its_lanes), shard, waiting=waiting)
+
+    def _add_entries(self, amendment: Amendment, its_lanes: list[str], shard: Shard) -> None:
         spec = self._spec
+        if self._connection.closing:
+            raise IllegalState("The connection is closed.")
+        presence.join(self._cluster, self._connection, amendment)
         amendment.put += [
             ConsumerEntry(
                 id=self._cluster.new_id(),
                 node=self._cluster.node_id,
                 connection=self._connection.id,
                 lane=lane,
-                order=self._cluster.store.writer.generation,
+                order=shard.writer.generation,
                 since_ms=self._clock.now_ms(),
                 selector=spec.selector or "",
                 coerce=spec.coerce,
@@ -247,9 +297,12 @@ class Feeds:
             for lane in its_lanes
         ]
 
-    async def _attach(self, change: Callable[[Amendment], None], *, waiting: bool = False) -> None:
+    async def _attach(
+        self, change: Callable[[Amendment], None], shard: Shard, *, waiting: bool = False
+    ) -> None:
+        await shard.reach()
         try:
-            amendment, added = await self._cluster.amend(change), []
+            amendment, added = await self._cluster.amend(change, shard), []
             for entry in amendment.put:
                 if isinstance(entry, ConsumerEntry):
                     lane, state = entry.lane, self._dispatchers.state_of(entry.lane)
@@ -263,12 +316,15 @@ class Feeds:
                     self._dispatchers.add(feed)
                     added.append(feed)
         finally:
-            for lane in self._direct_lanes - self._feeds.keys():  # of tries that did not apply
-                self._direct_lanes.remove(lane)
-                del self._dispatchers.direct[lane]
+            self._forget_direct_tries()
         await self._dispatchers.worth_a_look(added)
         self.consumer.resting += added
         self.review()
+
+    def _forget_direct_tries(self) -> None:
+        for lane in self._direct_lanes - self._feeds.keys():  # of amendments that did not apply
+            self._direct_lanes.remove(lane)
+            del self._dispatchers.direct[lane]
 
     def _unhook(self, feed: Feed) -> None:
         del self._feeds[feed.lane]
@@ -291,6 +347,8 @@ class Feeds:
             raise InvalidDestination(f"The {what} has been deleted.")
         principal = self._connection.principal
         subscription = self._cluster.directory.subscriptions.get(feed.lane)
+        if subscription and subscription.retired:
+            raise InvalidDestination("The subscription has been replaced.")
         try:
             self._addresses.require(principal, Right.CONSUME, member)
         except JMSSecurity:
@@ -379,7 +437,12 @@ class Feeds:
                     self._tasks.spawn(self._leave(feed))
             if new := [lane for lane in wanted if lane not in self._feeds]:
                 waiting = isinstance(self._spec.destination, Name) and bool(self._feeds)
-                await self._attach(lambda a: self._add_entries(a, new), waiting=waiting)
+                try:
+                    await self._attach_lanes(dict.fromkeys(new), waiting=waiting)
+                except ShardAway:
+                    self._clock.call_later(_LEAVING_SECONDS, self.review)
+                except IllegalState:
+                    pass  # The connection is closing.
 
     async def _leave(self, feed: Feed) -> None:
         """Finish the old queue before starting on the new, and stay while it holds anything."""
@@ -400,7 +463,7 @@ class Feeds:
         consumer.reconsider()
         # What other consumers hold there may yet come back, and delayed messages fall due.
         while not over() and self._addresses.of_lane(feed.lane):
-            if not (await reading.lane_counts(self._cluster.store, [feed.lane]))[feed.lane].depth:
+            if not (await self._cluster.store.counts_of(feed.lane)).depth:
                 break
             await self._clock.sleep(_LEAVING_SECONDS)
         async with self._lock:
@@ -412,11 +475,10 @@ class Feeds:
 async def remove_feeds(cluster: Cluster, feeds: list[Feed], other_entries: list[str]) -> None:
     """Free the feeds' groups (EXT-2), then take them and `other_entries` out of the directory."""
     await asyncio.gather(*(free_groups(cluster.store, f.lane, f.id + "!") for f in feeds))
-    if names := [feed.id for feed in feeds] + other_entries:
-        await cluster.amend(lambda amendment: cluster.directory.remove(amendment, names))
+    await presence.leave(cluster, [feed.id for feed in feeds] + other_entries)
 
 
 async def free_groups(store: Store, lane: str, owner_prefix: str) -> None:
     cursor = "0"
-    while (cursor := await store.writer.run(ops.disown(lane, owner_prefix, cursor))) != "0":
+    while (cursor := await store.run(ops.disown(lane, owner_prefix, cursor))) != "0":
         pass

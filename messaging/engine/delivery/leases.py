@@ -15,6 +15,7 @@ from messaging.model import tickets
 from messaging.model.delivery import Delivery, Receipt
 from messaging.model.send import Removal, Send
 from messaging.store import ops, reading
+from messaging.store.shard import Shard
 from registry.definitions import Principal, Right
 from waypost.envelope import Envelope
 from waypost.errors import IllegalArgument, IllegalState
@@ -56,7 +57,7 @@ class Leases:
         """Turn a delivery that no connection lists any more into a lease, if it is still held."""
         lane, holder, ticket = delivery.lane, _new_holder(delivery.holder), delivery.ticket
         op = ops.lease(lane, ticket, delivery.holder, holder, lease_ms)
-        if not (until_ms := await self._store.writer.run(op)):
+        if not (until_ms := await self._store.run(op)):
             return None
         receipt = _name(lane, holder, ticket).encode().hex()
         return Leased(envelope, delivery.count, receipt, until_ms)
@@ -65,15 +66,13 @@ class Leases:
         """Returns when the lease now ends."""
         lane, holder, ticket = await self._open(principal, receipt)
         op = ops.lease(lane, ticket, holder, holder, lease_ms)
-        if until_ms := await self._store.writer.run(op):
+        if until_ms := await self._store.run(op):
             return until_ms
         raise _over()
 
     async def acknowledge(self, principal: Principal, receipt: str) -> None:
         lane, holder, ticket = await self._open(principal, receipt)
-        settling = self._store.writer.run(
-            ops.settle([Receipt(lane, holder, [ticket])], "acknowledged")
-        )
+        settling = self._store.run(ops.settle([Receipt(lane, holder, [ticket])], "acknowledged"))
         await self._end(lane, holder, ticket, held=not await settling)
 
     async def commit(
@@ -85,8 +84,8 @@ class Leases:
         if leases:
             send.removal = Removal([Receipt(lane, holder, [each]) for lane, holder, each in leases])
         if error := await self._producers.new(principal).start(send):
-            for _, holder, _ in leases if send.found_no_room else ():
-                await self._store.writer.run(ops.note(holder))  # See `_delivery`.
+            for lane, holder, _ in leases if send.found_no_room else ():
+                await self._store.of(lane).writer.run(ops.note(holder))  # See `_delivery`.
             raise error
         for lease in leases:
             await self._end(*lease, held=True)
@@ -103,7 +102,7 @@ class Leases:
         wait_ms = back_off_ms(delivery) if delay_ms is None else delay_ms
         is_ordered = delivery.settings.exclusive or tickets.group(ticket)
         if wait_ms and delay_ms is None and is_ordered and not delivery.is_last:
-            waiting, run = _new_holder(holder), self._store.writer.run
+            waiting, run = _new_holder(holder), self._store.of(lane).writer.run
             if delivery.refused:
                 await run(ops.note(waiting))
             held = bool(await run(ops.lease(lane, ticket, holder, waiting, wait_ms)))
@@ -118,18 +117,18 @@ class Leases:
         deliveries = await settlement.counted_orphans(lane, holder, [ticket])
         await self._end(lane, holder, ticket, held=await settlement.dead_letter(deliveries, reason))
 
-    async def return_ended(self) -> None:
+    async def return_ended(self, shard: Shard) -> None:
         """Count each lease that has run out as a failed delivery."""
         settlement = self._settlement
         names: list[str] = []
-        while names := await self._store.writer.run(ops.end_leases(names)):
+        while names := await shard.writer.run(ops.end_leases(names)):
             deliveries = [await self._delivery(*name.split("|")) for name in names]
             await settlement.fail(deliveries, "Its lease ran out.", back_off=False)
 
     async def _delivery(self, lane: str, holder: str, ticket: str) -> Delivery:
         [delivery] = await self._settlement.counted_orphans(lane, holder, [ticket])
         # A lease whose commit found no room has a note, which any node can read (ACK-15).
-        delivery.refused = await reading.knows_sender(self._store, holder)
+        delivery.refused = await reading.knows_sender(self._store.of(lane), holder)
         return delivery
 
     async def _open(self, principal: Principal, receipt: str) -> tuple[str, str, str]:
@@ -139,14 +138,15 @@ class Leases:
             lane = holder = ticket = ""
         if not (lane and holder.startswith(_HOLDER) and tickets.is_ticket(ticket)):
             raise IllegalArgument("This is not a receipt that a receive gave.")
+        await (shard := self._store.of(lane)).reach()
         await self._cluster.sync()
         member = self._addresses.of_lane(lane)
-        if not member or (await self._store.read(ops.locate(lane, [ticket])))[1] != [holder]:
+        if not member or (await shard.read(ops.locate(lane, [ticket])))[1] != [holder]:
             raise _over()
         self._addresses.require(principal, Right.CONSUME, member)
         return lane, holder, ticket
 
     async def _end(self, lane: str, holder: str, ticket: str, *, held: bool) -> None:
-        await self._store.writer.run(ops.end_leases([_name(lane, holder, ticket)]))
-        if not held:
+        if not held:  # A commit may have it and fail, so the lease is left to run out.
             raise _over()
+        await self._store.of(lane).writer.run(ops.end_leases([_name(lane, holder, ticket)]))

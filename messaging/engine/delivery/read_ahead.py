@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from messaging.engine.sending.capacity import Capacity
+from messaging.engine.sending.capacity import Capacities
 from messaging.engine.tasks import Tasks
 from messaging.model.errors import SpoolFailed
 from messaging.store.spooling import fetching
@@ -13,9 +13,9 @@ logger = logging.getLogger(__name__)
 
 
 class ReadAhead:
-    def __init__(self, store: Store, capacity: Capacity, tasks: Tasks) -> None:
+    def __init__(self, store: Store, capacities: Capacities, tasks: Tasks) -> None:
         self._store = store
-        self._capacity = capacity
+        self._capacities = capacities
         self._tasks = tasks
         self._lanes: set[str] = set()  # that this node's consumers are taking from the spool
         self._failing: set[str] = set()
@@ -24,7 +24,8 @@ class ReadAhead:
     def keep_up(self, lane: str, left_bytes: int) -> "asyncio.Task[bool] | None":
         """So much is left ahead of the spool. Returns any fetch that is under way."""
         self._lanes.add(lane)
-        wanted = self._capacity.ahead_bytes(self._store.policy.ahead_bytes, len(self._lanes))
+        capacity = self._capacities.by_shard[self._store.of(lane).number]
+        wanted = capacity.ahead_bytes(self._store.policy.ahead_bytes, len(self._lanes))
         if left_bytes < wanted and lane not in self._fetching:
             # Claims wait while Redis writes what comes back, so fetch little beyond what lacks.
             size = max(wanted - left_bytes, wanted // 8)
@@ -44,7 +45,7 @@ class ReadAhead:
     async def _fetch(self, lane: str, size: int) -> bool:
         """Returns whether the spool could be read."""
         try:
-            await fetching.fetch_first(self._store, lane, size)
+            await fetching.fetch_first(self._store.of(lane), lane, size)
         except SpoolFailed as error:
             self.note_failure(lane, error)
             return False

@@ -10,8 +10,8 @@ from messaging.engine.delivery.feed import FIRST_SCAN, Feed, Search
 from messaging.model import tickets
 from messaging.model.stored import STEP, in_steps
 from messaging.store import ops, paging, reading
+from messaging.store.shard import Shard
 from messaging.store.spooling import fetching
-from messaging.store.store import Store
 from waypost.envelope import Envelope, decode
 
 _PAST_ALL = "~"
@@ -27,15 +27,18 @@ class Progress(msgspec.Struct):
     is_exhausted: bool  # whether it has now seen all
 
 
-async def choose(store: Store, feeds: list[Feed]) -> list[ops.Hold]:
-    """Claim for each feed of one lane the next messages that it may have, if any."""
+async def choose(shard: Shard, feeds: list[Feed]) -> list[ops.Hold] | None:
+    """Claim for each feed of one lane the next messages that it may have, if any.
+
+    None if the store has turned the claim back as stale.
+    """
     nothing: list[ops.Hold] = [("", [], False) for _ in feeds]
     if not feeds:
         return nothing
     lane, state = feeds[0].lane, feeds[0].state
     wakes = state.wakes
     searches = [feed.search for feed in feeds]
-    progress = await _scan(store, feeds)
+    progress = await _scan(shard, feeds)
     if not progress or any(s is not feed.search for feed, s in zip(feeds, searches, strict=True)):
         return nothing  # The spool or a selector has changed meanwhile.
     picks = _pick(feeds, [each.frontier for each in progress])
@@ -45,12 +48,12 @@ async def choose(store: Store, feeds: list[Feed]) -> list[ops.Hold]:
         if progress[0].scanned.is_spooled:
             next_ones = next(in_steps([t for search in searches for t in search.candidates[:STEP]]))
             picked = [ticket for its in picks for ticket in its]
-            spills = await fetching.fetch(store, lane, picked, next_ones)
+            spills = await fetching.fetch(shard, lane, picked, next_ones)
             seen = msgspec.structs.replace(seen, spills=spills)
         takers = [ops.Choice(feed.id, picked) for feed, picked in zip(feeds, picks, strict=True)]
-        result = await store.writer.run(ops.claim_chosen(lane, seen, takers, bool(state.owner)))
+        result = await shard.writer.run(ops.claim_chosen(lane, seen, takers, bool(state.owner)))
         if result == "stale":
-            return nothing
+            return None
         if result == "reserved":
             for feed in feeds:
                 feed.drained_at = wakes
@@ -67,7 +70,7 @@ async def choose(store: Store, feeds: list[Feed]) -> list[ops.Hold]:
     return holds
 
 
-async def _scan(store: Store, feeds: list[Feed]) -> list[Progress] | None:
+async def _scan(shard: Shard, feeds: list[Feed]) -> list[Progress] | None:
     """Extend the feeds' candidates. None if that has to be tried again."""
     lane, searches, scans, bounds = feeds[0].lane, [feed.search for feed in feeds], [], []
     for feed, search in zip(feeds, searches, strict=True):
@@ -77,20 +80,20 @@ async def _scan(store: Store, feeds: list[Feed]) -> list[Progress] | None:
         bounds.append(below)
         scans.append(ops.scan(lane, search.seen, search.cursors, below, max(search.limit, need)))
     progress = []
-    for result, below in zip(await store.read_all(scans), bounds, strict=True):
-        if not (listed := await _list(store, msgspec.convert(result, ops.Scanned), below)):
+    for result, below in zip(await shard.read_all(scans), bounds, strict=True):
+        if not (listed := await _list(shard, msgspec.convert(result, ops.Scanned), below)):
             return None
         progress.append(listed)
     unjudged = {
         t for f, each in zip(feeds, progress, strict=True) if f.selector for t in each.found
     }
-    heads = await _heads(store, lane, list(unjudged))
+    heads = await _heads(shard, lane, list(unjudged))
     for feed, each in zip(feeds, progress, strict=True):
         if selector := feed.selector:
             each.found = [t for t in each.found if t in heads and selector(heads[t])]
     others: list[list[str]] = [[] for _ in feeds]
     if progress[0].scanned.is_grouped and any(each.found for each in progress):
-        others = await store.read_all(
+        others = await shard.read_all(
             [ops.others_groups(lane, f.id, p.found) for f, p in zip(feeds, progress, strict=True)]
         )
     feeds[0].state.grouped = progress[0].scanned.is_grouped
@@ -98,11 +101,11 @@ async def _scan(store: Store, feeds: list[Feed]) -> list[Progress] | None:
     return progress if all(is_sound) else None
 
 
-async def _list(store: Store, scanned: ops.Scanned, below: str) -> Progress | None:
+async def _list(shard: Shard, scanned: ops.Scanned, below: str) -> Progress | None:
     progress = Progress(scanned, scanned.returned, {}, _PAST_ALL, is_exhausted=not below)
     for start, (listed, is_cut, parts, next_part) in scanned.pages:
         page: ops.Page = listed, is_cut, parts, isinstance(next_part, str) and next_part
-        if not (merged := await paging.merge(store, page, start, STEP)):
+        if not (merged := await paging.merge(shard, page, start, STEP)):
             return None
         found, reached = merged
         progress.found += found
@@ -136,10 +139,10 @@ def _take_in(search: Search, progress: Progress, others: list[str]) -> bool:
     return True
 
 
-async def _heads(store: Store, lane: str, wanted: list[str]) -> dict[str, Envelope]:
-    payloads = {t: p for t, p in zip(wanted, store.recent.get(lane, wanted), strict=True) if p}
+async def _heads(shard: Shard, lane: str, wanted: list[str]) -> dict[str, Envelope]:
+    payloads = {t: p for t, p in zip(wanted, shard.recent.get(lane, wanted), strict=True) if p}
     missing = [ticket for ticket in wanted if ticket not in payloads]
-    payloads |= await reading.payloads(store, lane, missing, whole=False)
+    payloads |= await reading.payloads(shard, lane, missing, whole=False)
     return {ticket: decode(payload) for ticket, payload in payloads.items()}
 
 

@@ -4,20 +4,18 @@ import asyncio
 import logging
 from collections.abc import Awaitable
 from functools import partial
+from operator import attrgetter
 
+from messaging.engine.delivery.acknowledging import Acknowledgements
 from messaging.engine.delivery.burial import Burial
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.tasks import Tasks
 from messaging.model import limits
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery, Recipient, Why, receipts
-from messaging.model.errors import NotHeld
-from messaging.model.send import Done
 from messaging.model.stored import STEP
 from messaging.store import ops
-from messaging.store.batch import Batch
 from messaging.store.store import Store
-from messaging.store.writer import OPS
 from registry.definitions import Definition
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -52,17 +50,7 @@ class Settlement:
         self._burial = burial
         self._tasks = tasks
         self._clock = clock
-        self._acknowledged: list[Delivery] = []
-        self._waiting: list[tuple[list[Delivery], Done]] = []
-
-    def acknowledge(self, deliveries: list[Delivery], done: Done | None = None) -> None:
-        if done and not self._waiting:
-            self._store.writer.schedule(OPS, self._build)
-        elif not (self._acknowledged or self._waiting):
-            self._store.writer.defer(self._build)
-        self._acknowledged += deliveries
-        if done:
-            self._waiting.append((deliveries, done))
+        self.acknowledge = Acknowledgements(store).add
 
     def release(
         self, deliveries: list[Delivery], why: Why, due_ms: int = 0
@@ -72,10 +60,10 @@ class Settlement:
         for delivery in deliveries:
             if delivery.holder:
                 by_why.setdefault("excused" if delivery.refused else why, []).append(delivery)
-        run = self._store.writer.run
         steps = [
-            run(ops.release(receipts(stored[start : start + STEP]), its_why, due_ms))
-            for its_why, stored in by_why.items()
+            shard.writer.run(ops.release(receipts(stored[start : start + STEP]), its_why, due_ms))
+            for its_why, alike in by_why.items()
+            for shard, stored in self._store.split(alike, attrgetter("lane")).items()
             for start in range(0, len(stored), STEP)
         ]
         for delivery in deliveries:
@@ -141,24 +129,11 @@ class Settlement:
 
     async def counted_orphans(self, lane: str, holder: str, held: list[str]) -> list[Delivery]:
         deliveries = self.orphans(lane, holder, held)
-        marks = (await self._store.read(ops.locate(lane, held)))[2]
+        marks = (await self._store.of(lane).read(ops.locate(lane, held)))[2]
         for delivery, mark in zip(deliveries, marks, strict=True):
             if mark:
                 delivery.read_mark(mark)
         return deliveries
-
-    def _build(self, batch: Batch) -> None:
-        deliveries, waiting = self._acknowledged, self._waiting
-        self._acknowledged, self._waiting = [], []
-        if not (deliveries or waiting):
-            return
-
-        def settled(lost: list[str]) -> None:
-            missing = set(lost)
-            for some, done in waiting:
-                done(NotHeld() if missing and any(d.ticket in missing for d in some) else None)
-
-        batch.add(ops.settle(receipts(deliveries), "acknowledged"), settled)
 
     def _holding(
         self, deliveries: list[Delivery], future: "asyncio.Future[bool]"

@@ -1,5 +1,6 @@
 """Receiving and asking for a reply in one call, for callers that keep no connection."""
 
+import dataclasses
 import secrets
 
 from msgspec.structs import replace
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 from messaging.engine.delivery.leases import Leased, Leases
 from messaging.engine.routing.subscriptions import Subscriptions
 from messaging.engine.sending.producer import Producers
+from messaging.engine.session import OnEnd, Session
 from messaging.engine.sessions import Sessions
 from messaging.model.delivery import Delivery
 from messaging.model.logins import Hello
@@ -35,7 +37,7 @@ class Calls:
         """Take one message under a lease, if one comes in time."""
         received: list[tuple[Delivery, Envelope]] = []
         failures: list[WaypostError] = []
-        session = await self._sessions.open(by, hello, failures.append)
+        session = await self._open(by, hello, failures.append)
         try:
             if entry := self._subscriptions.existing(session.connection, spec):
                 # Each call names the subscription anew, and what it leaves out stays as it is.
@@ -66,7 +68,7 @@ class Calls:
         envelope.reply_to = replies = TemporaryQueue(f"ID:{secrets.token_hex(16)}")
         received: list[Envelope] = []
         failures: list[WaypostError] = []
-        session = await self._sessions.open(by, hello, failures.append)
+        session = await self._open(by, hello, failures.append)
         try:
             await session.create_temporary(replies)
             consumer = await session.subscribe(
@@ -83,3 +85,6 @@ class Calls:
         if received:
             return received[0]
         raise failures[0] if failures else RequestTimeout(f"No reply came in {timeout_s:g} s.")
+
+    async def _open(self, by: Principal, hello: Hello, on_end: OnEnd) -> Session:
+        return await self._sessions.open(by, dataclasses.replace(hello, is_call=True), on_end)

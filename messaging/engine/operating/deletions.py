@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.transactions.prepared import Prepared
 from messaging.model import lanes, limits
 from messaging.model.clock import Clock
 from messaging.model.entries import CatalogEntry
 from messaging.store import ops, reading
+from messaging.store.shard import Shard
 from registry.definitions import Definition
 from waypost.errors import IllegalState
 
@@ -28,10 +30,13 @@ def check_deletion(what: str, depth: int, most: int | None) -> None:
 
 
 class Deletions:
-    def __init__(self, cluster: Cluster, addresses: Addresses, clock: Clock) -> None:
+    def __init__(
+        self, cluster: Cluster, addresses: Addresses, prepared: Prepared, clock: Clock
+    ) -> None:
         self._cluster = cluster
-        self._run = cluster.store.writer.run
+        self._store = cluster.store
         self._addresses = addresses
+        self._prepared = prepared
         self._clock = clock
 
     def _lanes_going_with(self, definition: Definition) -> list[str]:
@@ -46,9 +51,7 @@ class Deletions:
         """How many messages would go with each destination."""
         await self._cluster.sync()
         going = [self._lanes_going_with(each) for each in definitions]
-        counts = await reading.lane_counts(
-            self._cluster.store, [lane for its in going for lane in its]
-        )
+        counts = await self._store.every_count(lane for its in going for lane in its)
         return [sum(counts[lane].depth for lane in its) for its in going]
 
     async def seal(self, condemned: Sequence[tuple[Definition, int | None]]) -> list[int]:
@@ -57,7 +60,7 @@ class Deletions:
         Returns how many each holds. Raises IllegalState if that is more than its number allows.
         """
         await self._cluster.sync()
-        branches = await reading.branches(self._cluster.store)
+        branches = await self._prepared.records()
         sealing = []
         for definition, most in condemned:
             going = self._lanes_going_with(definition)
@@ -66,8 +69,8 @@ class Deletions:
                 sends = record.state == "prepared" and definition.uid in record.uids.values()
                 if receives or sends:
                     raise IllegalState(f'A prepared XA transaction uses "{definition.name}".')
-            sealing.append(ops.seal(going, most, _SEAL_MS))
-        depths = await asyncio.gather(*map(self._run, sealing))
+            sealing.append((going, most))
+        depths = await asyncio.gather(*(self._seal(*each) for each in sealing))
         try:
             for (definition, most), depth in zip(condemned, depths, strict=True):
                 check_deletion(f'{definition.kind.capitalize()} "{definition.name}"', depth, most)
@@ -78,14 +81,32 @@ class Deletions:
 
     async def unseal(self, definition: Definition) -> None:
         """The destination's deletion has been refused or undone."""
-        await self._run(ops.unseal(self._lanes_going_with(definition)))
+        by_shard = self._store.split(self._lanes_going_with(definition), str)
+        await asyncio.gather(*(self._store.run(ops.unseal(its)) for its in by_shard.values()))
 
-    async def drop_deleted(self) -> None:
+    async def _seal(self, going: list[str], most: int | None) -> int:
+        by_shard = self._store.split(going, str)
+        sealing = (self._store.run(ops.seal(its, most, _SEAL_MS)) for its in by_shard.values())
+        return sum(await asyncio.gather(*sealing))
+
+    async def drop_unlisted(self, shard: Shard) -> None:
+        """Drop the lanes whose entries a node removed from the home shard just before it died."""
+        counts, home = await reading.all_counts(shard), self._store.home.writer
+        if suspects := [
+            lane for lane, c in counts.items() if lanes.is_listed(lane) and not c.doomed
+        ]:
+            await home.run(ops.nothing())
+            listed = self._cluster.directory.entries
+            if gone := [n for n in suspects if n not in listed and lanes.uid(n) not in listed]:
+                effects = ops.Effects("routes", gone, list(map(lanes.uid, gone)))
+                await shard.writer.run(ops.heed(home.generation, effects))
+
+    async def drop_deleted(self, shard: Shard) -> None:
         """Erase the messages of destinations whose deletion can no longer be undone.
 
         Only sealed lanes go: another that the catalog lacks may mean an older database instead.
         """
-        for lane, counts in (await reading.all_counts(self._cluster.store)).items():
+        for lane, counts in (await reading.all_counts(shard)).items():
             known = lane in self._cluster.directory.subscriptions or self._addresses.of_lane(lane)
             is_due = 0 < counts.sealed_until <= self._clock.now_ms() - limits.KEPT_DELETED_MS
             if is_due and not (counts.doomed or known):

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.routing.addresses import Addresses, physical
 from messaging.engine.routing.sources import Sources
-from messaging.engine.sending.capacity import Capacity
+from messaging.engine.sending.capacity import Capacities
 from messaging.engine.sending.meter import Meter
+from messaging.model import counts
 from messaging.model.counts import Counts
 from messaging.model.entries import ConnectionEntry, ConsumerEntry, NodeEntry, SubscriptionEntry
-from messaging.model.storage import StorageHealth
+from messaging.model.storage import Memory, ShardHealth, SpoolUsage, StorageHealth
 from messaging.model.stored import Listing, State, Stored
 from messaging.store import reading
+from messaging.store.shard import Shard
 from messaging.store.spooling import tidying
 from registry.definitions import Definition
 
@@ -24,40 +26,55 @@ class Inspector:
         cluster: Cluster,
         addresses: Addresses,
         sources: Sources,
-        capacity: Capacity,
+        capacities: Capacities,
         meter: Meter,
     ) -> None:
         self._store, self._directory = cluster.store, cluster.directory
         self._addresses = addresses
         self._sources = sources
-        self._capacity = capacity
+        self._capacities = capacities
         self._meter = meter
 
     # Messages. The functions of the same names in store/reading.py have the details.
 
     async def counts(self, lanes: Iterable[str]) -> dict[str, Counts]:
-        return await reading.lane_counts(self._store, list(lanes))
+        return await self._store.every_count(lanes)
+
+    async def known_counts(self, lanes: Iterable[str]) -> dict[str, Counts]:
+        """At once, without the lanes whose shards are away. So are `fullest` and `oldest_ms`."""
+        return await self._store.counts(lanes)
 
     async def all_counts(self) -> dict[str, Counts]:
-        return await reading.all_counts(self._store)
+        await self._store.reach_all()
+        return await self._store.all_counts()
 
     async def fullest(self) -> Iterator[tuple[str, Counts]]:
-        return await reading.fullest(self._store)
+        """Lanes with their counts, those that hold the most bytes first."""
+        by_shard = await self._store.ask_each(reading.packed_counts)
+        found = [item for its in by_shard.values() for item in its.items()]
+        found.sort(key=lambda item: -counts.decode_bytes(item[1]))
+        return ((lane, counts.decode(its)) for lane, its in found)
 
     async def oldest_ms(self, lanes: Iterable[str]) -> dict[str, int]:
-        return await reading.oldest_ms(self._store, list(lanes))
+        wanted = self._store.split(lanes, str)
+        found = await self._store.ask_each(lambda s: reading.oldest_ms(s, wanted[s]), wanted)
+        return {lane: ms for its in found.values() for lane, ms in its.items()}
 
-    async def last_sequence(self) -> int:
-        return await reading.last_sequence(self._store)
+    async def last_sequence(self, lane: str) -> int:
+        return await (await self._shard(lane)).last_sequence()
 
     async def listing(self, lane: str, state: State, cursor: str, limit: int) -> Listing:
-        return await reading.listing(self._store, lane, state, cursor, limit)
+        return await reading.listing(await self._shard(lane), lane, state, cursor, limit)
 
     async def cursor_at(self, lane: str, position: int) -> str:
-        return await reading.cursor_at(self._store, lane, position)
+        return await reading.cursor_at(await self._shard(lane), lane, position)
 
     async def messages(self, lane: str, wanted: list[str], *, whole: bool = False) -> list[Stored]:
-        return await reading.messages(self._store, lane, wanted, whole=whole)
+        return await reading.messages(await self._shard(lane), lane, wanted, whole=whole)
+
+    async def _shard(self, lane: str) -> Shard:
+        await (shard := self._store.of(lane)).reach()
+        return shard
 
     # Who and what exists.
 
@@ -129,23 +146,47 @@ class Inspector:
     def store_is_up(self) -> bool:
         return self._store.is_up
 
+    def shard_of(self, lane: str) -> int | None:
+        """None for a single Redis."""
+        return self._store.of(lane).number if self._store.is_sharded else None
+
     async def storage(self, *, afresh: bool) -> StorageHealth:
-        store, capacity = self._store, self._capacity
         if afresh:
             await self._meter.measure()
+        store, primaries = self._store, self._capacities.distinct()
+        shards = store.shards if store.is_sharded else []
+        lanes = await store.ask_each(reading.all_counts, shards if afresh else ())
+        spool = SpoolUsage.together([each.usage for each in primaries])
+        times = [left for each in primaries if (left := each.seconds_left) is not None]
         return StorageHealth(
-            store.version,
-            capacity.memory,
-            capacity.disk_free_bytes,
-            store.weaknesses,
-            store.writer.replicas,
-            capacity.refusal,
-            capacity.usage.spool,
+            store.home.version,
+            Memory(
+                sum(each.memory.used_bytes for each in primaries),
+                sum(each.memory.limit_bytes for each in primaries),
+            ),
+            primaries[0].disk_free_bytes,
+            sorted({weakness for shard in store.shards for weakness in shard.weaknesses}),
+            min(len(shard.writer.replicas.awaited) for shard in store.shards),
+            max(each.refusal for each in primaries),
+            spool if store.segments.exist else None,
             str(store.segments),
-            capacity.spool_free_bytes,
-            capacity.seconds_left,
+            primaries[0].spool_free_bytes,
+            min(times, default=None),
+            [self._health(shard, lanes.get(shard, {})) for shard in shards],
         )
 
     async def unreadable(self, segment: str) -> dict[str, int]:
         """How many messages of each lane a damaged segment keeps from delivery."""
-        return await tidying.unreadable(self._store, segment)
+        shard = self._store.of_segment(segment)
+        return (shard and await shard.unless_away(tidying.unreadable(shard, segment))) or {}
+
+    def _health(self, shard: Shard, lanes: dict[str, Counts]) -> ShardHealth:
+        return ShardHealth(
+            shard.number,
+            shard.slot,
+            str(shard.server or ""),
+            (shard.trouble or "It does not answer.") if shard.is_away else "",
+            len(shard.writer.replicas.awaited),
+            self._capacities.by_shard[shard.number].memory,
+            sum(each.depth for each in lanes.values()),
+        )

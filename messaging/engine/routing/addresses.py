@@ -185,9 +185,10 @@ class Addresses:
         """Create a destination that was asked for. Raises InvalidDestination without the right."""
         await self._create(missing, self._registry.create(missing.kind, missing.name, by))
 
-    async def create_companion(self, name: str, **settings: Any) -> None:
-        """Create a dead-letter or expiry queue."""
-        await self._create(Missing("queue", name), self._registry.create_companion(name, settings))
+    async def create_companion(self, name: str, shard: int, **settings: Any) -> None:
+        """Create a dead-letter or expiry queue, beside the lane that first needs it."""
+        creating = self._registry.create_companion(name, shard, settings)
+        await self._create(Missing("queue", name), creating)
 
     async def _create(self, missing: Missing, creating: Awaitable[None]) -> None:
         try:

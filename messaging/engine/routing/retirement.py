@@ -18,7 +18,6 @@ from messaging.model import limits
 from messaging.model.clock import Clock
 from messaging.model.entries import Retired, Retirement, SubscriptionEntry
 from messaging.model.errors import DatabaseFailed
-from messaging.store import reading
 from registry.definitions import Principal, Right
 from waypost.errors import IllegalState, InvalidDestination, JMSError
 
@@ -66,7 +65,7 @@ class Retirements:
             raise InvalidDestination(f'There is no durable subscription "{name}".')
         is_owner = entry.owner.user_id == by.user_id
         await self._sources.require(by, Right.CONSUME if is_owner else Right.REPAIR, entry)
-        if (await reading.lane_counts(self._cluster.store, [entry.id]))[entry.id].held:
+        if (await self._cluster.store.counts_of(entry.id)).held:
             raise JMSError(f'Subscription "{name}" has messages that are not acknowledged yet.')
         await self.delete(entry.id, "unsubscribed", by)
 
@@ -81,6 +80,8 @@ class Retirements:
                 raise JMSError("The subscription has an open consumer.")
             amendment.put.append(self.retired(entry, how, by))
 
+        await (shard := self._cluster.store.of(lane)).reach()
+        await self._cluster.sync([shard])
         await self._cluster.amend(change)
         await self.record(lane)
 
@@ -121,8 +122,8 @@ class Retirements:
         if entry is None or entry.retired is None or entry.retired.recorded:
             return
         was = entry.retired
-        counts = (await reading.lane_counts(self._cluster.store, [lane]))[lane]
-        if was.how != "deleted" and not (counts.depth or counts.trashed):
+        counts = await self._cluster.store.counts_of(lane)
+        if was.how != "deleted" and not (counts.depth or counts.trashed or counts.staged):
             await self.erase(lane)
             return
         try:

@@ -25,10 +25,6 @@ def retains(topic: Definition) -> bool:
     return bool(topic.retain_count or topic.retain_ms)
 
 
-def _queue_target(queue: Definition, selector: str = "") -> Target:
-    return Target(lanes.of_queue(queue.uid), queue, compile_selector(selector))
-
-
 class Router:
     """`version` changes whenever a route may have."""
 
@@ -36,6 +32,7 @@ class Router:
         self, cluster: Cluster, addresses: Addresses, sources: Sources, clock: Clock
     ) -> None:
         self.version = 0
+        self.layout = cluster.store.layout
         self._cluster = cluster
         self._addresses = addresses
         self._sources = sources
@@ -67,6 +64,7 @@ class Router:
         member = self._addresses.of_lane(lane)
         if member is None:
             raise InvalidDestination("The queue or subscription no longer exists.")
+        shard = self.layout.shard_of(lane)
         if subscription := self._cluster.directory.subscriptions.get(lane):
             # The subscription may have moved on, but the message is still its own topic's.
             topic = self._cluster.catalog.find("topic", destination.name) or Definition(
@@ -75,12 +73,11 @@ class Router:
             for name in {member.definition.name, topic.name}:
                 self._cluster.catalog.require(principal, Right.SEND, name)
             stored = msgspec.structs.replace(subscription, direct="", no_local="")
-            endpoint = Endpoint(destination, (), (Target(lane, topic, None, stored),))
+            endpoint = Endpoint(destination, shard, (), (Target(lane, shard, topic, None, stored),))
         else:
             self._addresses.require(principal, Right.SEND, member)
-            endpoint = Endpoint(
-                destination, (Target(lane, member.definition),), temporary=member.temporary
-            )
+            queue = Target(lane, shard, member.definition)
+            endpoint = Endpoint(destination, shard, (queue,), temporary=member.temporary)
         return Route([("", [endpoint])], self._clock, volatile=True)
 
     def _entry_changed(self, entry: Entry, exists: bool) -> None:
@@ -110,8 +107,10 @@ class Router:
         # A composite that lists itself, or is reached again through another, keeps a copy.
         if not definition.forward_to or definition.uid in path:
             if definition.kind == "queue":
-                targets = (_queue_target(definition),)
-                yield Endpoint(member.destination, targets, (), "", selectors, member.temporary)
+                queue = self._queue_target(definition)
+                yield Endpoint(
+                    member.destination, queue.shard, (queue,), (), "", selectors, member.temporary
+                )
             else:
                 yield replace(self._topic_endpoint(member), selectors=selectors)
             return
@@ -143,27 +142,32 @@ class Router:
                 for pattern, target in self._subscribing_queues
                 if self._cluster.catalog.matches(pattern, topic)
             ]
+        shard_of = self.layout.shard_of
         targets = [
-            Target(entry.id, topic, compile_selector(entry.selector, coerce=entry.coerce), entry)
-            for entry in entries
+            Target(e.id, shard_of(e.id), topic, compile_selector(e.selector, coerce=e.coerce), e)
+            for e in entries
         ]
-        history = lanes.of_history(topic.uid)
+        shard = shard_of(history := lanes.of_history(topic.uid))
         if retains(topic):
             kept = replace(
                 topic, max_depth=topic.retain_count, max_bytes=0, when_full="drop_oldest"
             )
-            targets.append(Target(history, kept))
+            targets.append(Target(history, shard, kept))
         endpoint = Endpoint(
-            member.destination, tuple(queues), tuple(targets), history, (), member.temporary
+            member.destination, shard, tuple(queues), tuple(targets), history, (), member.temporary
         )
         self._topic_endpoints[topic.uid] = endpoint
         return endpoint
+
+    def _queue_target(self, queue: Definition, selector: str = "") -> Target:
+        lane = lanes.of_queue(queue.uid)
+        return Target(lane, self.layout.shard_of(lane), queue, compile_selector(selector))
 
     @cached_property
     def _subscribing_queues(self) -> list[tuple[str, Target]]:
         """The queues that subscribe to topics, each with its pattern (EXT-18)."""
         return [
-            (route.name, _queue_target(queue, route.selector))
+            (route.name, self._queue_target(queue, route.selector))
             for queue in self._cluster.catalog.queues.values()
             for route in queue.subscribes_to
         ]
@@ -175,5 +179,5 @@ class Router:
         for queue in self._cluster.catalog.queues.values():
             for name in self._cluster.catalog.physical_names(queue):
                 if topic := patterns.virtual_topic_of(name):
-                    by_topic.setdefault(topic, []).append(_queue_target(queue))
+                    by_topic.setdefault(topic, []).append(self._queue_target(queue))
         return by_topic

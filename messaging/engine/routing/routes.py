@@ -20,6 +20,7 @@ class Target:
     """A lane, with what decides whether a message enters it."""
 
     lane: str
+    shard: int
     settings: Definition
     selector: Selector | None = None
     subscription: SubscriptionEntry | None = None
@@ -41,6 +42,7 @@ class Endpoint:
     """One physical destination that a send reaches, and the lanes that it feeds."""
 
     destination: Destination
+    shard: int
     queues: tuple[Target, ...] = ()
     subscriptions: tuple[Target, ...] = ()
     history: str = ""  # set for a topic
@@ -51,6 +53,7 @@ class Endpoint:
 class Placement(msgspec.Struct, frozen=True):
     """One stored copy of a message, and the lanes that share it: a queue, or subscriptions."""
 
+    shard: int
     destination: Destination  # as consumers will see it
     addressed_uid: str  # of the destination whose duplicate ids apply, if any
     temporary: TemporaryEntry | None
@@ -92,7 +95,7 @@ class Route:
                 reached.add(destination)
                 placed = addressed_to(envelope, destination)
                 if endpoint.history or endpoint.subscriptions:
-                    placements.append(self._in_subscriptions(placed, uid, endpoint, origins))
+                    placements += self._in_subscriptions(placed, uid, endpoint, origins)
                 for queue in endpoint.queues:
                     if queue.lane not in reached and (not queue.selector or queue.selector(placed)):
                         reached.add(queue.lane)
@@ -101,27 +104,25 @@ class Route:
 
     def _in_subscriptions(
         self, envelope: Envelope, uid: str, endpoint: Endpoint, origins: Collection[str]
-    ) -> Placement:
-        stored, limited, direct, sources = [], [], [], []
+    ) -> list[Placement]:
+        """One for each shard. The topic's own counts the message, and passes on the direct ones."""
+        by_shard: dict[int, list[Target]] = {endpoint.shard: []}
+        direct = []
         for target in endpoint.subscriptions:
-            entry, topic = target.subscription, target.settings
+            entry = target.subscription
             if target.selector and not target.selector(envelope):
                 continue
             if entry and entry.no_local and entry.no_local in origins:
                 continue
-            if entry and entry.direct and self._goes_directly(entry, envelope, topic):
+            if entry and entry.direct and self._goes_directly(entry, envelope, target.settings):
                 direct.append(entry)
-                continue
-            stored.append(target.lane)
-            if _is_limited(topic):
-                limited.append(target)
-            if entry and entry.may_mix_topics:
-                drops = _is_limited(topic) and topic.when_full == "drop_oldest"
-                sources.append(Source(target.lane, target.source, topic.name, drops))
-        return Placement(
-            endpoint.destination, uid, endpoint.temporary, tuple(stored), tuple(limited),
-            history=endpoint.history, direct=tuple(direct), sources=tuple(sources),
-        )  # fmt: skip
+            else:
+                by_shard.setdefault(target.shard, []).append(target)
+        own = by_shard.pop(endpoint.shard)
+        return [
+            _in_lanes(uid, endpoint, endpoint.shard, own, endpoint.history, direct),
+            *(_in_lanes(uid, endpoint, shard, its, "", ()) for shard, its in by_shard.items()),
+        ]
 
     def _goes_directly(
         self, entry: SubscriptionEntry, envelope: Envelope, topic: Definition
@@ -139,10 +140,33 @@ def addressed_to(envelope: Envelope, destination: Destination) -> Envelope:
     return msgspec.structs.replace(envelope, destination=destination)
 
 
+def _in_lanes(
+    uid: str,
+    endpoint: Endpoint,
+    shard: int,
+    targets: list[Target],
+    history: str,
+    direct: Sequence[SubscriptionEntry],
+) -> Placement:
+    stored, limited, sources = [], [], []
+    for target in targets:
+        entry, topic = target.subscription, target.settings
+        stored.append(target.lane)
+        if _is_limited(topic):
+            limited.append(target)
+        if entry and entry.may_mix_topics:
+            drops = _is_limited(topic) and topic.when_full == "drop_oldest"
+            sources.append(Source(target.lane, target.source, topic.name, drops))
+    return Placement(
+        shard, endpoint.destination, uid, endpoint.temporary, tuple(stored), tuple(limited),
+        history=history, direct=tuple(direct), sources=tuple(sources),
+    )  # fmt: skip
+
+
 def _in_queue(uid: str, endpoint: Endpoint, queue: Target) -> Placement:
     limited = (queue,) if _is_limited(queue.settings) else ()
     return Placement(
-        endpoint.destination, uid, endpoint.temporary, (queue.lane,), limited,
+        queue.shard, endpoint.destination, uid, endpoint.temporary, (queue.lane,), limited,
         queue.settings.last_value_property,
     )  # fmt: skip
 

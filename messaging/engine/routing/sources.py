@@ -82,7 +82,7 @@ class Sources:
         """The present names of its topic, and of every other whose messages it may hold."""
         names = {self._addresses.governing(entry).definition.name}
         if entry.may_mix_topics:
-            for uid, name in await self._cluster.store.writer.run(ops.sources(entry.id)):
+            for uid, name in await self._cluster.store.run(ops.sources(entry.id)):
                 topic = self._addresses.by_uid(uid)
                 if not (topic and topic.temporary):
                     names.add(topic.definition.name if topic else name)

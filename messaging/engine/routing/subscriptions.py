@@ -17,7 +17,7 @@ from messaging.model import lanes, limits
 from messaging.model.clock import Clock
 from messaging.model.entries import Direct, SubscriptionEntry
 from messaging.model.errors import DatabaseFailed
-from registry.definitions import Right
+from registry.definitions import Right, placed
 from waypost.errors import (
     IllegalArgument,
     IllegalState,
@@ -55,6 +55,10 @@ def check_spec(spec: ConsumerSpec) -> None:
         raise IllegalArgument("Direct delivery is for plain subscriptions, without replay.")
 
 
+def _taken(entry: SubscriptionEntry) -> JMSError:
+    return JMSError(f'Subscription "{entry.name}" already has a consumer.')
+
+
 class Subscriptions:
     def __init__(
         self,
@@ -82,6 +86,9 @@ class Subscriptions:
         by = connection.principal
         if not (entry := self.existing(connection, spec)):
             return Reopening()
+        if self._cluster.store.is_sharded:
+            await (shard := self._cluster.store.of(entry.id)).reach()
+            await self._cluster.sync([shard])  # for its consumers
         # The name of one that was deleted with its topic is anybody's.
         may_change = entry.owner.user_id == by.user_id or not self._addresses.of_lane(entry.id)
         if not may_change:
@@ -122,9 +129,15 @@ class Subscriptions:
                 self._retirements.retired(entry, "set_aside", connection.principal)
             )
         amendment.put.append(wanted)
-        if wanted.replaying:
-            amendment.replaying.append(wanted.id)
         return wanted
+
+    def check_unchanged(self, opened: SubscriptionEntry) -> None:
+        """A durable subscription's consumer is listed in a later step than `open`, with this."""
+        entry = self._cluster.directory.subscriptions.get(opened.id)
+        if not entry or entry.retired or entry.topic != opened.topic:
+            raise JMSError(f'Subscription "{opened.name}" has just been changed by someone else.')
+        if not entry.shared and entry.id in self._cluster.directory.consumers:
+            raise _taken(entry)
 
     async def opened(self, found: Reopening) -> None:
         """Call this once the amendment that `open` added to has been applied."""
@@ -154,7 +167,7 @@ class Subscriptions:
             kind = "a shared" if entry.shared else "an unshared"
             raise JMSError(f'"{wanted.name}" is already {kind} durable subscription.')
         if in_use and not wanted.shared:
-            raise JMSError(f'Subscription "{wanted.name}" already has a consumer.')
+            raise _taken(entry)
         if same_selector(entry.selector, wanted.selector) and entry.no_local == wanted.no_local:
             moved = replace(
                 entry,
@@ -207,8 +220,10 @@ class Subscriptions:
         origin = connection.client_origin if spec.durable else connection.origin
         looked_up_as = self._looked_up_as(connection, spec, topic)
         bound_name = spec.destination.name if by_name else looked_up_as
+        store, uid = self._cluster.store, topic.definition.uid
+        shard = store.layout.shard_of_uid(uid) if uid else store.any_up().number
         return SubscriptionEntry(
-            id=lanes.of_subscription(secrets.token_hex(8)),
+            id=lanes.of_subscription(placed(secrets.token_hex(8), shard)),
             topic=spec.destination if by_name else topic.destination,
             topic_uid="" if by_name else topic.definition.uid,
             owner=connection.principal,

@@ -8,6 +8,7 @@ from messaging.engine.connection import Connection
 from messaging.engine.routing.addresses import Addresses
 from messaging.model import limits
 from messaging.model.entries import TemporaryEntry
+from registry.definitions import placed
 from waypost import errors
 from waypost.model.destinations import Destination, Temporary
 
@@ -21,9 +22,8 @@ class Temporaries:
 
     async def create(self, destination: Temporary) -> None:
         connection, cluster = self._connection, self._cluster
-        entry = TemporaryEntry(
-            id=cluster.new_id(), destination=destination, connection=connection.id
-        )
+        uid = placed(cluster.new_id() + ".00", cluster.store.any_up().number)
+        entry = TemporaryEntry(id=uid, destination=destination, connection=connection.id)
 
         def change(amendment: Amendment) -> None:
             if connection.closing:
@@ -42,6 +42,7 @@ class Temporaries:
                 f"A connection may have {limits.TEMPORARIES} temporary destinations."
             )
         if destination not in self.ids:
+            await cluster.store.home.reach()
             await cluster.amend(change)
             self.ids[destination] = entry.id
 

@@ -15,7 +15,7 @@ async def note_sources(cluster: Cluster, addresses: Addresses) -> None:
     untracked = [e for e in cluster.directory.subscriptions.values() if not e.tracks_sources]
     for entry in (each for each in untracked if each.may_mix_topics):
         sources = [ops.Source(entry.id, *each) for each in await _topics(cluster, addresses, entry)]
-        await cluster.store.writer.run(ops.note_sources(entry.id, sources))
+        await cluster.store.run(ops.note_sources(entry.id, sources))
 
     def change(amendment: Amendment) -> None:
         latest = filter(None, (cluster.directory.subscriptions.get(e.id) for e in untracked))
@@ -31,9 +31,9 @@ async def _topics(
     """The uid and the name of each."""
     if entry.topic_uid:
         return {(entry.topic_uid, addresses.governing(entry).definition.name)}
-    names = set()
-    async for tickets in reading.all_tickets(cluster.store, entry.id):
-        heads = await reading.payloads(cluster.store, entry.id, tickets, whole=False)
+    shard, names = cluster.store.of(entry.id), set()
+    async for tickets in reading.all_tickets(shard, entry.id):
+        heads = await reading.payloads(shard, entry.id, tickets, whole=False)
         names |= {decode(head).destination.name for head in heads.values()}
     topics = ((name, cluster.catalog.find("topic", name)) for name in names)
     return {(topic.uid if topic else name, name) for name, topic in topics}

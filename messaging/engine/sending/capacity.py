@@ -46,6 +46,11 @@ class Room:
         left = self.free - self.taken - cost
         return held > 0 and left < min(held * _LEFT_FOR_OTHERS, _MOST_LEFT_FOR_OTHERS)
 
+    def count(self, cost: int) -> bool:
+        """Take some of it. Returns whether it is time to measure again."""
+        self.taken += cost
+        return self.taken > self.free / 2
+
 
 def disk_room(disk_free_bytes: int, memory: Memory) -> float:
     """The store compacts its journal by writing all of its data again, beside the old one."""
@@ -53,13 +58,14 @@ def disk_room(disk_free_bytes: int, memory: Memory) -> float:
 
 
 class Capacity:
-    def __init__(self) -> None:
+    """The room in one Redis, and on the disks behind it."""
+
+    def __init__(self, on_low: Callable[[], None] = lambda: None) -> None:
         self.usage = Usage(Memory(), 0, is_compacting=False)
         self.disk_free_bytes: int | None = None  # known only where the node runs Redis itself
         self.spool_free_bytes: int | None = None  # known only where the spool is a folder
         self.wants_compacting = False  # whether the store should free some disk now
-        self.on_low: Callable[[], None] = lambda: None
-        self.temporaries: dict[int | None, Room] = {}  # of the users who have sent to any, by id
+        self._on_low = on_low
         self._memory, self._disk = Room(float("inf"), ""), Room(float("inf"), "")
         self._spool_is_behind = False
         self._refused = 0  # the cost of the send that was warned about, until there is room again
@@ -105,10 +111,6 @@ class Capacity:
         """The size of a queue that the broker makes, and that keeps only the newest (EXT-9)."""
         return self.at_most(limits.KEPT_BYTES, share=8)
 
-    @property
-    def temporary_bytes(self) -> int:
-        return self.at_most(limits.TEMPORARY_BYTES, share=4)
-
     def ahead_bytes(self, most: int, lanes: int = 1) -> int:
         """How much each of so many lanes may bring back from the spool before consumers ask for it.
 
@@ -130,7 +132,7 @@ class Capacity:
         cost = size + copies * INDEX_BYTES
         for room in (self._disk, self._memory):
             if room.refuses(cost, lanes):
-                self.on_low()
+                self._on_low()
                 if room is self._memory and self._spool_is_behind:
                     raise Outrun(room.shortage)
                 if not self._refused:
@@ -138,22 +140,8 @@ class Capacity:
                     logger.warning("Sends are refused. %s", room.shortage, extra=extra)
                 self._refused = min(self._refused or cost, cost)
                 raise NoRoom(room.shortage)
-        self._count(self._disk, cost)
-        self._count(self._memory, cost)
-
-    def take_temporary(self, owner: int | None, cost: int) -> None:
-        """Admit messages to one user's temporary destinations, which no operator has limited."""
-        if owner not in self.temporaries:
-            self.record_temporaries(owner, 0)
-        if (room := self.temporaries[owner]).refuses(cost, tuple):
-            self.on_low()
-            raise NoRoom(room.shortage)
-        self._count(room, cost)
-
-    def record_temporaries(self, owner: int | None, used: int) -> None:
-        most = self.temporary_bytes
-        shortage = f"The temporary destinations of one user may hold {most:,} bytes together."
-        self.temporaries[owner] = Room(most - used, shortage)
+        if self._disk.count(cost) | self._memory.count(cost):
+            self._on_low()
 
     def record(
         self,
@@ -224,7 +212,42 @@ class Capacity:
             {lane: counts.bytes for lane, counts in lanes.items() if counts.bytes > free},
         )
 
-    def _count(self, room: Room, cost: int) -> None:
-        room.taken += cost
-        if room.taken > room.free / 2:
+
+class Capacities:
+    """Shards that are on one primary have one `Capacity`."""
+
+    def __init__(self, shards: int) -> None:
+        self.on_low: Callable[[], None] = lambda: None
+        self.temporaries: dict[int | None, Room] = {}  # of the users who have sent to any, by id
+        self._by_primary: dict[object, Capacity] = {}
+        self.by_shard = [self._of_primary(None)] * shards
+
+    def distinct(self) -> list[Capacity]:
+        return list(dict.fromkeys(self.by_shard))
+
+    def assign(self, primary: object, shards: Iterable[int]) -> Capacity:
+        """Note where shards are now."""
+        capacity = self._of_primary(primary)
+        for shard in shards:
+            self.by_shard[shard] = capacity
+        return capacity
+
+    def take_temporary(self, owner: int | None, cost: int) -> None:
+        """Admit messages to one user's temporary destinations, which no operator has limited."""
+        if owner not in self.temporaries:
+            self.record_temporaries(owner, 0)
+        if (room := self.temporaries[owner]).refuses(cost, tuple):
             self.on_low()
+            raise NoRoom(room.shortage)
+        if room.count(cost):
+            self.on_low()
+
+    def record_temporaries(self, owner: int | None, used: int) -> None:
+        most = min(each.at_most(limits.TEMPORARY_BYTES, share=4) for each in self.distinct())
+        shortage = f"The temporary destinations of one user may hold {most:,} bytes together."
+        self.temporaries[owner] = Room(most - used, shortage)
+
+    def _of_primary(self, primary: object) -> Capacity:
+        if primary not in self._by_primary:
+            self._by_primary[primary] = Capacity(lambda: self.on_low())
+        return self._by_primary[primary]

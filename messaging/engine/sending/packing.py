@@ -1,15 +1,17 @@
 """The last pass over plans, as a batch is built: merges them, and bundles their messages."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from messaging.engine.sending.plans import Pending, Plan, Run
 from messaging.model import lanes, strips, tickets
 from messaging.model.delivery import receipts
-from messaging.model.send import Removal, SharedBody
+from messaging.model.send import BranchChange, Removal, SharedBody
 from messaging.model.tickets import LARGE_BYTES
 from messaging.store import bundles, entries, ops
+from messaging.store.layout import Layout
 
 
 class Packed(msgspec.Struct):
@@ -39,50 +41,52 @@ class Packed(msgspec.Struct):
         return list(zip(its, (each for bundle in self.bundles for each in bundle), strict=True))
 
 
+class Share(NamedTuple):
+    """One shard's part in sends that reach several."""
+
+    layout: Layout
+    shard: int
+    decides: bool
+
+    def has(self, lane: str) -> bool:
+        return self.layout.shard_of(lane) == self.shard
+
+
 class Packer:
-    """Builds one `send` operation."""
+    """Builds what one operation sends: all of the plans, or only one `share` of them."""
 
-    def __init__(self) -> None:
-        self.lanes: set[str] = set()
+    def __init__(self, share: Share | None = None) -> None:
         self.packed: list[Packed] = []
-        self._sends: list[ops.Send] = []
-        self._arguments: list[bytes] = []
-        self._blobs: list[bytes] = []
-        self._sources: set[ops.Source] = set()
-        self._checked: dict[str, int] = {}  # the number of each destination's key, by its uid
-        self._sequences = self._work = 0
-        self._volatile = False
-
-    def operation(self) -> ops.Op[ops.SendResult]:
-        return ops.send(
-            self._sends, self._arguments, self._blobs, self.lanes, self._volatile, self._sources,
-            self._checked, self._work,
-        )  # fmt: skip
+        self.out = ops.Sends([], [], [], set(), set(), {})
+        self._share = share
+        self._sequences = 0
 
     def add(self, pending: Pending, sender_prefix: str) -> None:
         """Add a send that gets an outcome of its own."""
-        send, plan = pending.send, pending.plan
+        send, plan, out, share = pending.send, pending.plan, self.out, self._share
         assert plan is not None
-        call = ops.Send([])
-        if send.stamp:
+        call, decides = ops.Send([]), not share or share.decides
+        if send.stamp and decides:
             call.senders, call.numbers = [sender_prefix + send.stamp[0]], [send.stamp[1]]
-        self._work += plan.work
+        out.weight += plan.work
         if pending.refusal:
             # The store has the last word: our view may be old, or an earlier try may have worked.
-            call.refusal, self._volatile = pending.refusal.code, True
+            call.refusal, out.uses_routes = pending.refusal.code, True
         else:
-            self._volatile = self._volatile or plan.volatile
+            out.uses_routes = out.uses_routes or plan.volatile
             self._add_runs(call, plan, send.shared_body)
-            call.branch, call.is_trial = send.branch, send.is_trial
+            call.is_trial = send.is_trial
+            if send.branch and decides:
+                call.branch = self._branch(send.branch)
             if removal := Removal(receipts(send.receipts)) if send.receipts else send.removal:
-                holdings = ops.holdings(removal.receipts)
-                call.removal = ops.Removal(holdings, removal.outcome, removal.bin, removal.spills)
-                self.lanes.update(holding.lane for holding in holdings)
+                call.removal = self._removal(removal)
             if plan.checks:
-                call.checks, call.transacted = self._checks(plan), send.transacted
+                call.checks = [self._check(*check) for check in plan.checks]
+                call.transacted = send.transacted
             if plan.limits:
-                call.limits = [limit for limit, _ in plan.limits.values()]
-        self._sends.append(call)
+                every = (limit for limit, _ in plan.limits.values())
+                call.limits = [limit for limit in every if not share or share.has(limit.lane)]
+        out.sends.append(call)
         self._sequences += call.sequences
 
     def add_merged(self, turns: Sequence[tuple[Sequence[Pending], str]]) -> None:
@@ -101,21 +105,32 @@ class Packer:
                 if stamp:
                     senders.append(sender_prefix + stamp[0])
                     numbers.append(stamp[1])
-                self._volatile = self._volatile or plan.volatile
+                self.out.uses_routes = self.out.uses_routes or plan.volatile
             if run.placement.sources:
-                self._sources.update(run.placement.sources)
+                self.out.sources.update(run.placement.sources)
         assert merged is not None
         call = ops.Send([], senders, numbers, merged=True)
         self._add_run(call, merged, None, is_anew=True)
-        self._sends.append(call)
+        self.out.sends.append(call)
         self._sequences += call.sequences
 
-    def _checks(self, plan: Plan) -> list[ops.Check]:
-        checked = self._checked
-        return [
-            ops.Check(checked.setdefault(uid, len(checked) + 1), digest)
-            for uid, digest in plan.checks or ()
-        ]
+    def _branch(self, change: BranchChange) -> ops.BranchChange:
+        if change.sends is None:
+            return ops.BranchChange(change.xid, change.record)
+        self.out.arguments.append(change.sends)
+        return ops.BranchChange(change.xid, change.record, len(self.out.arguments))
+
+    def _removal(self, it: Removal) -> ops.Removal:
+        share = self._share
+        holdings = ops.holdings(r for r in it.receipts if not share or share.has(r.lane))
+        self.out.lanes.update(holding.lane for holding in holdings)
+        return ops.Removal(holdings, it.outcome, it.bin, it.spills, it.to_holder, it.is_prepared)
+
+    def _check(self, uid: str, digest: str) -> ops.Check:
+        share, checked = self._share, self.out.checked
+        if share and share.layout.shard_of_uid(uid) != share.shard:
+            return ops.Check(0, digest)
+        return ops.Check(checked.setdefault(uid, len(checked) + 1), digest)
 
     def _add_runs(self, call: ops.Send, plan: Plan, shared_body: SharedBody | None) -> None:
         """Runs that share their bytes get the same entry ids too, by which the spool knows them.
@@ -124,6 +139,8 @@ class Packer:
         """
         has_topics = False
         for run in plan.runs:
+            if self._share and run.placement.shard != self._share.shard:
+                continue
             is_topics = bool(run.placement.lanes) and not lanes.is_queue(run.placement.lanes[0])
             is_anew = not run.follows or (is_topics and has_topics)
             has_topics = is_topics or (has_topics and not is_anew)
@@ -165,22 +182,25 @@ class Packer:
             write.entries.append(entry)
         call.writes.append(write)
         whole = [[run.body]] if run.body else bundled
-        self.packed.append(Packed(len(self._sends), run, whole, write, self._sequences + skipped))
+        self.packed.append(
+            Packed(len(self.out.sends), run, whole, write, self._sequences + skipped)
+        )
         if placement.history:
-            self.lanes.add(placement.history)
+            self.out.lanes.add(placement.history)
         if placement.lanes:
-            self.lanes.update(placement.lanes)
-            self._sources.update(placement.sources)
+            self.out.lanes.update(placement.lanes)
+            self.out.sources.update(placement.sources)
         return write
 
     def _add_bytes(self, entry: ops.Entry, stored: bytes, run: Run) -> None:
-        """A few bytes are cheaper to pass through Lua, but only a blob can be shared."""
-        if len(stored) > LARGE_BYTES or run.patch == entries.SAME:
-            self._blobs.append(stored)
-            entry.blob = len(self._blobs)
+        """A few bytes are cheaper to pass through Lua, but only a blob can be shared or staged."""
+        is_staged = self._share and not self._share.decides
+        if len(stored) > LARGE_BYTES or run.patch == entries.SAME or is_staged:
+            self.out.blobs.append(stored)
+            entry.blob = len(self.out.blobs)
         else:
-            self._arguments.append(stored)
-            entry.argument = len(self._arguments)
+            self.out.arguments.append(stored)
+            entry.argument = len(self.out.arguments)
         if run.body:
-            self._blobs.append(run.body)
-            entry.whole_blob = len(self._blobs)
+            self.out.blobs.append(run.body)
+            entry.whole_blob = len(self.out.blobs)

@@ -13,7 +13,7 @@ from messaging.engine.sending.plans import Plan, Run
 from messaging.model import lanes, tickets
 from messaging.model.counts import INDEX_BYTES
 from messaging.model.send import Send
-from messaging.model.tickets import LARGE_BYTES, RANKS, suffix
+from messaging.model.tickets import HISTORY_RANK, LARGE_BYTES, RANKS, suffix
 from messaging.store import entries, ops
 from registry.definitions import Principal
 from waypost.envelope import DUPLICATE_ID, Envelope
@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 _PREVIEW_BYTES = 512
 _OFFER_BYTES = 16  # trying a selector takes about as long as storing so many
 _KEPT_ROUTES = 1000
+_REPLAY_RANKS = HISTORY_RANK * len(RANKS)
 
 
 class Planner:
@@ -49,6 +50,7 @@ class Planner:
         self._principal = principal
         self._user = None if verbatim or forced else principal.name
         self._origins = origins
+        self._is_sharded = router.layout.count > 1
         self._routes: dict[Destination | str, Route] = {}  # by address or uid
         self._routes_version = router.version
 
@@ -62,12 +64,26 @@ class Planner:
                 self._place_all(plan, send)
                 self._add_up(plan, send)
         except WaypostError as error:
-            return Plan(plan.routes_version, [], error, work=plan.work)
+            plan = Plan(plan.routes_version, [], error, work=plan.work)
         except Exception:
             logger.exception("Planning a send failed")
             refusal = MessageFormat("The server could not handle the message.")
-            return Plan(plan.routes_version, [], refusal, work=plan.work)
+            plan = Plan(plan.routes_version, [], refusal, work=plan.work)
+        if self._is_sharded:
+            plan.shards = () if plan.refusal or send.refusal else self._shards(plan, send)
         return plan
+
+    def _shards(self, plan: Plan, send: Send) -> tuple[int, ...]:
+        """A branch's record decides, and so do messages that wait: neither can be reserved."""
+        if plan.plain:
+            return (plan.plain.shard,)
+        layout, removed = self._router.layout, send.removal.receipts if send.removal else ()
+        touched = [send.branch.shard] if send.branch else []
+        touched += (layout.shard_of(receipt.lane) for receipt in removed)
+        touched += (run.placement.shard for run in plan.runs)
+        touched += sorted(map(layout.shard_of, {d.lane for d in send.receipts if d.holder}))
+        touched += (layout.shard_of_uid(uid) for uid, _ in plan.checks or ())
+        return (touched[0], *sorted(set(touched) - {touched[0]})) if touched else ()
 
     def _route(self, address: Destination, send: Send) -> Route:
         router, by = self._router, self._principal
@@ -84,9 +100,11 @@ class Planner:
         if (len(envelopes) > 1 or send.receipts) and not self.forced:
             admission.check_transaction(len(envelopes) + len(send.receipts), 0)
         address = placed_in = None
-        open_runs: list[
-            Run
-        ] = []  # which the last message went into, for the placements `placed_in`
+        # The runs that the last message went into, for the placements `placed_in`. Each shard has
+        # its own, and those of the other shards wait aside.
+        open_runs: list[Run] = []
+        aside: dict[int, tuple[Sequence[Placement] | None, list[Run]]] = {}
+        shard, ranks = 0, _REPLAY_RANKS if send.is_replay else RANKS
         copies = offers = 0
         for envelope in envelopes:
             admit(envelope, user)
@@ -107,7 +125,10 @@ class Planner:
             if DUPLICATE_ID in identified.properties and not send.is_transfer:
                 checks = _add_checks(plan, route, identified, once=send.one_id)
             for sharers in (placements,) if len(placements) == 1 else _sharing(placements):
-                destination = sharers[0].destination
+                if (first := sharers[0]).shard != shard:
+                    aside[shard], shard = (placed_in, open_runs), first.shard
+                    placed_in, open_runs = aside.get(shard, (None, []))
+                destination = first.destination
                 placed = envelope if destination == address else addressed_to(envelope, destination)
                 size = len(payload := pack(placed))
                 is_large = size > LARGE_BYTES or send.shared_body is not None
@@ -122,7 +143,7 @@ class Planner:
                 if is_large:
                     payload, size = self._make_large(open_runs, placed, payload, send)
                 open_runs[0].payloads.append(payload)
-                open_runs[0].ranks.append(RANKS[envelope.priority])
+                open_runs[0].ranks.append(ranks[envelope.priority])
                 for run in open_runs:
                     run.suffixes.append(suffix(envelope, size, run.placement.value_property))
                     run.size += size
@@ -191,9 +212,15 @@ class Planner:
 
 
 def _sharing(placements: Sequence[Placement]) -> Iterator[list[Placement]]:
-    """Those that can do with the same bytes, a stored one first. Direct subscribers cannot."""
-    if sharers := [placement for placement in placements if not placement.direct]:
-        yield sorted(sharers, key=lambda placement: not placement.lanes)
+    """Those that can do with the same bytes, a stored one first.
+
+    Direct subscribers cannot, nor can another shard.
+    """
+    by_shard: dict[int, list[Placement]] = {}
+    for placement in sorted(placements, key=lambda placement: not placement.lanes):
+        if not placement.direct:
+            by_shard.setdefault(placement.shard, []).append(placement)
+    yield from by_shard.values()
     yield from ([placement] for placement in placements if placement.direct)
 
 

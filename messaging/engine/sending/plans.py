@@ -44,6 +44,14 @@ class Plan(msgspec.Struct):
     temporaries: dict[str, int] | None = None  # its cost to each connection's temporaries
     # Set if the send is one run of small messages and nothing else, so that it can be merged.
     plain: Placement | None = None
+    # On a cluster, all that it touches. The first decides its outcome. Empty if any would do.
+    shards: tuple[int, ...] = (0,)
+
+    def cost_on(self, shard: int) -> tuple[int, int]:
+        """One shard's share of `size` and of `copies`."""
+        runs = [run for run in self.runs if run.placement.shard == shard and run.placement.lanes]
+        copies = sum(len(run.ranks) * len(run.placement.lanes) for run in runs)
+        return sum(run.size for run in runs if not run.follows), copies
 
     def lanes(self) -> Iterator[str]:
         return (lane for run in self.runs for lane in run.placement.lanes)

@@ -10,17 +10,21 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.connection import Connection, sender_prefix
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.routing.router import Router
-from messaging.engine.sending.capacity import Capacity
-from messaging.engine.sending.outbox import Outbox, Outcomes, Turn
+from messaging.engine.sending.capacity import Capacities
+from messaging.engine.sending.crossings import must_wait
+from messaging.engine.sending.outbox import Outbox, Turn
 from messaging.engine.sending.planner import Planner
 from messaging.engine.sending.plans import Pending, Plan
+from messaging.engine.sending.recall import recall
 from messaging.engine.tasks import Tasks
 from messaging.model import limits
 from messaging.model.clock import Clock
 from messaging.model.errors import Missing, NoRoom, NotHeld, Outrun
 from messaging.model.send import Send
+from messaging.store.ops import Outcomes
 from messaging.store.writer import resolve
 from registry.definitions import Principal
+from registry.rights import SYSTEM
 from waypost import errors
 from waypost.errors import WaypostError
 
@@ -33,6 +37,7 @@ _FINAL = (errors.TransactionRolledBack, errors.ConnectionLost)  # a commit repor
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
 _SPOOL_PAUSE = 0.02  # between tries, while the spool is making room
 _SPOOL_PATIENCE = 20.0  # then a send is refused after all
+_AWAY_PAUSE = 0.05  # between looks at a shard that is away
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Producers:
     cluster: Cluster
     addresses: Addresses
     router: Router
-    capacity: Capacity
+    capacities: Capacities
     outbox: Outbox
     tasks: Tasks
     clock: Clock
@@ -59,6 +64,12 @@ class Producers:
         """`Planner` explains the options."""
         planner = Planner(self.router, principal, origins, verbatim=verbatim, forced=forced)
         return Producer(self, planner, principal, connection)
+
+    async def send_all(self, sends: list[Send]) -> None:
+        """Make sends of the broker's own, in order."""
+        producer = self.new(SYSTEM, forced=True)
+        for error in filter(None, await asyncio.gather(*map(producer.start, sends))):
+            raise error
 
 
 class Producer:
@@ -81,6 +92,10 @@ class Producer:
         self._may_merge = True
         self._pause = _FIRST_PAUSE
         self._slowed_since: float | None = None
+        self._store = store = shared.cluster.store
+        # On a cluster, where it may be given repeats: the last number that each sender had reached.
+        may_repeat = connection.hello.may_repeat if connection else not planner.forced
+        self._recalled: dict[str, int] | None = {} if may_repeat and store.is_sharded else None
 
     def submit(self, send: Send) -> None:
         if send.stamp and not 0 <= send.stamp[1] < 1 << 53:  # Lua's numbers are doubles.
@@ -97,11 +112,11 @@ class Producer:
             pending.awaited_elsewhere = self._connection.sending(send, pending.weight)
         queue.append(pending)
         if len(queue) == 1:
-            outbox.enlist(self)
+            self._resume()
 
     def start(self, send: Send) -> "asyncio.Future[WaypostError | None]":
         """Submit a send, replacing its callback with a future of the error, if any."""
-        future = self._shared.cluster.store.writer.future()
+        future = self._store.home.writer.future()
         send.done = lambda _, error: resolve(future, error)
         self.submit(send)
         return future
@@ -112,17 +127,26 @@ class Producer:
 
     # For the outbox.
 
-    def turn(self) -> Turn | None:
+    def turn(self, shard: int) -> Turn | None:
         shared = self._shared
         if shared.cluster.catalog_copy.stale:
             shared.cluster.catalog_copy.when_current(self._resume)
             return None
         sends: list[Pending] = []
         version, plain, size, work = shared.router.version, None, 0, 0
+        is_sharded = self._store.is_sharded
+        shards: tuple[int, ...] = (shard,)
         for pending in islice(self._queue, self._turn_sends):
             plan = pending.plan
             if plan is None or plan.routes_version != version:
                 plan = pending.plan = self._planner.plan(pending.send)
+            if is_sharded:
+                if sends and self._shards_of(pending, shard) != shards:
+                    break
+                if not sends and (shards := self._shards_of(pending, shard))[:1] != (shard,):
+                    self._resume()
+                    return None
+                plan = pending.plan or plan  # A repeat has just got another.
             refusal = plan.refusal
             if isinstance(refusal, Missing) and str(refusal) not in pending.tried_creating:
                 if sends:
@@ -148,7 +172,9 @@ class Producer:
         self._may_merge = True
         if plain:
             self._turn_sends = _TURN_SENDS
-        return Turn(sends, size + work, plain)
+        if is_sharded and self._connection:
+            self._connection.stamped_shards.add(shard)
+        return Turn(sends, size + work, plain, shards)
 
     def try_again(self, *, may_merge: bool) -> None:
         self._may_merge = may_merge
@@ -157,9 +183,9 @@ class Producer:
     def confirm(self, count: int) -> None:
         """Answer the first sends, which were merged and stored, and go on with the rest."""
         queue = self._queue
-        if len(queue) > count:
-            self._resume()
         finished = [queue.popleft() for _ in range(count)] if count > 1 else (queue.popleft(),)
+        if queue:
+            self._resume()
         for pending in finished:
             pending.send.followed = pending is not finished[-1]
             self._answer(pending, None, True)
@@ -167,9 +193,9 @@ class Producer:
     def finish(self, outcomes: Outcomes) -> None:
         """Like `confirm`, for sends that have an outcome each."""
         queue, last, count = self._queue, outcomes[-1], len(outcomes)
-        full_lane = last[5:] if isinstance(last, str) and last.startswith("full ") else None
-        finished = [queue.popleft() for _ in range(count - bool(full_lane))]
-        if not full_lane:
+        has_to_wait = must_wait(last)
+        finished = [queue.popleft() for _ in range(count - has_to_wait)]
+        if not has_to_wait:
             self._turn_sends, self._pause = min(2 * self._turn_sends, _TURN_SENDS), _FIRST_PAUSE
             if queue:
                 self._resume()
@@ -179,27 +205,99 @@ class Producer:
             if outcome != "ok" and outcome != "repeat" and isinstance(outcome, str):
                 error = _explain(pending, outcome)
             self._answer(pending, error, not error and outcome != "repeat")
-        if full_lane:
-            self._wait_for_room(full_lane, len(finished))
+        if has_to_wait and not self._gives_up():
+            if last == "busy":
+                self._shared.clock.call_later(_FIRST_PAUSE, self._resume)
+            else:
+                self._wait_for_room(str(last).removeprefix("full "), len(finished))
 
     def flush_answers(self) -> None:
         if self._connection:
             self._connection.tell(self._connection.on_confirmed)
 
     def _resume(self) -> None:
-        self._shared.outbox.enlist(self)
+        if self._store.is_sharded:
+            self._find_shard()
+        else:
+            self._shared.outbox.enlist(self, 0)
+
+    def _find_shard(self) -> None:
+        """Enlist with the shard that decides the first send, once all that it needs are there."""
+        shared, first, store = self._shared, self._queue[0], self._store
+        if shared.cluster.catalog_copy.stale:
+            shared.cluster.catalog_copy.when_current(self._resume)
+            return
+        if first.plan is None or first.plan.routes_version != shared.router.version:
+            first.plan = self._planner.plan(first.send)
+        if not (shards := self._shards_of(first, store.home_or_other().number)):
+            shared.tasks.spawn(self._recall(first.send), vital=True)
+            return
+        away = next((store.shards[n] for n in shards if store.shards[n].is_away), None)
+        if away is None:
+            shared.outbox.enlist(self, shards[0])
+        elif away.is_lost and not self._planner.forced and not first.send.refusal:
+            first.send.refusal, first.plan = away.absence(), None
+            self._find_shard()
+        elif not (shared.tasks.is_over or self._gives_up()):
+            shared.clock.call_later(_AWAY_PAUSE, self._resume)
+
+    def _shards_of(self, pending: Pending, any_shard: int) -> tuple[int, ...]:
+        """Empty if it may be a repeat, and its sender has yet to be recalled."""
+        send, home = pending.send, self._store.home
+        if send.stamp and self._recalled is not None:
+            if (last := self._recalled.get(send.stamp[0])) is None:
+                return ()
+            if send.stamp[1] <= last:  # The home shard has its first outcome, and gives that.
+                if not send.refusal:
+                    send.refusal = _error(errors.ConnectionLost.code)
+                    pending.plan = self._planner.plan(send)
+                return (home.number,)
+        assert pending.plan is not None
+        # Only the home shard can tell that a refusal rests on old routes.
+        return pending.plan.shards or (any_shard if home.is_away else home.number,)
+
+    async def _recall(self, send: Send) -> None:
+        assert send.stamp is not None
+        assert self._recalled is not None
+        name, connection = send.stamp[0], self._connection
+        while any(shard.is_away for shard in self._store.shards):
+            if self._gives_up():
+                return
+            await self._shared.clock.sleep(_AWAY_PAUSE)
+        try:
+            last = await recall(self._shared.cluster, connection, self.sender_prefix + name)
+        except errors.ConnectionLost:
+            if not self._gives_up():
+                raise
+            return
+        self._recalled[name] = last
+        self._resume()
+
+    def _gives_up(self) -> bool:
+        """A client that has gone may be told elsewhere that a send failed, so none may wait."""
+        queue = self._queue
+        if not (self._connection and self._connection.closing and queue[0].awaited_elsewhere):
+            return False
+        while queue:
+            error = errors.ConnectionLost("The connection ended while a send was waiting.")
+            self._answer(queue.popleft(), error, False)
+        return True
 
     def _admit(self, plan: Plan) -> NoRoom | None:
         """Take room for a send from the broker, and from the owner of each temporary."""
         if self._planner.forced or not plan.copies:
             return None
-        capacity = self._shared.capacity
+        capacities = self._shared.capacities
         try:
             if plan.temporaries:
                 for connection, cost in plan.temporaries.items():
                     owner = self._shared.cluster.directory.connections.get(connection)
-                    capacity.take_temporary(owner.user_id if owner else None, cost)
-            capacity.take(plan.size, plan.copies, plan.lanes)
+                    capacities.take_temporary(owner.user_id if owner else None, cost)
+            if len(plan.shards) == 1:
+                capacities.by_shard[plan.shards[0]].take(plan.size, plan.copies, plan.lanes)
+            else:
+                for shard in {run.placement.shard for run in plan.runs if run.placement.lanes}:
+                    capacities.by_shard[shard].take(*plan.cost_on(shard), plan.lanes)
         except NoRoom as refusal:
             return refusal
         self._slowed_since = None
@@ -236,12 +334,6 @@ class Producer:
         """The first send has found a lane full. It waits or fails, as that lane says (EXT-12)."""
         queue, clock = self._queue, self._shared.clock
         first = queue[0]
-        if self._connection and self._connection.closing and first.awaited_elsewhere:
-            # Its client has gone and may be told elsewhere that the send failed, so it must.
-            while queue:
-                error = errors.ConnectionLost("The connection ended while a send was waiting.")
-                self._answer(queue.popleft(), error, False)
-            return
         assert first.plan is not None
         assert first.plan.limits is not None
         _, full = first.plan.limits[lane]
@@ -291,6 +383,8 @@ def _error(outcome: str) -> WaypostError:
             return errors.TransactionRolledBack("A message's duplicate id has been seen before.")
         case "sealed":
             return errors.InvalidDestination("The destination is being deleted.")
+        case "known_branch":
+            return errors.XAError("The xid is in use.")
         case "no_branch":
             return errors.XAUnknownBranch("The branch is no longer prepared.")
         case errors.ConnectionLost.code:

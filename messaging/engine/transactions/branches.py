@@ -11,7 +11,7 @@ from messaging.model.branches import key_of
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery
 from messaging.store import reading
-from messaging.store.store import Store
+from messaging.store.shard import Shard
 from waypost import errors
 from waypost.wire.frames import Xid
 
@@ -28,6 +28,7 @@ class Branch:
     started: float
     state: Literal["active", "suspended", "idle", "finishing", "prepared"] = "active"
     associations: int = 1
+    shard: Shard | None = None  # that has its record, once it is prepared
     failure: str = ""  # why it can only roll back
     buffer: Buffer = field(default_factory=Buffer)
     receipts: list[tuple[Connection, list[Delivery], OnRollback]] = field(default_factory=list)
@@ -50,9 +51,8 @@ def duplicate() -> errors.XADuplicateBranch:
 class Branches:
     """A prepared branch stays here too, so that a rollback can give its clients their messages."""
 
-    def __init__(self, store: Store, clock: Clock) -> None:
+    def __init__(self, clock: Clock) -> None:
         self.by_key: dict[str, Branch] = {}
-        self._store = store
         self._clock = clock
 
     def begin(self, connection: Connection, xid: Xid) -> Branch:
@@ -99,8 +99,9 @@ class Branches:
         now = self._clock.monotonic()
         for key, branch in list(self.by_key.items()):
             is_late = now - branch.started >= TIMEOUT_SECONDS
-            if branch.state == "prepared":
-                if not await reading.branch(self._store, key) and self.by_key.get(key) is branch:
+            if shard := branch.shard:
+                is_there = shard.is_away or await reading.branch(shard, key)
+                if not is_there and self.by_key.get(key) is branch:
                     self.forget(branch)
             elif is_late and branch.state != "finishing" and self.by_key.get(key) is branch:
                 self.roll_back(branch)

@@ -1,4 +1,9 @@
-"""XA branches from their preparation on. They live in the store, and any node can finish them."""
+"""XA branches from their preparation on. They live in the store, and any node can finish them.
+
+A branch's record is on one of the shards that it touches, so a branch needs no other to be up.
+"""
+
+import asyncio
 
 import msgspec
 
@@ -8,12 +13,13 @@ from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending import admission
 from messaging.engine.sending.producer import Producers
 from messaging.engine.transactions.branches import Branch, Branches, unknown
+from messaging.model import lanes
 from messaging.model.branches import BranchRecord, key_of
 from messaging.model.clock import Clock
 from messaging.model.delivery import receipts
-from messaging.model.errors import NotHeld
-from messaging.model.send import BranchEnd, Removal, Send
+from messaging.model.send import BranchChange, Removal, Send
 from messaging.store import ops, reading
+from messaging.store.shard import Shard
 from registry.definitions import Principal, Right
 from registry.rights import SYSTEM
 from waypost import errors
@@ -41,10 +47,27 @@ class Prepared:
         self._clock = clock
 
     async def record(self, xid: Xid) -> BranchRecord | None:
-        return await reading.branch(self._store, key_of(xid))
+        """Raises ShardAway rather than call a branch unknown that a missing shard may have."""
+        key, shards = key_of(xid), self._store.shards
+        if (own := self._branches.by_key.get(key)) and own.shard:
+            shards = [own.shard]
+        while shards:
+            found = await self._find(key, shards)
+            if record := next(filter(None, found.values()), None):
+                return record
+            if shards := [shard for shard in shards if shard not in found]:
+                await shards[0].reach()
+        return None
+
+    async def is_taken(self, xid: Xid) -> bool:
+        """As far as the shards that answer can tell."""
+        return any((await self._find(key_of(xid), self._store.shards)).values())
 
     async def records(self) -> list[BranchRecord]:
-        return await reading.branches(self._store)
+        """Oldest first."""
+        await self._store.reach_all()
+        found = await asyncio.gather(*map(reading.branches, self._store.shards))
+        return sorted((each for its in found for each in its), key=lambda each: each.prepared_ms)
 
     async def prepare(self, branch: Branch, by: Principal) -> None:
         """All that could make the commit fail is checked now (XA-4)."""
@@ -68,17 +91,23 @@ class Prepared:
         for receipt in held:
             by_lane.setdefault(receipt.lane, []).extend(receipt.tickets)
         holder, now_ms = "xa-" + self._new_holder(), self._clock.now_ms()
+        touched = [*by_lane, *map(lanes.of_queue, uids.values())]
+        shard = self._store.of(touched[0]) if touched else self._store.any_up()
+        if self._store.is_sharded and await self.is_taken(branch.xid):
+            raise errors.XAError("The xid is in use.")
         record = BranchRecord(
-            branch.xid, "prepared", by, now_ms, holder, branch.origins(), sends, by_lane, uids
-        )
+            branch.xid, "prepared", by, now_ms, holder, branch.origins(), sends, by_lane, uids,
+            shard.number,
+        )  # fmt: skip
         packed = msgspec.msgpack.encode([admission.pack(envelope) for envelope in envelopes])
-        op = ops.prepare(key_of(branch.xid), _text(record), packed, held, holder)
-        if (outcome := await self._store.writer.run(op)) != "ok":
-            raise NotHeld() if outcome == "not_held" else errors.XAError("The xid is in use.")
+        change = BranchChange(shard.number, key_of(branch.xid), _text(record), packed)
+        send = Send([], removal=Removal(held, to_holder=holder), branch=change)
+        await self._producers.send_all([send])
+        branch.shard = shard
 
     async def commit(self, record: BranchRecord, left_behind: str = "") -> None:
         key = key_of(record.xid)
-        if (stored := await reading.branch_sends(self._store, key)) is None:
+        if (stored := await reading.branch_sends(self._store.shards[record.shard], key)) is None:
             raise unknown()
         await self._cluster.sync()
         envelopes = [decode(payload) for payload in msgspec.msgpack.decode(stored)]
@@ -87,21 +116,22 @@ class Prepared:
                 envelope.destination = member.destination
         # A temporary destination that is gone would have lost the message too.
         send = Send([envelope for envelope in envelopes if not self._is_gone(envelope)])
-        send.removal, send.branch = Removal(record.held()), BranchEnd(key, left_behind)
+        send.removal = Removal(record.held(), is_prepared=True)
+        send.branch = BranchChange(record.shard, key, left_behind)
         await self._producers.new(SYSTEM, origins=record.origins, forced=True).send(send)
         self._branches.by_key.pop(key, None)
 
     async def roll_back(self, record: BranchRecord, left_behind: str = "") -> None:
         key, holder = key_of(record.xid), self._new_holder()
-        undoing = ops.undo_branch(key, left_behind, record.held(), holder)
-        if await self._store.writer.run(undoing) != "ok":
-            raise unknown()
+        removal = Removal(record.held(), to_holder=holder, is_prepared=True)
+        change = BranchChange(record.shard, key, left_behind)
+        await self._producers.send_all([Send([], removal=removal, branch=change)])
         branch = self._branches.by_key.pop(key, None)
         if branch and not left_behind:
             for delivery in branch.deliveries():
                 delivery.holder = delivery.holder and holder
             self._branches.roll_back(branch)
-            await self._cluster.sync()
+            await self._cluster.sync(map(self._store.of, record.receipts))
             return
         for lane, some in record.receipts.items():
             deliveries = await self._settlement.counted_orphans(lane, holder, some)
@@ -120,7 +150,10 @@ class Prepared:
     async def forget(self, record: BranchRecord) -> None:
         if record.state == "prepared":
             raise errors.XAWrongState("Only a branch that an operator settled can be forgotten.")
-        await self._store.writer.run(ops.undo_branch(key_of(record.xid), "", [], None))
+        await self._store.shards[record.shard].writer.run(ops.forget_branch(key_of(record.xid)))
+
+    async def _find(self, key: str, shards: list[Shard]) -> dict[Shard, BranchRecord | None]:
+        return await self._store.ask_each(lambda shard: reading.branch(shard, key), shards)
 
     def _new_holder(self) -> str:
         return f"{self._cluster.new_id()} {self._clock.now_ms() * 1000}"

@@ -38,7 +38,7 @@ class XaResource:
     async def start(self, xid: Xid) -> None:
         """The branch is open once this is called, so work may follow before it returns (XA-2)."""
         branch = self._branches.begin(self._connection, xid)
-        if await self._prepared.record(xid):
+        if await self._prepared.is_taken(xid):
             if self._branches.by_key.get(key_of(xid)) is branch:
                 self._branches.roll_back(branch)
             raise duplicate()
@@ -124,7 +124,7 @@ class XaResource:
         branch = self._branches.by_key.get(key_of(xid))
         if branch and branch.state != "prepared":
             self._branches.roll_back(self._find(xid, "idle", "suspended"))
-            await self._cluster.sync()
+            await self._cluster.sync(self._cluster.store.of(d.lane) for d in branch.deliveries())
         else:
             await self._prepared.roll_back(await self._prepared_record(xid))
 

@@ -114,6 +114,7 @@ class NativeGateway(Gateway):
             Credentials(user=frame.user, password=frame.password, token=frame.token),
             connection_id=frame.connection_id,
             client_id=frame.client_id,
+            may_repeat=frame.may_repeat,
             then=welcome,
         )
 

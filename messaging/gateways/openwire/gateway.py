@@ -132,6 +132,7 @@ class OpenWireGateway(SequentialGateway[Command]):
             Credentials(user=info.user, password=info.password),
             connection_id=info.id,
             client_id=info.client_id,
+            may_repeat=info.reconnected,
             then=welcome,
             failed=refused,
         )

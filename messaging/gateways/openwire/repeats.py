@@ -45,5 +45,5 @@ class Repeats:
 
     def close(self) -> "asyncio.Future[bool]":
         if self._noted:
-            self._session.forget_sender(self._note)
+            self._session.forget_note(self._note)
         return self._session.settle.release(list(self.kept.values()), "orphaned")

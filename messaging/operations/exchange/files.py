@@ -37,7 +37,7 @@ def export(caller: Caller, backlog: Backlog, selection: Selection) -> Generator[
         raise SpoolFailed(trouble)
     _require_readable(backlog, selection)
     audit.record(caller.principal, "export", backlog.definition, of=backlog.name)
-    return _pieces(caller.principal, backlog, selection.frozen())
+    return _pieces(caller.principal, backlog, selection.frozen(backlog.lane))
 
 
 def _pieces(by: Principal, backlog: Backlog, selection: Selection) -> Generator[bytes, None, None]:

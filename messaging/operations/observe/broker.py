@@ -147,6 +147,12 @@ def cautions() -> list[str]:
     async def read(admin: Admin) -> list[str]:
         storage = await admin.inspector.storage(afresh=False)
         found = [storage.refusal] if storage.refusal else []
+        if away := sum(bool(shard.trouble) for shard in storage.shards):
+            found.append(
+                f"Of the store's {len(storage.shards)} shards, {away} "
+                f"{'is' if away == 1 else 'are'} away. The destinations there wait, and all others "
+                "go on. The Health page has the details."
+            )
         if storage.spool and storage.spool.trouble:
             found.append(
                 "The spool cannot be used, so the messages in it wait and backlogs stay in memory. "

@@ -28,6 +28,12 @@ class Diagnosis:
 def diagnose(caller: Caller, found: Figures) -> Diagnosis | None:
     """None if messages flow, or none is waiting."""
     settings = found.backlog.definition
+    if found.is_away:
+        return Diagnosis(
+            "shard_away",
+            "Its shard of the store is away, so it takes and delivers nothing, and its figures are "
+            "unknown. The Health page has the details.",
+        )
     if found.backlog.is_set_aside:
         return Diagnosis(
             "set_aside",

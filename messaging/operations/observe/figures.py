@@ -31,6 +31,8 @@ class Figures:
     """A topic's are those of its own subscriptions, added up."""
 
     backlog: Backlog
+    shard: int | None = None  # on a cluster
+    is_away: bool = False  # Its figures are unknown, because a shard does not answer.
     ready: int = 0
     held: int = 0
     delayed: int = 0
@@ -75,8 +77,8 @@ class Figures:
         return ""
 
 
-def measure(wanted: Sequence[Backlog]) -> list[Figures]:
-    """The figures without their rates."""
+def measure(wanted: Sequence[Backlog], *, at_once: bool = False) -> list[Figures]:
+    """The figures without their rates. `at_once` waits for no shard that is away."""
 
     async def some(admin: Admin, these: Sequence[Backlog]) -> list[Figures]:
         inspector, lanes, readers = admin.inspector, {}, {}
@@ -90,12 +92,17 @@ def measure(wanted: Sequence[Backlog]) -> list[Figures]:
                 lanes[backlog.key] = [
                     each.lane for each in own if each.definition.uid == backlog.key
                 ]
-        counts = await inspector.counts({b.lane for b in these}.union(*lanes.values()))
+        count = inspector.known_counts if at_once else inspector.counts
+        counts = await count({b.lane for b in these}.union(*lanes.values()))
         oldest = await inspector.oldest_ms(lane for lane in counts if counts[lane].ready)
         found = []
         for backlog in these:
+            found.append(figures := Figures(backlog, inspector.shard_of(backlog.lane)))
+            if not all(lane in counts for lane in (backlog.lane, *lanes[backlog.key])):
+                figures.is_away = True
+                continue
             own_counts = counts[backlog.lane]
-            figures = Figures(backlog, sent=own_counts.sent)
+            figures.sent = own_counts.sent
             figures.retained = own_counts.ready if backlog.kind == "topic" else 0
             if figures.retained:
                 figures.memory_bytes = own_counts.memory_bytes
@@ -105,7 +112,6 @@ def measure(wanted: Sequence[Backlog]) -> list[Figures]:
             figures.oldest_ms = min(times, default=0)
             for lane, name in itertools.product(lanes[backlog.key], _SUMMED):
                 setattr(figures, name, getattr(figures, name) + getattr(counts[lane], name))
-            found.append(figures)
         return found
 
     async def every(admin: Admin) -> list[Figures]:
@@ -116,9 +122,9 @@ def measure(wanted: Sequence[Backlog]) -> list[Figures]:
     return runtime.run(every) if wanted else []
 
 
-def read(wanted: Sequence[Backlog]) -> list[Figures]:
+def read(wanted: Sequence[Backlog], *, at_once: bool = False) -> list[Figures]:
     """The figures, with rates that blend the last sample with what has happened since."""
-    found = measure(wanted)
+    found = measure(wanted, at_once=at_once)
     readings = Reading.objects.in_bulk([BROKER, *(each.key for each in wanted)]) if found else {}
     since_ms = max(now_ms() - readings[BROKER].at_ms, 0) if BROKER in readings else 0
     for figures in found:
@@ -163,6 +169,6 @@ def alerting(caller: Caller) -> list[Backlog]:
     keys = Reading.objects.filter(alerting=True).order_by("-depth").values_list("key", flat=True)
     set_aside = [each for each in backlogs.subscriptions(caller) if each.is_set_aside]
     set_aside.sort(key=lambda each: each.set_aside_ms, reverse=True)
-    holding = [found.backlog for found in measure(set_aside) if found.depth]
+    holding = [found.backlog for found in measure(set_aside, at_once=True) if found.depth]
     past_one = _visible(caller, keys.iterator(100))
     return list(itertools.islice(itertools.chain(holding, past_one), _MOST_ALERTS))

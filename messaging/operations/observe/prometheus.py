@@ -1,13 +1,14 @@
 """The figures that a caller may see, in Prometheus's text format."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from messaging.model.storage import ShardHealth
 from messaging.operations import backlogs
 from messaging.operations.callers import Caller
 from messaging.operations.observe import broker, figures
@@ -28,6 +29,16 @@ _COUNTERS = {
     "messages_expired": ("expired", "Messages that expired."),
     "messages_dead_lettered": ("dead", "Messages moved to a dead-letter queue."),
 }
+_SHARD_GAUGES: dict[str, tuple[str, Callable[[ShardHealth], int]]] = {
+    "up": ("1 while it answers this node.", lambda shard: not shard.trouble),
+    "replicas": ("How many each write waits for.", lambda shard: shard.replicas),
+    "messages": ("Those that are not yet settled.", lambda shard: shard.messages),
+    "primary_used_bytes": ("Its primary's memory in use.", lambda shard: shard.memory.used_bytes),
+    "primary_limit_bytes": (
+        "Where sends to its primary stop; 0 if nowhere.",
+        lambda shard: shard.memory.send_limit_bytes,
+    ),
+}
 _LABELS = ("kind", "destination", "subscription")
 
 
@@ -44,9 +55,11 @@ class _Snapshot(Collector):
         durable = [
             each for each in subscriptions if each.subscription and each.subscription.durable
         ]
+        measured = figures.measure([*backlogs.destinations(self.caller), *durable], at_once=True)
         rows = [
             ((b.kind, b.definition.name, b.name if b.subscription else ""), found)
-            for found in figures.measure([*backlogs.destinations(self.caller), *durable])
+            for found in measured
+            if not found.is_away  # A gap says so, where a zero would mislead.
             for b in [found.backlog]
         ]
         for family, table in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
@@ -90,3 +103,14 @@ class _Snapshot(Collector):
         for name, text, value in gauges:
             if value is not None:
                 yield GaugeMetricFamily(f"waypost_{name}", text, value)
+        if storage.shards:
+            yield from _of_shards(storage.shards)
+
+
+def _of_shards(shards: list[ShardHealth]) -> Iterator[Metric]:
+    for name, (text, read) in _SHARD_GAUGES.items():
+        metric = GaugeMetricFamily(f"waypost_shard_{name}", text, labels=("shard", "primary"))
+        for shard in shards:
+            if name == "up" or not shard.trouble:
+                metric.add_metric((str(shard.number), shard.primary), read(shard))
+        yield metric

@@ -37,7 +37,8 @@ def record(at_ms: int | None = None) -> None:
     """Measure everything, and write down what has changed."""
     caller = Caller.now(SYSTEM)
     named = [b for b in backlogs.subscriptions(caller) if b.subscription and b.subscription.name]
-    save(figures.measure([*backlogs.destinations(caller), *named]), at_ms or now_ms())
+    measured = figures.measure([*backlogs.destinations(caller), *named], at_once=True)
+    save(measured, at_ms or now_ms())
 
 
 def save(measured: list[Figures], at_ms: int) -> None:
@@ -51,6 +52,9 @@ def save(measured: list[Figures], at_ms: int) -> None:
         changes: list[tuple[Reading, int, int]] = []
         for each in measured:
             last = earlier.pop(each.backlog.key, None)
+            if each.is_away and last:  # It stays as it was last seen.
+                each.ready, each.oldest_ms = last.depth, last.oldest_ms
+                each.sent, each.acknowledged = last.sent, last.acknowledged
             if last is None and not (each.sent or each.depth):
                 continue
             last = last or _blank(each.backlog.key, at_ms)

@@ -56,7 +56,7 @@ def authorise(caller: Caller, backlog: Backlog, action: str, selection: Selectio
     only = msgspec.structs.replace(
         selection.only, origin=dead_letters.lane_of(caller.catalog, selection.only.origin)
     )
-    return msgspec.structs.replace(selection, states=states, only=only).frozen()
+    return msgspec.structs.replace(selection, states=states, only=only).frozen(backlog.lane)
 
 
 def preview(
@@ -78,7 +78,7 @@ def preview(
 
 def count(caller: Caller, backlog: Backlog, action: str, selection: Selection) -> tuple[int, int]:
     """How many messages an action would touch, and how many are in flight."""
-    selection = selection.frozen()
+    selection = selection.frozen(backlog.lane)
     found = preview(caller, backlog, action, selection)
     total = found.count
     while found.cursor is not None:

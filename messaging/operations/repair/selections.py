@@ -30,11 +30,11 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             if not ticket_parts.is_ticket(ticket):
                 raise IllegalArgument(f"{ticket!r:.80} is not a ticket that browsing gave.")
 
-    def frozen(self) -> "Selection":
-        """The same, leaving out whatever is sent from now on."""
+    def frozen(self, lane: str) -> "Selection":
+        """The same, leaving out whatever is sent to a lane from now on."""
         if self.last_sequence is not None:
             return self
-        last = runtime.run(lambda admin: admin.inspector.last_sequence())
+        last = runtime.run(lambda admin: admin.inspector.last_sequence(lane))
         return msgspec.structs.replace(self, last_sequence=last)
 
     @property

@@ -7,6 +7,7 @@
 -- the end. The reply to a batch that wrote is kept, so that join.lua can give it again if it is lost.
 
 local last_blob -- that any batch has accounted for
+local blobs_before -- the number before that of this batch's first blob
 
 -- Returns whether this is the node's present link.
 local function begin_batch(clock_ahead_ms)
@@ -15,14 +16,12 @@ local function begin_batch(clock_ahead_ms)
   BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS = unpack(KEYS, 11, 15)
   wrote, lanes, senders, logs, blob_changes = false, {}, {}, nil, nil
 
-  local present_link, stored_generation, routes_changed, catalog_changed, stored_sequence
+  local present_link, stored_generation, stored_sequence
   present_link, stored_generation, routes_changed, catalog_changed, stored_sequence, last_blob = unpack(
     call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence', 'blob'))
   generation = tonumber(stored_generation) or 0
-  local behind = generation > known_generation
-  catalog_is_stale = behind and (tonumber(catalog_changed) or 0) > known_generation
-  routes_are_stale = catalog_is_stale
-    or (behind and (tonumber(routes_changed) or 0) > known_generation)
+  catalog_changed = tonumber(catalog_changed) or 0
+  routes_changed = math.max(tonumber(routes_changed) or 0, catalog_changed)
 
   local seconds, microseconds = unpack(call('TIME'))
   now_us = seconds * 1000000 + microseconds + clock_ahead_ms * 1000
@@ -43,14 +42,16 @@ local function unheard_changes()
 end
 
 local function run_call(its_first_arg, its_first_key, its_first_blob, name, ...)
-  first_arg, first_key, first_blob = its_first_arg, its_first_key, its_first_blob
+  first_arg, first_key, first_blob = its_first_arg, its_first_key, blobs_before + its_first_blob
   return ops[name](...)
 end
 
 local function run_batch(number, batch, blobs, blobs_are_arguments)
   local first_sequence, results, failures = sequence, {}, nil
+  blobs_before = 0
   if blobs > 0 then
-    local last = stage_blobs(blobs, blobs_are_arguments, tonumber(last_blob) or 0)
+    local last = find_blobs(blobs, blobs_are_arguments, tonumber(last_blob) or 0)
+    blobs_before = last - blobs - 1
     call('HSET', STATE, 'blob', format('%d', last))
   end
   for i = 1, #batch do
@@ -84,8 +85,8 @@ end
 return function(keys, arguments)
   KEYS, ARGV = keys, arguments
   local clock_ahead_ms, number, calls, blobs, blobs_are_arguments
-  node, clock_ahead_ms, link, number, known_generation, lane_keys, calls, blobs, blobs_are_arguments =
-    unpack(cmsgpack.unpack(arguments[1]))
+  node, clock_ahead_ms, link, number, known_generation, known_home, lane_keys, calls, blobs,
+    blobs_are_arguments = unpack(cmsgpack.unpack(arguments[1]))
   link = link > 0 and link
   local reply = begin_batch(clock_ahead_ms) and run_batch(number, calls, blobs, blobs_are_arguments)
   ARGV = nil -- It may be large.

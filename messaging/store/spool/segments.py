@@ -23,7 +23,7 @@ from messaging.store.spool.parts import Contents, Extent, Index
 R = TypeVar("R")
 
 _MAGIC = b"Waypost segment 2\n"
-_NAME = re.compile(r"0-\d{13}-[0-9a-f]{12}\.segment")  # its shard, its time, and chance
+_NAME = re.compile(r"(\d{1,3})-\d{13}-[0-9a-f]{12}\.segment")  # its shard, its time, and chance
 _GAP_BYTES = 64 * 1024  # Extents nearer to each other than this are read as one.
 _KEPT_INDEXES = 64
 _THREADS = 4
@@ -36,11 +36,22 @@ def is_segment(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
+def shard_of_segment(name: str) -> int | None:
+    """None if this is no segment's name."""
+    found = _NAME.fullmatch(name)
+    return int(found[1]) if found else None
+
+
+def in_shard(name: str, shard: int) -> str:
+    """The name of a segment's copy for another shard."""
+    return f"{shard}-{name.partition('-')[2]}"
+
+
 class Draft:
     """A segment that is being put together."""
 
-    def __init__(self) -> None:
-        self.name = f"0-{time.time_ns() // 1_000_000}-{secrets.token_hex(6)}.segment"
+    def __init__(self, shard: int) -> None:
+        self.name = f"{shard}-{time.time_ns() // 1_000_000}-{secrets.token_hex(6)}.segment"
         self.pieces, self.size = [_MAGIC], len(_MAGIC)
         self._indexes: dict[bytes, Extent] = {}
 
@@ -148,12 +159,16 @@ class Segments:
     async def delete(self, name: str) -> None:
         await self._run(lambda files: files.delete(name))
 
-    async def sizes(self) -> dict[str, int]:
-        """Of every segment, by name."""
+    async def sizes(self, *shards: int) -> dict[str, int]:
+        """Of every segment of these shards, by name."""
 
         def sizes(files: Files) -> dict[str, int]:
             self._require_label(files)
-            return {name: size for name, size in files.sizes().items() if is_segment(name)}
+            return {
+                name: size
+                for name, size in files.sizes().items()
+                if shard_of_segment(name) in shards
+            }
 
         return await self._run(sizes)
 

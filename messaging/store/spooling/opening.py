@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from messaging.store import ops
 from messaging.store.entries import Content, by_entry
+from messaging.store.shard import Shard
 from messaging.store.spool import parts
 from messaging.store.spool.edits import Edit
 from messaging.store.spool.parts import Extent, Some
-from messaging.store.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -24,33 +24,33 @@ class Whereabouts:
     spills: int  # that the lane had made
 
 
-async def look(store: Store, shelved: ops.Shelved, *, afresh: bool = False) -> Edit:
+async def look(shard: Shard, shelved: ops.Shelved, *, afresh: bool = False) -> Edit:
     """A part, with its index if that can be read."""
     part = parts.decode(shelved[1])
-    contents = await store.segments.contents(part.segment, part.index, afresh=afresh)
-    return Edit(shelved, contents, store.policy.near_ms)
+    contents = await shard.segments.contents(part.segment, part.index, afresh=afresh)
+    return Edit(shelved, contents, shard.policy.near_ms)
 
 
-async def open_part(store: Store, shelved: ops.Shelved) -> Edit | None:
+async def open_part(shard: Shard, shelved: ops.Shelved) -> Edit | None:
     """None if its index cannot be read. Then it has changed, so the caller has to look again."""
-    edit = await look(store, shelved)
+    edit = await look(shard, shelved)
     if edit.is_readable:
         return edit
-    await set_aside(store, edit, edit.part.waiting)
+    await set_aside(shard, edit, edit.part.waiting)
     return None
 
 
 async def read_blobs(
-    store: Store, edit: Edit, positions: list[int], *, whole: bool
+    shard: Shard, edit: Edit, positions: list[int], *, whole: bool
 ) -> dict[Extent, bytes] | None:
     """The entries of waiting messages. None if any cannot be read, as for `open_part`."""
     wanted = extents(edit, positions, whole=whole)
-    blobs = await store.segments.read(edit.part.segment, wanted)
+    blobs = await shard.segments.read(edit.part.segment, wanted)
     if len(blobs) == len(wanted):
         return blobs
     damaged = wanted - blobs.keys()
     lost = [at for at in edit.part.waiting.positions() if extents(edit, [at]) & damaged]
-    await set_aside(store, edit, edit.contents.some(lost))
+    await set_aside(shard, edit, edit.contents.some(lost))
     return None
 
 
@@ -67,21 +67,21 @@ def content(edit: Edit, entry: int, blobs: dict[Extent, bytes]) -> Content:
     )
 
 
-async def set_aside(store: Store, edit: Edit, some: Some) -> None:
+async def set_aside(shard: Shard, edit: Edit, some: Some) -> None:
     """If the part has changed meanwhile, its segment may just have been collected."""
     segment = edit.part.segment
-    reason = "is missing" if await store.segments.is_missing(segment) else "fails its checksum"
+    reason = "is missing" if await shard.segments.is_missing(segment) else "fails its checksum"
     edit.set_aside(some, reason)
-    if await store.writer.run(edit.operation()) == "newly damaged":
+    if await shard.writer.run(edit.operation()) == "newly damaged":
         logger.error(
             "The segment %s in %s %s. Its unreadable messages wait until it is put back.",
-            segment, store.segments, reason, extra={"action": "spool.damaged"},
+            segment, shard.segments, reason, extra={"action": "spool.damaged"},
         )  # fmt: skip
 
 
-async def locate(store: Store, lane: str, wanted: list[str]) -> Whereabouts:
+async def locate(shard: Shard, lane: str, wanted: list[str]) -> Whereabouts:
     while True:
-        dues, holders, marks, shelved, spills = await store.read(ops.locate(lane, wanted))
+        dues, holders, marks, shelved, spills = await shard.read(ops.locate(lane, wanted))
         found = Whereabouts(
             {ticket: due for ticket, due in zip(wanted, dues, strict=True) if due is not False},
             {ticket: holder for ticket, holder in zip(wanted, holders, strict=True) if holder},
@@ -93,7 +93,7 @@ async def locate(store: Store, lane: str, wanted: list[str]) -> Whereabouts:
         for each in shelved:
             if not missing:
                 continue
-            if not (edit := await open_part(store, each)):
+            if not (edit := await open_part(shard, each)):
                 break
             contents, waiting = edit.contents, int(edit.part.waiting.mask, 16)
             listed = (contents.positions[t] for t in missing & contents.positions.keys())

@@ -3,24 +3,24 @@
 from messaging.model.delivery import Outcome
 from messaging.model.stored import STEP
 from messaging.store import ops
+from messaging.store.shard import Shard
 from messaging.store.spool import ops as spool_ops
 from messaging.store.spooling import opening
-from messaging.store.store import Store
 from waypost.errors import IllegalState
 
 _RESTORING_MS = 20_000  # after its last step, time enough for another runner to take an undo over
 
 
 async def remove(
-    store: Store, lane: str, wanted: list[str], outcome: Outcome, bin_: str | None = None
+    shard: Shard, lane: str, wanted: list[str], outcome: Outcome, bin_: str | None = None
 ) -> int:
     """Delete those of at most STEP distinct tickets that wait. Returns how many there were."""
-    run, count = store.writer.run, 0
+    run, count = shard.writer.run, 0
     while wanted:
         count += (removed := await run(ops.remove(lane, wanted, outcome, bin_)))
         if removed == len(wanted):
             break
-        found = await opening.locate(store, lane, wanted)
+        found = await opening.locate(shard, lane, wanted)
         left = set(found.dues)
         for edit, positions in found.spooled:
             edit.remove(positions, outcome, bin_)
@@ -31,28 +31,28 @@ async def remove(
     return count
 
 
-async def restore(store: Store, lane: str, bin_: str) -> int:
+async def restore(shard: Shard, lane: str, bin_: str) -> int:
     """One step of putting a bin's messages back in their places. Returns how many; 0 at the end.
 
     Parts return in no particular order, so the lane's consumers wait until the last is back.
     """
-    run, first_part = store.writer.run, spool_ops.shelf(lane, f"b{bin_}|", 1)
-    if not await store.read(first_part):
+    run, first_part = shard.writer.run, spool_ops.shelf(lane, f"b{bin_}|", 1)
+    if not await shard.read(first_part):
         return await run(ops.restore(lane, bin_))
     await run(ops.note_restoring(lane, _RESTORING_MS))
-    count = await run(ops.restore(lane, bin_)) or await _restore_part(store, lane, bin_)
-    if not await store.read(first_part):
+    count = await run(ops.restore(lane, bin_)) or await _restore_part(shard, lane, bin_)
+    if not await shard.read(first_part):
         await run(ops.note_restoring(lane, 0))
     return count
 
 
-async def _restore_part(store: Store, lane: str, bin_: str) -> int:
+async def _restore_part(shard: Shard, lane: str, bin_: str) -> int:
     limit = 1
-    while listed := await store.read(spool_ops.shelf(lane, f"b{bin_}|", limit)):
+    while listed := await shard.read(spool_ops.shelf(lane, f"b{bin_}|", limit)):
         for shelved in listed:
-            if (edit := await opening.look(store, shelved)).is_readable:
+            if (edit := await opening.look(shard, shelved)).is_readable:
                 count = edit.restore(bin_)
-                if await store.writer.run(edit.operation()):
+                if await shard.writer.run(edit.operation()):
                     return count
                 break
         else:
@@ -64,13 +64,13 @@ async def _restore_part(store: Store, lane: str, bin_: str) -> int:
     return 0
 
 
-async def empty(store: Store, lane: str, bin_: str | None) -> int:
+async def empty(shard: Shard, lane: str, bin_: str | None) -> int:
     """One step of deleting a bin, or with None all the trash, for good. Returns how many went."""
-    if count := await store.writer.run(ops.empty_bin(lane, bin_)):
+    if count := await shard.writer.run(ops.empty_bin(lane, bin_)):
         return count
-    while listed := await store.read(spool_ops.shelf(lane, f"b{bin_}|" if bin_ else "b", 1)):
-        edit = await opening.look(store, listed[0])
+    while listed := await shard.read(spool_ops.shelf(lane, f"b{bin_}|" if bin_ else "b", 1)):
+        edit = await opening.look(shard, listed[0])
         count = edit.empty([bin_] if bin_ else list(edit.part.bins))
-        if await store.writer.run(edit.operation()):
+        if await shard.writer.run(edit.operation()):
             return count
     return 0

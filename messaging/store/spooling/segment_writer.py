@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from messaging.model import strips, tickets
-from messaging.store import entries, keys
+from messaging.store import entries
+from messaging.store.shard import Shard
 from messaging.store.spool import ops
 from messaging.store.spool.parts import Contents, Extent, Index, Part, Stowed
 from messaging.store.spool.segments import Draft
-from messaging.store.store import Store
 
 _WRITING_MS = 300_000  # after which a segment that no part names is taken for a dead node's
 _READ_BYTES = 512 * 1024  # from Redis at a time, so that neither it nor the node is kept for long
@@ -18,19 +18,19 @@ _READ_BYTES = 512 * 1024  # from Redis at a time, so that neither it nor the nod
 Item = tuple[str, int]  # a strip, and its due time or 0
 
 
-async def store_draft(store: Store, draft: Draft, part_ids: list[str]) -> None:
+async def store_draft(shard: Shard, draft: Draft, part_ids: list[str]) -> None:
     """List a segment and write it. End it once the parts have been made, or have failed."""
     segment = ops.Segment(draft.size, part_ids)
-    await store.writer.run(ops.begin_segment(draft.name, segment, _WRITING_MS))
-    await store.segments.write(draft)
+    await shard.writer.run(ops.begin_segment(draft.name, segment, _WRITING_MS))
+    await shard.segments.write(draft)
 
 
 class SegmentWriter:
     """An entry or a blob that several of its lanes hold is written once."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._draft = Draft()
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._draft = Draft(shard.number)
         self._stowed: dict[str, dict[int, Stowed]] = {}  # by log and entry
         self._blobs: dict[int, Extent] = {}  # by their numbers in Redis
         self._parts: list[tuple[str, ops.NewPart]] = []
@@ -41,10 +41,10 @@ class SegmentWriter:
 
     async def add(self, lane: str, items: list[Item]) -> bool:
         """Add items in their order. Returns whether any queue shares their blobs."""
-        stowed = self._stowed.setdefault(keys.log(lane), {})
+        stowed = self._stowed.setdefault(self._shard.keys.log(lane), {})
         by_entry = entries.by_entry(strip for strip, _ in items)
         if unread := [entry for entry in by_entry if entry not in stowed]:
-            located = await entries.locate(self._store, lane, unread)
+            located = await entries.locate(self._shard, lane, unread)
             for portion in _in_portions(unread, by_entry):
                 stowed |= await self._stow(lane, {entry: located[entry] for entry in portion})
         kept = [item for item in items if tickets.entry(item[0]) in stowed]
@@ -58,19 +58,19 @@ class SegmentWriter:
         """Returns how many messages have left Redis."""
         if not self._parts:
             return 0
-        run = self._store.writer.run
+        run = self._shard.writer.run
         try:
-            await store_draft(self._store, self._draft, [part.id for _, part in self._parts])
+            await store_draft(self._shard, self._draft, [part.id for _, part in self._parts])
             return sum(await asyncio.gather(*(run(ops.spill(*each)) for each in self._parts)))
         finally:
             await run(ops.end_segment(self._draft.name))
 
     async def _stow(self, lane: str, located: dict[int, entries.Location]) -> dict[int, Stowed]:
         """Leaves out the entries that have gone from Redis meanwhile."""
-        store, draft, blobs = self._store, self._draft, self._blobs
-        logged = await entries.read_logged(store, lane, [e for e in located if not located[e].blob])
+        shard, draft, blobs = self._shard, self._draft, self._blobs
+        logged = await entries.read_logged(shard, lane, [e for e in located if not located[e].blob])
         numbers = [at.blob for at in located.values()] + [at.whole_blob for at in located.values()]
-        read = await entries.read_blobs(store, set(numbers) - blobs.keys() - {0})
+        read = await entries.read_blobs(shard, set(numbers) - blobs.keys() - {0})
         # Heads come first and together, so that they can be read apart from large bodies.
         heads = {entry: draft.add(logged[entry]) for entry in located if entry in logged}
         for number in numbers:
@@ -85,7 +85,7 @@ class SegmentWriter:
 
     def _in_parts(self, items: list[Item], stowed: dict[int, Stowed]) -> Iterator[list[Item]]:
         """A part is small enough to be brought back at once, whole entries included."""
-        policy, start, messages, size, last = self._store.policy, 0, 0, 0, None
+        policy, start, messages, size, last = self._shard.policy, 0, 0, 0, None
         for at, (strip, _) in enumerate(items):
             entry, count = stowed[tickets.entry(strip)], strips.count(strip)
             if at > start and (messages + count > policy.part_messages or size > policy.part_bytes):
@@ -104,7 +104,7 @@ class SegmentWriter:
             lane, self._draft.name, self._draft.add_index(contents.index), min(its_entries),
             contents.everything(),
         )  # fmt: skip
-        part.survey(contents, self._store.policy.near_ms)
+        part.survey(contents, self._shard.policy.near_ms)
         part_id = ("d" if dues else "r") + secrets.token_hex(8)
         new = ops.NewPart(
             part_id, part.segment, part.encode(), part.items(part_id), part.attend_ms, its_strips,

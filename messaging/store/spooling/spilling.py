@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from messaging.model import lanes, strips, tickets
 from messaging.model.counts import INDEX_BYTES
 from messaging.model.stored import STEP
-from messaging.store import keys, ops
+from messaging.store import ops
+from messaging.store.shard import Shard
 from messaging.store.spool import ops as spool_ops
 from messaging.store.spool import parts
 from messaging.store.spooling.segment_writer import Item, SegmentWriter
-from messaging.store.store import Store
 
 _DUE_DIGITS = 13
 
@@ -22,22 +22,22 @@ class Spilling:
     is written once, and its memory is really freed.
     """
 
-    def __init__(self, store: Store, kept: Mapping[str, int], now_ms: int) -> None:
-        self._store = store
+    def __init__(self, shard: Shard, kept: Mapping[str, int], now_ms: int) -> None:
+        self._shard = shard
         self._kept = kept
-        self._far_ms = now_ms + store.policy.near_ms
+        self._far_ms = now_ms + shard.policy.near_ms
         self._far = f"{self._far_ms:0{_DUE_DIGITS}}{tickets.place_of('')}"
         self._last_entry = 0  # Later ones are for the next round.
         self._fronts: dict[str, str] = {}
         self._holders: dict[int, list[str]] | None = None
         self._taken: dict[str, set[str]] = {lane: set() for lane in kept}  # strips
-        self._writer = SegmentWriter(store)
+        self._writer = SegmentWriter(shard)
         self._writing: asyncio.Task[int] | None = None
         self._freed = self._spilled = 0
 
     async def run(self, enough_bytes: int) -> int:
         """Go on until lanes' `memory_bytes` have fallen by so much. Returns how many messages."""
-        self._last_entry = int(await self._store.ask("HGET", keys.STATE, "sequence") or 0)
+        self._last_entry = await self._shard.last_sequence()
         try:
             for lane in self._kept:
                 for source in (self._delayed, self._ready):
@@ -57,7 +57,7 @@ class Spilling:
                 count = self._how_many_fit(items)
                 await self._add_with_sharers(lane, items[:count])
                 items = items[count:]
-                if self._writer.size >= self._store.policy.segment_bytes:
+                if self._writer.size >= self._shard.policy.segment_bytes:
                     await self._write()
                     if self._freed >= enough_bytes:
                         return
@@ -74,7 +74,7 @@ class Spilling:
 
     def _how_many_fit(self, items: list[Item]) -> int:
         """In the segment, without parting the items of one entry."""
-        room = self._store.policy.segment_bytes - self._writer.size
+        room = self._shard.policy.segment_bytes - self._writer.size
         for at, (strip, _) in enumerate(items):
             if at and room <= 0 and tickets.entry(strip) != tickets.entry(items[at - 1][0]):
                 return at
@@ -127,7 +127,7 @@ class Spilling:
         last = last or self._last_entry
         while after < last:
             op = spool_ops.spillable(lane, self._fronts[lane], after, last, STEP)
-            found, after = await self._store.read(op)
+            found, after = await self._shard.read(op)
             page = [(strip, 0) for strip in found if tickets.entry(strip) <= after]
             yield sorted(page, key=lambda item: item[0][1 : tickets.INDEX_END])
 
@@ -137,7 +137,7 @@ class Spilling:
         """Pages of the tickets that are not due for some time, in the order of that."""
         start, has_more = start or self._far, True
         while has_more and start < end:
-            found, has_more, _, _ = await self._store.read(ops.page_delayed(lane, start, STEP))
+            found, has_more, _, _ = await self._shard.read(ops.page_delayed(lane, start, STEP))
             yield [(item[_DUE_DIGITS:], int(item[:_DUE_DIGITS])) for item in found if item < end]
             start = found[-1][: len(start)] if found else end
 
@@ -146,7 +146,7 @@ class Spilling:
         place, room, has_more = tickets.place_of(""), self._kept[lane], True
         while room > 0 and has_more:
             op = ops.page_ready(lane, place, STEP, backwards=False)
-            found, has_more, shelved, _ = await self._store.read(op)
+            found, has_more, shelved, _ = await self._shard.read(op)
             spooled = min((parts.decode(each[1]).places[0] for each in shelved), default="~")
             for strip in found:
                 if room <= 0 or strip > spooled:
@@ -160,7 +160,7 @@ class Spilling:
         """The next segment is read from Redis while this one is written."""
         await self._finish_writing()
         self._writing = asyncio.create_task(self._writer.finish())
-        self._writer = SegmentWriter(self._store)
+        self._writer = SegmentWriter(self._shard)
 
     async def _finish_writing(self) -> None:
         if writing := self._writing:

@@ -10,10 +10,14 @@ local BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS
 
 -- lane_keys maps each lane of the batch to the index of its first key.
 local node, link, known_generation, lane_keys
-local generation, catalog_is_stale, routes_are_stale
+local generation
+-- Generations of the home shard's directory: the one that the node had heard of, and the last ones
+-- that it has to know of before it uses the catalog, or any route, on this shard.
+local known_home, catalog_changed, routes_changed
 local now_us, now_ms, sequence
 
--- The running operation's own arguments, keys and blobs follow these among the batch's.
+-- The running operation's own arguments and keys follow these among the batch's. Its blobs have
+-- the numbers after this one.
 local first_arg, first_key, first_blob
 
 local ops, wrote = {}, false

@@ -14,7 +14,7 @@ local function lane_of(id)
   local ready, held, delayed, bytes, trashed, sent, acknowledged, expired, dead, removed, epoch,
     returns, returned, marked, grouped, sealed_until, doomed, replay_until, exclusive, frees,
     guarded, guarded_bytes, guarded_until, spooled, spooled_bytes, unreadable, spills, returns_lost,
-    fetched_ms, restoring_until = struct.unpack(COUNTS, stored or NO_COUNTS)
+    fetched_ms, restoring_until, staged, staged_bytes = struct.unpack(COUNTS, stored or NO_COUNTS)
   lane = {
     id = id, kind = sub(id, 1, 1), exists = stored ~= false, changed = false, gained = false,
     log_key = KEYS[k], shares_key = KEYS[k + 1], ready_key = KEYS[k + 2], holds_key = KEYS[k + 3],
@@ -29,7 +29,7 @@ local function lane_of(id)
     exclusive = exclusive, frees = frees, guarded = guarded, guarded_bytes = guarded_bytes,
     guarded_until = guarded_until, spooled = spooled, spooled_bytes = spooled_bytes,
     unreadable = unreadable, spills = spills, returns_lost = returns_lost, fetched_ms = fetched_ms,
-    restoring_until = restoring_until,
+    restoring_until = restoring_until, staged = staged, staged_bytes = staged_bytes,
     -- Ready strips that are not in the index yet: a claim in this batch may spare them the trip.
     fresh = {}, fresh_count = 0,
   }
@@ -43,7 +43,8 @@ local function pack_counts(lane)
     lane.expired, lane.dead, lane.removed, lane.epoch, lane.returns, lane.returned, lane.marked,
     lane.grouped, lane.sealed_until, lane.doomed, lane.replay_until, lane.exclusive, lane.frees,
     lane.guarded, lane.guarded_bytes, lane.guarded_until, lane.spooled, lane.spooled_bytes,
-    lane.unreadable, lane.spills, lane.returns_lost, lane.fetched_ms, lane.restoring_until)
+    lane.unreadable, lane.spills, lane.returns_lost, lane.fetched_ms, lane.restoring_until,
+    lane.staged, lane.staged_bytes)
 end
 
 local function index_fresh(lane)

@@ -9,7 +9,6 @@
 
 local logs -- by key, what this batch has done to each log; nothing if it has touched none
 local blob_changes -- by how many entries each blob's count changes; nothing if none does
-local first_staged -- the number of the batch's first blob
 
 local function change_blob(number, by)
   blob_changes = blob_changes or {}
@@ -18,20 +17,19 @@ end
 
 -- Returns the number of the running operation's `n`th blob, for an entry that is to name it.
 local function use_blob(n)
-  local number = first_staged + first_blob + n - 1
+  local number = first_blob + n
   change_blob(number, 1)
   return number
 end
 
 -- Finds the `count` blobs that were added just before this call, or else adds them from the end of
 -- ARGV. `last_seen` ended the batch before: any between the two belong to a call that never ran.
--- Returns the next `last_seen`.
-local function stage_blobs(count, are_arguments, last_seen)
+-- Returns the next `last_seen`, which is the number after theirs.
+local function find_blobs(count, are_arguments, last_seen)
   for n = 1, are_arguments and count or 0 do call('XADD', BLOBS, '0-*', 'm', ARGV[#ARGV - count + n]) end
   -- Every command that tells the last id also copies the last entry, so add an empty one.
   local last = tonumber(sub(write('XADD', BLOBS, '0-*', 'm', ''), 3))
-  first_staged = last - count
-  for number = math.min(last_seen + 1, first_staged), last do change_blob(number, -1) end
+  for number = math.min(last_seen + 1, last - count), last do change_blob(number, -1) end
   return last
 end
 

@@ -33,7 +33,7 @@ end
 local function record_outcome(name, number, refusal)
   local sender = senders[name]
   if refusal then
-    local ending = format('-%d=%s', sender.last, refusal)
+    local ending = format('-%d=%s', number - 1, refusal) -- Another shard may have any between.
     if sub(sender.runs, -#ending) == ending then
       sender.runs = sub(sender.runs, 1, -#ending - 1) .. format('-%d=%s', number, refusal)
     else

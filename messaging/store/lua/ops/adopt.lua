@@ -2,16 +2,12 @@
 --
 -- Each item is an Adoption of ops.py, and calls go from the newest message to the oldest. The mark
 -- "^<history>" says how far they have come, so that repeating adds nothing. Nor do those sent since
--- the subscription began, or any call after one with no `history_id`, which ends the replay.
+-- the replay began, or any call after its end.
 -- Returns "stale" if one may have gone to the spool since the history had made `spills`.
 
 function ops.adopt(id, history_id, items, spills)
   local lane = lane_of(id)
-  if lane.doomed == 1 or lane.replay_until == 0 then return end
-  if not history_id then
-    lane.replay_until, lane.changed = 0, true
-    return
-  end
+  if lane.doomed == 1 or lane.replay_until <= 0 then return end
   local history, old = lane_of(history_id), {}
   for i, item in ipairs(items) do old[i] = item.in_history end
   local kept = find_waiting(history, old)
@@ -30,4 +26,15 @@ function ops.adopt(id, history_id, items, spills)
     end
   end
   if reached then write('HSET', lane.marks_key, '^' .. history_id, reached) end
+end
+
+-- replay: begin a subscription's replay unless that was done before, or end it.
+-- Returns the last sequence that it covers, or -1 once it has ended.
+function ops.replay(id, ends)
+  local lane = lane_of(id)
+  if ends or lane.replay_until == 0 then
+    sequence = sequence + 1 -- so that it is saved, and nothing later has a lower one
+    lane.replay_until, lane.changed = ends and -1 or sequence, true
+  end
+  return lane.replay_until
 end

@@ -37,7 +37,7 @@ local function deal(strips, takers, wanted)
 end
 
 function ops.claim(id, takers, waiting, exclusive)
-  if catalog_is_stale then return 'stale' end
+  if catalog_changed > known_home then return 'stale' end
   local lane = lane_of(id)
   if lane.grouped > 0 then return 'grouped' end
   if is_reserved(lane, takers, exclusive) then return 'reserved' end

@@ -25,7 +25,7 @@ end
 
 function ops.claim_chosen(id, seen, takers, exclusive)
   local lane = lane_of(id)
-  if catalog_is_stale or seen.epoch ~= lane.epoch then return 'stale' end
+  if catalog_changed > known_home or seen.epoch ~= lane.epoch then return 'stale' end
   if is_reserved(lane, takers, exclusive) then return 'reserved' end
   local chosen = {}
   for _, taker in ipairs(takers) do

@@ -3,7 +3,7 @@
 
 function ops.seal(ids, most, for_ms)
   local depth = 0
-  for _, id in ipairs(ids) do depth = depth + depth_of(lane_of(id)) end
+  for _, id in ipairs(ids) do depth = depth + depth_of(lane_of(id)) + lane_of(id).staged end
   if not most or depth <= most then
     for _, id in ipairs(ids) do
       local lane = lane_of(id)

@@ -1,5 +1,6 @@
--- snapshot: the directory as {generation, flat list of names and entries}. Changes nothing.
+-- snapshot: the shard's part of the directory. Changes nothing.
+-- Returns {its generation, flat list of names and entries, the home generation that sends need}.
 
 function ops.snapshot()
-  return {generation, call('HGETALL', DIRECTORY)}
+  return {generation, call('HGETALL', DIRECTORY), routes_changed}
 end
