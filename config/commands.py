@@ -50,17 +50,42 @@ def restore(
 
 def doctor(as_json: output.Json = False) -> None:
     """Check the installation that the WAYPOST_* variables describe. Exits with 1 on a fault."""
+    env = _set_django_up()
+    from config.doctor import examine
+
+    findings = [asdict(finding) for finding in examine(env)]
+    output.table(findings, as_json, "check", "result", "detail", empty="")
+    raise typer.Exit(any(finding["result"] == "fail" for finding in findings))
+
+
+def move_store(
+    to: Annotated[
+        str, typer.Option(help="The cluster's URL.", prompt="The cluster's URL", hide_input=True)
+    ],
+    spool: Annotated[
+        str, typer.Option(help="A folder or bucket for its spool, if not the present one.")
+    ] = "",
+) -> None:
+    """Copy a stopped installation's messages from its one Redis to an empty Redis Cluster."""
+    env = _set_django_up()
+    from config import moving
+
+    with _in_one_line():
+        spool_url = spool and Environment.read({"WAYPOST_SPOOL_URL": spool}).spool_url
+        messages = moving.move_store(env, to.strip(), spool_url)
+    print(f"Moved {messages:,} messages. Now start with WAYPOST_REDIS_URL set to the cluster's.")
+    if spool_url := spool_url or env.spool_url:
+        print(f"Set WAYPOST_SPOOL_URL to {spool_url}")
+
+
+def _set_django_up() -> Environment:
     import django
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
     with _in_one_line():
         env = Environment.read()
         django.setup()
-    from config.doctor import examine
-
-    findings = [asdict(finding) for finding in examine(env)]
-    output.table(findings, as_json, "check", "result", "detail", empty="")
-    raise typer.Exit(any(finding["result"] == "fail" for finding in findings))
+    return env
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import secrets
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from django.conf import settings
@@ -12,6 +12,7 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from config import embedded_redis
 from config.environment import Environment, StartError
 from registry import first_start
 from registry.models import Registry
@@ -37,15 +38,16 @@ def prepare_registry(env: Environment) -> None:
         connection.close()
 
 
-def wait_for_embedded_redis(env: Environment) -> None:
-    """Return once Redis has read its log back. If it dies instead, the supervisor ends us."""
-    while True:
+def wait_for_embedded_redis(env: Environment, is_alive: Callable[[], bool] = lambda: True) -> None:
+    """Return once Redis has read its log back. If it dies instead, the supervisor ends a node."""
+    while is_alive():
         with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
             probe.connect(str(env.redis_socket))
             probe.sendall(b"PING\r\n")
             if probe.recv(64).startswith(b"+PONG"):
                 return
         time.sleep(0.02)
+    raise StartError(f"Redis did not start. {embedded_redis.last_words(env)}")
 
 
 def share_connections() -> None:

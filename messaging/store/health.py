@@ -101,7 +101,7 @@ async def check_identity(
         raise UnfitStore(
             "The messages of this Redis have been moved to a cluster. Check WAYPOST_REDIS_URL."
             if moving == b"left"
-            else "The move to this cluster has not finished. Run `waypost move-store` again."
+            else "A move to a cluster has not finished. Run `waypost move-store` again."
         )
     if stored_format is None:
         if not may_be_new:

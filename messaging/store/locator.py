@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 import hiredis
 from redis.connection import parse_url
 
+from messaging.store import replicas
 from messaging.store.link import RedisLink, Server
 from messaging.store.replicas import Replica
 from messaging.store.topology import Topology
@@ -103,32 +105,26 @@ class Locator:
             return await self.topology.locate(slot)
         if not self._sentinels:
             return self._server, []
-        refusal = ""
-        for sentinel in list(self._sentinels):
-            try:
-                async with asyncio.timeout(_SENTINEL_TIMEOUT):
-                    address, state, rows = await self._ask(sentinel)
-            except (OSError, ConnectionLost, hiredis.ReplyError) as error:
-                if isinstance(error, hiredis.ReplyError):
-                    refusal = f" {sentinel} says: {error}"
-                self._sentinels.remove(sentinel)
-                self._sentinels.append(sentinel)
-                continue
-            primary = replace(self._server, host=address[0].decode(), port=int(address[1]))
-            down_ms = int(_fields(state).get("s-down-time", 0))
-            return primary, [Replica.from_sentinel(_fields(row), down_ms) for row in rows]
-        service = self.url.service
-        raise ConnectionLost(f'No Sentinel answers for the service "{service}".{refusal}')
+        answers = await asyncio.gather(*map(self._ask, self._sentinels), return_exceptions=True)
+        heard = [answer for answer in answers if isinstance(answer, list)]
+        if not heard:
+            said = zip(self._sentinels, answers, strict=True)
+            refusals = (f" {s} says: {a}" for s, a in said if isinstance(a, hiredis.ReplyError))
+            raise ConnectionLost(
+                f'No Sentinel answers for the service "{self.url.service}".{next(refusals, "")}'
+            )
+        address = max(heard, key=lambda answer: int(_fields(answer[1])["config-epoch"]))[0]
+        views = [
+            Replica.from_sentinel(_fields(row), int(_fields(state).get("s-down-time", 0)))
+            for its_address, state, rows in heard
+            if its_address == address
+            for row in rows
+        ]
+        primary = replace(self._server, host=address[0].decode(), port=int(address[1]))
+        return primary, replicas.merged(views, is_majority=2 * len(heard) > len(answers))
 
     async def _ask(self, sentinel: Server) -> list[Any]:
-        link = await RedisLink.open(sentinel)
-        try:
-            return await link.ask_all(
-                [
-                    ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.url.service),
-                    ("SENTINEL", "MASTER", self.url.service),
-                    ("SENTINEL", "REPLICAS", self.url.service),
-                ]
-            )
-        finally:
-            link.close()
+        async with asyncio.timeout(_SENTINEL_TIMEOUT):
+            with closing(await RedisLink.open(sentinel)) as link:
+                questions = ("GET-MASTER-ADDR-BY-NAME", "MASTER", "REPLICAS")
+                return await link.ask_all([("SENTINEL", q, self.url.service) for q in questions])

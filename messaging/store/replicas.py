@@ -7,7 +7,7 @@ A cluster's replicas hold an election instead, and topology.py describes them in
 
 import ipaddress
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 _LINK_DOWN_PERIODS = 10  # of down-after-milliseconds: sentinelSelectSlave, in Redis's sentinel.c
@@ -38,6 +38,21 @@ class Replica:
             was_linked=bool(row["runid"]) and link_down_ms >= 0,
             is_examined=bool(row["runid"]),
         )
+
+
+def merged(views: Iterable[Replica], *, is_majority: bool) -> list[Replica]:
+    """From several Sentinels. Any may lead a failover, so the best view of a replica counts.
+
+    A minority may be cut off together with the primary, while the others promote a replica that it
+    takes for down. So then each replica stays awaited if it was, as a preferred one does.
+    """
+    ranked = sorted(views, key=lambda each: (each.is_promotable, each.is_linked, each.is_examined))
+    return [
+        each
+        if is_majority or not each.priority or (each.is_promotable and each.is_linked)
+        else replace(each, priority=0, is_promotable=True, is_linked=False, is_examined=True)
+        for each in {view.address: view for view in ranked}.values()
+    ]
 
 
 class Replicas:

@@ -33,6 +33,7 @@ R = TypeVar("R")
 _CONNECT_SECONDS = 5.0
 _SILENCE_SECONDS = 15.0  # a link that owes a reply for this long is replaced
 _AWAY_SECONDS = 2.0  # and from this long on, what can do without the shard does
+_BRIEF_SECONDS = 4.0  # for someone who is looking at a page
 OUTAGE_SECONDS = 30.0  # then nothing new waits for it
 _RETRY_SECONDS = 0.1
 _WATCH_SECONDS = 1.0
@@ -109,17 +110,12 @@ class Shard:
         """Whether to go on without it. With one shard there would be no point."""
         if self._is_alone or self._closed:
             return False
-        sent_at = self.writer.sent_at
-        return (
-            not self._up.is_set()
-            or self._silent_seconds >= _AWAY_SECONDS
-            or (sent_at > 0 and time.monotonic() - sent_at > _AWAY_SECONDS)
-        )
+        return not self._up.is_set() or self._seconds_unanswered() >= _AWAY_SECONDS
 
     @property
     def is_lost(self) -> bool:
-        """Whether it has been down for longer than a failover takes."""
-        return not self._up.is_set() and time.monotonic() - self._down_since > OUTAGE_SECONDS
+        """Whether it has not answered for longer than a failover takes."""
+        return self._seconds_unanswered() > OUTAGE_SECONDS
 
     def absence(self) -> ShardAway:
         return ShardAway(f"Shard {self.number} of the store is away. {self.trouble}".rstrip())
@@ -143,10 +139,10 @@ class Shard:
         if self._keeper:
             self._keeper.cancel()
 
-    async def reach(self) -> None:
-        """Wait out a failover before starting something. Raises ShardAway after that."""
+    async def reach(self, *, briefly: bool = False) -> None:
+        """Wait out a failover, or only a moment, before starting something. Or raise ShardAway."""
         while self.is_away:
-            if self.is_lost:
+            if self.is_lost or (briefly and self._seconds_unanswered() > _BRIEF_SECONDS):
                 raise self.absence()
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -215,7 +211,7 @@ class Shard:
                 server, _ = await self._common.locator.locate(self.slot)
                 reached.append(server)
                 self._links.append(link := await RedisLink.open(server))
-                await self._check(link, may_be_new=self._common.config.may_be_new)
+                await self._check(server, link, may_be_new=self._common.config.may_be_new)
             yield link
         self._drop_links()
 
@@ -242,7 +238,7 @@ class Shard:
             for _ in range(3):
                 self._links.append(await RedisLink.open(server))
             writing, reading, listening = self._links
-            await self._check(reading, may_be_new=False)
+            await self._check(server, reading, may_be_new=False)
             if self._is_alone and await upgrade.is_needed(reading):
                 raise Fenced("Redis has gone back to before its upgrade.")
             await writing.ask("MULTI")  # Were it refused later, blobs could be mixed up.
@@ -262,13 +258,18 @@ class Shard:
         if self._links:
             self._up.set()
 
+    def _seconds_unanswered(self) -> float:
+        now = time.monotonic()
+        since = min(self.writer.sent_at or now, now if self._up.is_set() else self._down_since)
+        return max(now - since, self._silent_seconds)
+
     def _pushed(self, push: list[bytes] | Exception) -> None:
         if isinstance(push, list) and push[0] == b"smessage":
             self.on_notice(push[2])
         else:  # Redis ends the subscriptions of a slot that it gives up.
             self._trouble(ConnectionLost("Its slot has moved to another primary."))
 
-    async def _check(self, link: RedisLink, *, may_be_new: bool) -> None:
+    async def _check(self, server: Server, link: RedisLink, *, may_be_new: bool) -> None:
         fields = health.parse_info(await link.ask("INFO", "server", "replication", "persistence"))
         if fields["role"] != "master" or fields["loading"] != "0":
             raise ConnectionLost("Redis is a replica, or is still loading its data.")
@@ -276,7 +277,8 @@ class Shard:
         self.weaknesses = await health.weaknesses(link)
         if self.weaknesses and not self._common.config.allow_weak_durability:
             raise health.UnfitStore(
-                f"Redis could lose confirmed messages: {'; '.join(self.weaknesses)}. Fix that, or "
+                f"{'Redis' if self._is_alone else f'Redis at {server}'} could lose confirmed "
+                f"messages: {'; '.join(self.weaknesses)}. Fix that, or "
                 "accept the risk with WAYPOST_ALLOW_WEAK_DURABILITY=true."
             )
         registry_id, count = self._common.config.registry_id, self._common.locator.url.shards
@@ -353,5 +355,5 @@ class Shard:
                 if self._is_alone and isinstance(error, health.UnfitStore):
                     raise
                 self.trouble = str(error)  # Even an unfit shard must not stop the others.
-                if self.is_lost:
+                if time.monotonic() - self._down_since > OUTAGE_SECONDS:
                     self._common.on_trouble(ConnectionLost(self.trouble))

@@ -75,8 +75,11 @@ class Store:
         return next((shard for shard in self.shards if shard.number == number), None)
 
     def any_up(self) -> Shard:
-        """For what may live anywhere."""
-        return random.choice([shard for shard in self.shards if not shard.is_away] or self.shards)
+        """For what may live anywhere. Shards are found to be away one by one, a primary at once."""
+        suspects = {shard.server for shard in self.shards if shard.is_away}
+        return random.choice(
+            [each for each in self.shards if each.server not in suspects] or self.shards
+        )
 
     def home_or_other(self) -> Shard:
         return self.any_up() if self.home.is_away else self.home
@@ -135,10 +138,10 @@ class Store:
         return {lane: counts for its in found.values() for lane, counts in its.items()}
 
     async def every_count(self, lanes: Iterable[str]) -> dict[str, Counts]:
-        """Like `counts`, but it waits out a failover, and raises ShardAway after that."""
+        """Like `counts`, but raises ShardAway."""
         found: dict[str, Counts] = {}
         for shard, its in self.split(lanes, str).items():
-            await shard.reach()
+            await shard.reach(briefly=True)
             found |= await reading.lane_counts(shard, its)
         return found
 
@@ -175,5 +178,5 @@ class Store:
     def _trouble(self, error: WaypostError) -> None:
         """While any shard is left, the node serves its destinations."""
         is_absence = isinstance(error, ConnectionLost) and not isinstance(error, Fenced)
-        if not is_absence or all(shard.is_lost for shard in self.shards):
+        if not is_absence or all(each.is_lost and not each.is_up for each in self.shards):
             self.on_end(error)

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import waypost
-from messaging.store.store import _SILENCE_SECONDS
+from messaging.store.shard import _SILENCE_SECONDS
 from tests.console.driving import address_of, bodies, browse, connect, fill, log_in, status
 from tests.support.naming import unique
 from tests.support.waiting import wait_until

@@ -17,7 +17,7 @@ from registry.definitions import Definition, placed
 from registry.rights import ALL, SYSTEM
 from tests.support import tiny_spool
 from tests.support.naming import unique
-from waypost import Queue
+from waypost import Queue, Topic
 from waypost.envelope import BodyType, Envelope
 from waypost.wire.frames import ConsumerSpec
 
@@ -102,7 +102,7 @@ class Taker:
 class Engine:
     def __init__(self, node, registry, clock, session):
         self.admin, self.registry, self.clock, self.session = node.admin, registry, clock, session
-        self.store = node._cluster.store
+        self.node, self.store = node, node._cluster.store
         self.shard = self.store.home
 
     async def queue(self, **settings):
@@ -110,21 +110,33 @@ class Engine:
         await self.admin.announce(self.registry.catalog.revision)
         return Queue(name)
 
-    def start_send(self, queue, *bodies, stamp=None, **headers):
-        """Returns a future of the error, if any."""
-        now_ms, outcome = self.clock.now_ms(), asyncio.get_running_loop().create_future()
-        envelopes = [
-            Envelope(f"ID:{unique('m')}", queue, now_ms, BodyType.TEXT, body.encode(), **headers)
+    async def topic(self, name=None, **settings):
+        self.registry.add("topic", name := name or unique("t"), **settings)
+        await self.admin.announce(self.registry.catalog.revision)
+        return Topic(name)
+
+    def envelopes(self, to, *bodies, **headers):
+        now_ms = self.clock.now_ms()
+        return [
+            Envelope(f"ID:{unique('m')}", to, now_ms, BodyType.TEXT, body.encode(), **headers)
             for body in bodies
         ]
-        self.session.send(Send(envelopes, lambda _, error: outcome.set_result(error), stamp))
+
+    def submit(self, envelopes, stream=0, **fields):
+        """Returns a future of the error, if any."""
+        outcome = asyncio.get_running_loop().create_future()
+        send = Send(envelopes, lambda _, error: outcome.set_result(error), **fields)
+        self.session.send(send, stream)
         return outcome
+
+    def start_send(self, queue, *bodies, stamp=None, **headers):
+        return self.submit(self.envelopes(queue, *bodies, **headers), stamp=stamp)
 
     async def send(self, queue, *bodies, **options):
         assert await self.start_send(queue, *bodies, **options) is None
 
-    async def taker(self, queue, credit=100):
-        taker, spec = Taker(), ConsumerSpec(queue)
+    async def taker(self, queue, credit=100, **options):
+        taker, spec = Taker(), ConsumerSpec(queue, **options)
         taker.consumer = await self.session.subscribe(spec, taker.on_deliveries, print)
         taker.consumer.grant(credit)
         return taker
@@ -154,18 +166,24 @@ async def until(condition):
             await asyncio.sleep(0.002)
 
 
-@asynccontextmanager
-async def running_engine(url, spool="", **policy):
-    registry, clock = MemoryRegistry(), JumpingClock()
+async def start_engine(url, registry, spool="", hello=HELLO, dead=(), **policy):
+    """It clears the `dead` nodes away at once."""
+    clock = JumpingClock()
     store = StoreConfig(url, "test", True, False, str(spool), SpoolPolicy(**policy))
     config = NodeConfig(store, "test", {"host": "nowhere"})
     node = Node(config, registry.catalog, registry, clock)
-    await node.start()
+    await node.start(lambda other: other.id in dead)
+    return Engine(node, registry, clock, await node.sessions.open(SYSTEM, hello, print))
+
+
+@asynccontextmanager
+async def running_engine(url, spool="", **policy):
+    engine = await start_engine(url, MemoryRegistry(), spool, **policy)
     try:
-        yield Engine(node, registry, clock, await node.sessions.open(SYSTEM, HELLO, print))
-        assert not node.ended.done()
+        yield engine
+        assert not engine.node.ended.done()
     finally:
-        await node.stop()
+        await engine.node.stop()
 
 
 def in_engine(scenario):

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from messaging.engine.sending import capacity
-from messaging.store import health, keys
+from messaging.model.storage import Memory, Usage
+from messaging.store import keys
 from tests.support import stored
 from tests.support.clients import bodies, take
 from tests.support.waiting import wait_until
@@ -119,7 +120,7 @@ def test_a_redis_that_comes_back_empty_is_noticed(make_server, make_redis, clien
 
 def test_a_nearly_full_disk_refuses_sends():
     guard = capacity.Capacity()
-    used = health.usage({"used_memory": str(100 << 20), "maxmemory": "0"})
+    used = Usage(Memory(100 << 20), 0, is_compacting=True)
 
     guard.record(used, 1 << 30, None, {})
     guard.take(1 << 20, 1, tuple)

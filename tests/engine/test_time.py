@@ -88,7 +88,7 @@ async def test_a_lease_lasts_until_its_renewed_end(engine):
     engine.clock.jump(HOUR - MINUTE)
     await leases.renew(SYSTEM, leased.receipt, HOUR * 1000)
     engine.clock.jump(HOUR - MINUTE)
-    await leases.return_ended()
+    await leases.return_ended(engine.shard)
     assert await taker.ready_now() == []
     engine.clock.jump(MINUTE)
     assert (await taker.next())[1].count == 2

@@ -67,7 +67,8 @@ class Operator:
 
     def act_take_a_subscriptions_name(self):
         """Another user's program is set up with a client id that is not its own."""
-        endpoint = f"tcp://127.0.0.1:{self._chance.choice(self._nodes).openwire_port}"
+        node = self._chance.choice(self._nodes)
+        endpoint = f"tcp://{node.host}:{node.openwire_port}"
         factory = waypost.ConnectionFactory(endpoint, token=self._intruder, reconnect_timeout=0)
         try:
             with factory.connect(client_id="python") as connection:

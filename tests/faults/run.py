@@ -1,4 +1,4 @@
-"""The fault run: python -m tests.faults.run --nodes 3 --faults 200 --messages 1000000"""
+"""The fault run: python -m tests.faults.run --on sentinel --faults 200 --messages 1000000"""
 
 import argparse
 import itertools
@@ -14,10 +14,9 @@ from functools import partial
 from pathlib import Path
 
 import waypost
-from messaging.store import keys
-from tests.faults import history, rigs, tripwire
+from tests.faults import history, network, rigs, tripwire
 from tests.faults.operator import Operator
-from tests.support import javac, stored
+from tests.support import javac
 from tests.support.waiting import wait_until
 
 _PYTHON_ROLES = (
@@ -32,6 +31,13 @@ _PYTHON_ROLES = (
     "events/python",
 )
 _JAVA_ROLES = ("send", "shared", "events/java")
+_RIGS = {
+    "one": rigs.OneNode,
+    "sentinel": rigs.ThreeNodes,
+    "sentinel-hosts": rigs.ThreeHosts,
+    "cluster": rigs.OnCluster,
+    "cluster-hosts": rigs.ClusterOnThreeHosts,
+}
 _SENDERS = (_PYTHON_ROLES + _JAVA_ROLES).count("send")
 
 
@@ -43,8 +49,8 @@ class Clients:
         self.folder.mkdir()
         self._env = rig.client_env() | {"WAYPOST_TOKEN": token, "FIRST_CLIENTS": "1"}
         self._rate = str(rate / _SENDERS)
-        tcp = [f"tcp://127.0.0.1:{port}" for port in rig.tcp_ports]
-        websocket = [f"ws://127.0.0.1:{node.http_port}" for node in rig.nodes]
+        tcp = [f"tcp://{address}" for address in rig.tcp_addresses]
+        websocket = [f"ws://{node.host}:{node.http_port}" for node in rig.nodes]
         python = [sys.executable, "-m", "tests.faults.client"]
         path = javac.build(self.folder, [Path(__file__).with_name("Client.java")])
         java = [
@@ -121,6 +127,11 @@ class Clients:
 def _kill_during(step, rig, clients):
     """Consumers are frozen so that backlogs form, and some are let go to thin the segments."""
     for _ in range(20):
+        if step in tripwire.CROSSING_STEPS:
+            rig.arm(step)
+            if rig.has_tripped(3):
+                break
+            continue
         with clients.frozen("events/java"):
             with clients.frozen("shared", "ordered", "events/python", "forward"):
                 time.sleep(0.5)
@@ -141,7 +152,7 @@ def _furnish(server):
     server.topic("events", **never_dead)
     server.bind(history.SHARED_NAME, "queue", history.SPARE)
     token = server.login("application").token
-    factory = waypost.ConnectionFactory(f"tcp://127.0.0.1:{server.openwire_port}", token=token)
+    factory = waypost.ConnectionFactory(f"tcp://{server.host}:{server.openwire_port}", token=token)
     for name, selector in (("python", "1 = 1"), ("java", None)):
         with factory.connect(client_id=name) as connection:
             topic = waypost.Topic("events")
@@ -164,7 +175,7 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
         kinds = {name[6:]: getattr(rig, name) for name in dir(rig) if name.startswith("fault_")}
         kinds["kill_client"] = lambda: any_client().kill()
         kinds["stop_client"] = lambda: rig.pause(any_client().pid)
-        for step in tripwire.STEPS:
+        for step in rig.steps:
             kinds[f"kill_while_{step}"] = partial(_kill_during, step, rig, clients)
 
         def sent():
@@ -176,12 +187,12 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
             )
 
         def is_flowing():
-            return sum(c.acknowledged > 0 for c in stored.lane_counts(rig.store()).values()) == 6
+            return sum(c.acknowledged > 0 for c in rig.lanes().values()) == 6
 
         wait_until(is_flowing, 120, "every lane has been consumed from", 0.2)
         if rig.upgrade_kills:
             with clients.frozen("shared", "ordered", "events/python", "events/java"):
-                wait_until(lambda: stored.depth(rig.store()) > rate)
+                wait_until(lambda: rig.depth() > rate)
                 rig.upgrade()
             made["kill_while_upgrading"] = rig.upgrade_kills
         deck = []
@@ -189,7 +200,7 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
             while made.total() < faults or sent() < messages or len(operator.made) < acts:
                 deck = deck or chance.sample(only or sorted(kinds), len(only or kinds))
                 kind = deck.pop()
-                report(f"{made.total() + 1}: {kind}, with {stored.depth(rig.store())} waiting")
+                report(f"{made.total() + 1}: {kind}, with {rig.depth()} waiting")
                 kinds[kind]()
                 made[kind] += 1
                 time.sleep(chance.uniform(0.2, 1.5))
@@ -197,16 +208,24 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
         for node in rig.nodes:
             node.wait_until_ready()
         clients.stop_sending()
-        left = lambda: stored.lane_counts(rig.store())  # noqa: E731
-        wait_until(lambda: not stored.depth(rig.store()), 60 + messages / 2000, left, 0.2)
+        wait_until(lambda: not rig.depth(), 60 + messages / 2000, rig.lanes, 0.2)
         # A segment that a node was writing when it died is collected only after some minutes.
-        wait_until(lambda: not rig.store().exists(keys.HOME.parts), 30, "no part is left")
-        spills = sum(counts.spills for counts in stored.lane_counts(rig.store()).values())
-        left_over = rig.store().xlen(keys.HOME.blobs) + rig.store().hlen(keys.HOME.blob_shares)
+        stores = rig.stores()
+        wait_until(
+            lambda: not any(store.exists(keys.parts, keys.crossings) for store, keys in stores),
+            message="no part or crossing is left",
+        )
+        spills = sum(counts.spills for counts in rig.lanes().values())
+        left_over = sum(
+            store.xlen(keys.blobs) + store.hlen(keys.blob_shares) for store, keys in stores
+        )
+        staged = sum(abs(counts.staged) for counts in rig.lanes().values())
     verdict = history.check(clients.logs())
     verdict.totals["parts spilled"] = spills
     if left_over:
         verdict.violations["blobs left over"].append(left_over)
+    if staged:
+        verdict.violations["room left reserved"].append(staged)
     verdict.totals["operator's acts"] = operator.made.total()
     for node in rig.nodes:
         for sign, violation in (("Internal error", "internal error"), ("spool.damaged", "damage")):
@@ -217,23 +236,28 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, choices=(1, 3), default=1)
+    parser.add_argument("--on", choices=_RIGS, default="one", help="the installation")
+    parser.add_argument("--only", nargs="+", help="the kinds of fault; by default all")
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--messages", type=int, default=1_000_000)
     parser.add_argument("--rate", type=int, default=2000, help="the most messages sent a second")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--upgrade-kills", type=int, default=5, help="0 skips release 0.1.0")
     options = parser.parse_args()
+    kind = _RIGS[options.on]
+    if issubclass(kind, rigs.Partitioned):
+        network.isolate_this_program()
+    upgrade_kills = 0 if issubclass(kind, rigs.OnCluster) else options.upgrade_kills
     folder = Path(tempfile.mkdtemp(prefix="waypost-faults-"))
     print(f"The logs are in {folder}.", flush=True)
-    kind = rigs.OneNode if options.nodes == 1 else rigs.ThreeNodes
     started = time.monotonic()
-    with kind(folder, random.Random(options.seed), upgrade_kills=options.upgrade_kills) as rig:
+    with kind(folder, random.Random(options.seed), upgrade_kills=upgrade_kills) as rig:
         verdict, made = run(
             rig,
             faults=options.faults,
             messages=options.messages,
             rate=options.rate,
+            only=options.only,
             report=lambda line: print(line, flush=True),
         )
     print(f"{made.total()} faults in {time.monotonic() - started:.0f} s: {dict(made)}")

@@ -1,4 +1,4 @@
-"""Kills a node at a chosen step of the spool's work or of an upgrade.
+"""Kills a node at a chosen step of the spool's work, of a crossing or of an upgrade.
 
 A test writes "<step> before" or "<step> after" to the file that TRIPWIRE names. The first node to
 reach that step takes the file and kills itself, just before Redis hears of the step or just after.
@@ -22,6 +22,8 @@ _SIGNS = {
     "collecting": b"\xafreview_segments",
 }
 STEPS = tuple(_SIGNS)
+_SIGNS |= {"staging": b"\xa5stage", "deciding": b"\xa6decide", "finishing": b"\xa6finish"}
+CROSSING_STEPS = tuple(_SIGNS)[len(STEPS) :]
 
 
 def _has(step, command):

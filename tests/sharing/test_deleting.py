@@ -169,7 +169,8 @@ from messaging.model.clock import Clock
 
 async def clear(admin):
     await admin.retirements.tidy()
-    await admin.deletions.drop_deleted()
+    for shard in runtime.current()._cluster.store.shards:
+        await admin.deletions.drop_deleted(shard)
 
 Clock.now_ms = lambda self, real=Clock.now_ms: real(self) + {seconds} * 1000
 runtime.run(clear)

@@ -21,12 +21,13 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
+        self.host = host
         self.folder = Path(tempfile.mkdtemp(prefix="waypost-postgres-"))
         self.port = free_port()
         self.process = None
         self.settings = {
-            "listen_addresses": "127.0.0.1",
+            "listen_addresses": host,
             "port": self.port,
             "unix_socket_directories": "",
             "fsync": "off",
@@ -41,9 +42,11 @@ class Postgres:
         subprocess.run(
             initdb + options, cwd=self.folder, user=self.owner, check=True, capture_output=True
         )
+        with (self.folder / "data" / "pg_hba.conf").open("a") as rules:
+            rules.write("host all all 127.0.0.0/8 trust\n")
 
     def url(self, database="postgres"):
-        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+        return f"postgresql://postgres@{self.host}:{self.port}/{database}"
 
     def create_database(self):
         """The URL of a new, empty database."""

@@ -39,6 +39,7 @@ class RedisCluster:
                     folder / f"redis{number}-{copy}",
                     hosts(number, copy),
                     cluster_port=free_port(),
+                    **({"tls_port": free_port()} if "tls_cluster" in settings else {}),
                     **settings,
                 )
                 for copy in range(1 + replicas)

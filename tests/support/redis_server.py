@@ -35,6 +35,8 @@ class RedisServer:
             "appendonly": "yes",
             "appendfsync": "always",
             "save": "",
+            # Of the loopback addresses, Redis takes only 127.0.0.1 for its own machine.
+            "protected-mode": "no" if host else "yes",
             **{name.replace("_", "-"): value for name, value in settings.items()},
         }
 

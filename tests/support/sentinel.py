@@ -16,17 +16,17 @@ SERVICE = "waypost"
 class _Configured(RedisServer):
     """Runs from a file, which Sentinel rewrites, so that a restart keeps the role."""
 
-    def __init__(self, folder, lines=(), *flags):
-        super().__init__(folder, repl_diskless_sync_delay=0)
+    def __init__(self, folder, lines=(), *flags, host=None):
+        super().__init__(folder, host, repl_diskless_sync_delay=0)
         self.client = redis.Redis.from_url(self.url, socket_timeout=1)
-        kept = ("bind", "port", "dir", "logfile") if flags else self.settings
+        kept = ("bind", "port", "dir", "logfile", "protected-mode") if flags else self.settings
         self._command = [embedded_redis.binary(), str(self.folder / "redis.conf"), *flags]
         settings = [f'{name} "{self.settings[name]}"' for name in kept]
         (self.folder / "redis.conf").write_text("\n".join([*settings, *lines, ""]))
         (self.folder / "redis.log").touch()
 
     def start(self):
-        self.process = subprocess.Popen(self._command)
+        self.process = subprocess.Popen([*self._runner, *self._command])
         wait_until(self._answers, message="Redis answers")
         return self
 
@@ -78,23 +78,25 @@ class WatchedPrimary:
 
 
 class SentinelGroup:
-    """Three servers and three Sentinels."""
+    """Three servers and three Sentinels, one of each on each of the `hosts` if there are any."""
 
-    def __init__(self, folder):
-        first = _Configured(folder / "redis0")
-        follow = [f"replicaof 127.0.0.1 {first.port}"]
-        self.servers = [first, *(_Configured(folder / f"redis{n}", follow) for n in (1, 2))]
+    def __init__(self, folder, hosts=(None, None, None)):
+        first = _Configured(folder / "redis0", host=hosts[0])
+        follow = [f"replicaof {first.host} {first.port}"]
+        replicas = (_Configured(folder / f"redis{n}", follow, host=hosts[n]) for n in (1, 2))
+        self.servers = [first, *replicas]
         watch = [
-            f"sentinel monitor {SERVICE} 127.0.0.1 {first.port} 2",
+            f"sentinel monitor {SERVICE} {first.host} {first.port} 2",
             f"sentinel down-after-milliseconds {SERVICE} 1500",
             f"sentinel failover-timeout {SERVICE} 4000",
             f"sentinel parallel-syncs {SERVICE} 2",
         ]
         self.sentinels = [
-            _Configured(folder / f"sentinel{n}", watch, "--sentinel") for n in range(3)
+            _Configured(folder / f"sentinel{n}", watch, "--sentinel", host=hosts[n])
+            for n in range(3)
         ]
-        hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
-        self.url = f"sentinel://{hosts}/{SERVICE}"
+        addresses = ",".join(sentinel.address for sentinel in self.sentinels)
+        self.url = f"sentinel://{addresses}/{SERVICE}"
 
     def __enter__(self):
         for server in self.servers:

@@ -3,10 +3,12 @@
 import os
 
 from config.settings import *  # noqa: F403
+from messaging.store import shard
 from tests.faults import tripwire
 from tests.support import tiny_spool
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+shard.OUTAGE_SECONDS = float(os.environ.get("OUTAGE_SECONDS", shard.OUTAGE_SECONDS))
 
 if tiny_spool.is_wanted():
     SPOOL_POLICY = tiny_spool.POLICY

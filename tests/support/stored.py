@@ -10,14 +10,14 @@ def client_of(server):
     return redis.Redis.from_url(server.redis_url)
 
 
-def lane_counts(client):
+def lane_counts(client, its_keys=keys.HOME):
     """Also from a store of format 1, which has fewer."""
     return {
         lane.decode(): counts.decode(value.ljust(8 * counts.FIELDS, b"\0"))
-        for lane, value in client.hgetall(keys.HOME.lanes).items()
+        for lane, value in client.hgetall(its_keys.lanes).items()
     }
 
 
-def depth(client):
+def depth(client, its_keys=keys.HOME):
     """How many messages are not yet settled, in all lanes."""
-    return sum(each.depth for each in lane_counts(client).values())
+    return sum(each.depth for each in lane_counts(client, its_keys).values())

@@ -203,12 +203,17 @@ class Addresses:
     ) -> list[Member]:
         """Like `members`, after hearing the latest changes and creating what may be created."""
         await self._cluster.sync()
-        created = set()
+        tried = set()
         while True:
             try:
                 return self.members(address, principal, right)
             except Missing as missing:
-                if not create or (missing.kind, missing.name) in created:
+                if (missing.kind, missing.name) in tried:
                     raise
-                created.add((missing.kind, missing.name))
-                await self.create(missing, principal)
+                tried.add((missing.kind, missing.name))
+                if create:
+                    await self.create(missing, principal)
+                    continue
+            # A lookup can find a new destination a moment before the nodes are told of it.
+            with suppress(DatabaseFailed):
+                await self._cluster.catalog_copy.poll()

@@ -19,6 +19,7 @@ from django.utils import timezone
 
 from messaging.hosting import background, runtime
 from messaging.model.clock import now_ms
+from messaging.model.errors import ShardAway
 from messaging.model.stored import STEP, Transferred
 from messaging.models import Job
 from messaging.operations import backlogs
@@ -90,7 +91,7 @@ def run(job_id: int) -> None:
             while (job := mine.first()) and job.is_running:
                 _advance(job, mine, is_repeat)
                 is_repeat = False
-        except ConnectionLost as error:
+        except (ConnectionLost, ShardAway) as error:
             logger.warning("Job %s will go on once storage answers: %s", job_id, error)
         except WaypostError as error:
             if job := mine.first():
@@ -138,7 +139,7 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool) -> None:
             earlier = _gone(job) if is_repeat else 0
             result = runtime.run(lambda admin: action.step(admin, job))
             done = result if isinstance(result, Transferred) else Transferred(result)
-            if isinstance(done.error, ConnectionLost):
+            if isinstance(done.error, ConnectionLost | ShardAway):
                 raise done.error
             job.changed, job.pending = job.changed + earlier + done.count, []
             job.left = Counter(job.left) + done.left
