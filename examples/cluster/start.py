@@ -3,7 +3,8 @@
     .venv/bin/python examples/cluster/start.py --nodes 3
 
 It runs PostgreSQL, a Redis primary with two replicas, three Sentinels and the nodes, and prints
-each one's process id, so that you can kill any of them and watch.
+each one's process id, so that you can kill any of them and watch. With `--primaries 3`, Redis is a
+Redis Cluster instead, of so many primaries with a replica each.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -25,6 +27,7 @@ import psycopg
 import redis
 
 LOOPBACK = "127.0.0.1"
+SLOTS = 16384  # of a Redis Cluster
 
 
 class Cluster:
@@ -34,6 +37,7 @@ class Cluster:
         self.folder.chmod(0o711)  # PostgreSQL may run as another user
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.ports: set[int] = set()
+        self.redis_password = secrets.token_hex(16)
 
     def port(self) -> int:
         while True:
@@ -105,16 +109,42 @@ class Cluster:
         settings.write_text("\n".join([f"bind {LOOPBACK}", f"port {port}", *lines, ""]))
         self.run(name, program, settings, *(["--sentinel"] if sentinel else []))
 
-    def redis_with_sentinels(self) -> str:
-        password = secrets.token_hex(16)
-        primary, *replicas = (self.port() for _ in range(3))
-        common = [f"requirepass {password}", f"masterauth {password}", "repl-diskless-sync-delay 0"]
+    def durable_redis(self, name: str, port: int, *lines: str) -> None:
+        login = [f"requirepass {self.redis_password}", f"masterauth {self.redis_password}"]
         durable = ["appendonly yes", "appendfsync always", "maxmemory-policy noeviction", 'save ""']
-        self.redis("redis-1", primary, *common, *durable)
+        self.redis(name, port, *login, *durable, "repl-diskless-sync-delay 0", *lines)
+
+    def redis_cluster(self, primaries: int) -> str:
+        """Does what `redis-cli --cluster create` would."""
+        names = [f"redis-{number}" for number in range(1, 2 * primaries + 1)]
+        ports = {name: (self.port(), self.port()) for name in names}
+        settings = ["cluster-node-timeout 2000", "cluster-require-full-coverage no"]
+        for name, (port, bus) in ports.items():
+            self.durable_redis(name, port, "cluster-enabled yes", f"cluster-port {bus}", *settings)
+
+        def cluster(name: str, *words: object) -> str:
+            url = f"redis://:{self.redis_password}@{LOOPBACK}:{ports[name][0]}?protocol=2"
+            with redis.Redis.from_url(url, decode_responses=True) as client:
+                return str(client.execute_command("CLUSTER", *words))
+
+        for name in names:
+            self.wait(name, partial(cluster, name, "MEET", LOOPBACK, *ports[names[0]]))
+        for number, (primary, replica) in enumerate(zip(names, names[primaries:], strict=False)):
+            first, following = (SLOTS * each // primaries for each in (number, number + 1))
+            cluster(primary, "ADDSLOTSRANGE", first, following - 1)
+            self.wait(replica, partial(cluster, replica, "REPLICATE", cluster(primary, "MYID")))
+        for name in names:
+            self.wait(name, lambda n=name: cluster(n, "NODES").count("slave") == primaries)
+            self.wait(name, lambda n=name: "cluster_state:ok" in cluster(n, "INFO"))
+        hosts = ",".join(f"{LOOPBACK}:{port}" for port, _ in ports.values())
+        return f"cluster://:{self.redis_password}@{hosts}"
+
+    def redis_with_sentinels(self) -> str:
+        password = self.redis_password
+        primary, *replicas = (self.port() for _ in range(3))
+        self.durable_redis("redis-1", primary)
         for number, port in enumerate(replicas, 2):
-            self.redis(
-                f"redis-{number}", port, *common, *durable, f"replicaof {LOOPBACK} {primary}"
-            )
+            self.durable_redis(f"redis-{number}", port, f"replicaof {LOOPBACK} {primary}")
         client = redis.Redis.from_url(f"redis://:{password}@{LOOPBACK}:{primary}")
         self.wait("redis-1", lambda: str(client.info("replication")).count("online") == 2)
         sentinels = [self.port() for _ in range(3)]
@@ -154,7 +184,10 @@ class Cluster:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run a Waypost cluster on loopback.")
     parser.add_argument("--nodes", type=int, default=3)
-    count = parser.parse_args().nodes
+    parser.add_argument("--primaries", type=int, default=1, help="3 or more make a Redis Cluster")
+    options = parser.parse_args()
+    if options.primaries < 1 or options.primaries == 2:
+        parser.error("Give 1 primary, or at least 3: a Redis Cluster of two cannot fail over.")
     password = os.environ.get("WAYPOST_ADMIN_PASSWORD") or secrets.token_hex(12)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
@@ -162,11 +195,15 @@ def main() -> None:
         cluster = Cluster(stack)
         shared = {
             "WAYPOST_DATABASE_URL": cluster.postgres(),
-            "WAYPOST_REDIS_URL": cluster.redis_with_sentinels(),
+            "WAYPOST_REDIS_URL": (
+                cluster.redis_cluster(options.primaries)
+                if options.primaries > 1
+                else cluster.redis_with_sentinels()
+            ),
             "WAYPOST_SPOOL_URL": str(cluster.folder / "spool"),
             "WAYPOST_ADMIN_PASSWORD": password,
         }
-        urls = cluster.nodes(count, shared)
+        urls = cluster.nodes(options.nodes, shared)
         for name, process in cluster.processes.items():
             print(f"{name:<11} process {process.pid:<8} {urls.get(name, '')}")
         print(f"Logs are in {cluster.folder}")

@@ -196,7 +196,8 @@ def test_a_selector_passes_over_each_message_once(make_server, client_of):
     session, queue = client_of(server).session(), Queue(server.queue())
     session.send_batch(queue, numbered(5000), properties={"colour": "red"})
     session.send(queue, "blue", properties={"colour": "blue"})
-    blue, redis = session.consumer(queue, selector="colour = 'blue'"), stored.client_of(server)
+    blue = session.consumer(queue, selector="colour = 'blue'")
+    redis, _ = stored.store_of(server, queue.name)
     assert take(blue).body == "blue"
 
     read_before = redis.info()["total_net_output_bytes"]

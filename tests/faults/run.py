@@ -243,15 +243,17 @@ def main():
     parser.add_argument("--rate", type=int, default=2000, help="the most messages sent a second")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--upgrade-kills", type=int, default=5, help="0 skips release 0.1.0")
+    parser.add_argument("--pauses", type=float, nargs="+", default=rigs.PAUSES, help="in seconds")
+    parser.add_argument("--logs", type=Path, help="an empty folder; by default a new one")
     options = parser.parse_args()
     kind = _RIGS[options.on]
     if issubclass(kind, rigs.Partitioned):
         network.isolate_this_program()
     upgrade_kills = 0 if issubclass(kind, rigs.OnCluster) else options.upgrade_kills
-    folder = Path(tempfile.mkdtemp(prefix="waypost-faults-"))
+    folder = options.logs or Path(tempfile.mkdtemp(prefix="waypost-faults-"))
     print(f"The logs are in {folder}.", flush=True)
     started = time.monotonic()
-    with kind(folder, random.Random(options.seed), upgrade_kills=upgrade_kills) as rig:
+    with kind(folder, random.Random(options.seed), options.pauses, upgrade_kills) as rig:
         verdict, made = run(
             rig,
             faults=options.faults,

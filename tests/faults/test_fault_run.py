@@ -1,11 +1,14 @@
-"""A short seeded fault run on one node and on three, and proof that its checker can fail."""
+"""A short seeded fault run on each kind of installation, and proof that its checker can fail."""
 
 import random
+import subprocess
+import sys
 
 import pytest
 
-from tests.faults import history, rigs, run
+from tests.faults import history, network, rigs, run
 from tests.support import release
+from tests.support.server import ROOT
 
 CLEAN = """
 try a:0 ordered a:0 a:1
@@ -80,6 +83,31 @@ def test_it_keeps_it_while_upgrading_and_spooling(tmp_path, java):
     survives(rigs.OneNode(tmp_path, random.Random(1), pauses=[1], upgrade_kills=1), kinds)
 
 
-def test_three_nodes_keep_it_through_a_failover(tmp_path, java, postgres):
-    kinds = ["fail_over", "cut_after_redis_applies", "kill_node"]
-    survives(rigs.ThreeNodes(tmp_path, random.Random(1), pauses=[1]), kinds)
+@pytest.mark.parametrize(
+    ("installation", "kinds"),
+    [
+        ("sentinel-hosts", "fail_over cut_after_redis_applies kill_node isolate_a_host"),
+        (
+            "cluster-hosts",
+            "fail_over reshard kill_while_deciding kill_while_finishing isolate_a_host",
+        ),
+    ],
+    ids=["sentinel", "cluster"],
+)
+def test_three_hosts_keep_it_through_failovers(installation, kinds, tmp_path, java, postgres):
+    if not network.is_available():
+        pytest.skip("Network namespaces need root and iproute2.")
+    command = [
+        sys.executable,
+        "-m",
+        "tests.faults.run",
+        "--on",
+        installation,
+        "--only",
+        *kinds.split(),
+    ]
+    command += ["--faults", str(len(kinds.split())), "--messages", "1000", "--rate", "300"]
+    command += ["--upgrade-kills", "0", "--pauses", "1", "5", "--logs", tmp_path]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert all(f"'{kind}': " in ended.stdout for kind in kinds.split())

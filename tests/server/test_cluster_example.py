@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import pytest
 from celery import Celery
 
 import waypost
@@ -20,9 +21,11 @@ from tests.support.waiting import wait_until
 ADMIN = Login("admin", "cluster-password")
 
 
-def test_nodes_that_start_together_share_a_registry_and_outlive_failures(postgres):
+@pytest.mark.parametrize("primaries", ["1", "3"])
+def test_nodes_that_start_together_share_a_registry_and_outlive_failures(postgres, primaries):
     env = {k: v for k, v in os.environ.items() if not k.startswith(("WAYPOST", "DJANGO"))}
     command = [sys.executable, ROOT / "examples/cluster/start.py", "--nodes", "2"]
+    command += ["--primaries", primaries]
     env["WAYPOST_ADMIN_PASSWORD"] = ADMIN.password
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as cluster:
         try:
@@ -30,13 +33,14 @@ def test_nodes_that_start_together_share_a_registry_and_outlive_failures(postgre
             while "Ready." not in printed:
                 printed += (line := cluster.stdout.readline())
                 assert line, printed
-            use(printed)
+            # In a cluster the third has the first shard, and so the first queue.
+            use(printed, f"redis-{primaries}")
         finally:
             cluster.terminate()
     assert cluster.returncode == 0
 
 
-def use(printed):
+def use(printed, victim):
     pids = {name: int(pid) for name, pid in re.findall(r"(\S+) +process (\d+)", printed)}
     first, second = re.findall(r"http://\S+", printed)
     logs = Path(re.search("Logs are in (.*)", printed)[1])
@@ -63,7 +67,7 @@ def use(printed):
         session = connection.session()
         session.send(orders, "before")
         os.kill(pids["node-1"], signal.SIGTERM)
-        os.kill(pids["redis-1"], signal.SIGKILL)
+        os.kill(pids[victim], signal.SIGKILL)
         session.send(orders, "after")
         assert [message.body for message in session.browse(orders)] == ["before", "after"]
 

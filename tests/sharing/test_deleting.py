@@ -179,7 +179,7 @@ runtime.run(clear)
 
 def test_what_was_deleted_is_erased_once_it_cannot_be_undone(make_server, session_of):
     server = make_server().start()
-    session, redis = session_of(server), stored.client_of(server)
+    session, stores = session_of(server), stored.stores_of(server)
     queue, topic, other = server.queue(), server.topic(), server.topic()
     for name in (topic, other):
         session.consumer(Topic(name), subscription=name, shared=True).close()
@@ -192,8 +192,12 @@ def test_what_was_deleted_is_erased_once_it_cannot_be_undone(make_server, sessio
     def clear(seconds):
         server.cli("manage", "--", "shell", "-c", CLEAR_LATER.format(seconds=seconds))
 
+    def lanes():
+        return [each for store in stores for each in stored.lane_counts(*store).values()]
+
     clear(14 * 60)
-    assert stored.depth(redis) == 4500
-    assert not any(counts.doomed for counts in stored.lane_counts(redis).values())
+    assert sum(counts.depth for counts in lanes()) == 4500
+    assert not any(counts.doomed for counts in lanes())
     clear(3600)
-    wait_until(lambda: stored.depth(redis) == 0 and not redis.xlen("waypost:{0}:topics:log"))
+    wait_until(lambda: not any(counts.depth for counts in lanes()))
+    wait_until(lambda: not any(redis.xlen(keys.log("s")) for redis, keys in stores))

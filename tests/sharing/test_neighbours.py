@@ -188,7 +188,7 @@ def test_admission_counts_every_subscriptions_entry(make_server, session_of):
 def test_closing_groups_do_not_restart_a_selective_scan(make_server, session_of):
     """QUEUE-2, EXT-3"""
     server = make_server().start()
-    session, queue, redis = session_of(server), server.queue(), stored.client_of(server)
+    session, (redis, _) = session_of(server), stored.store_of(server, queue := server.queue())
     session.send_batch(queue, numbered(20_000))
     closer = session_of(server, ack="client").consumer(queue, selector="closes")
     selective = session.consumer(queue, selector="wanted")
@@ -304,14 +304,16 @@ def test_a_wildcard_consumers_work_does_not_grow_with_its_queues(
     (tmp_path / "counting_app.py").write_text(COUNTING_APP)
     server = make_server(DJANGO_SETTINGS_MODULE="counting")
     server.env["PYTHONPATH"] += f":{tmp_path}"
-    session, redis = session_of(server.start()), stored.client_of(server)
+    session = session_of(server.start())
+    primaries = {redis for redis, _ in stored.stores_of(server)}
     file = f"queues: {[f'app.q{n}' for n in range(500)]}"
     assert server.http.post("/api/v1/apply", content=file, params={"format": "yaml"}).is_success
     consumer = session.consumer(Queue("app.>"), prefetch=prefetch)
     assert drain(consumer) == []
 
     def work():
-        return (server.folder / "asked").stat().st_size + calls(redis, "fcall")
+        batches = sum(calls(redis, "fcall") for redis in primaries)
+        return (server.folder / "asked").stat().st_size + batches
 
     before = work()
     for number in range(0, 500, 10):

@@ -92,7 +92,7 @@ def test_a_freed_group_reaches_a_consumer_that_had_passed_over_it(server, sessio
 
 def test_only_the_latest_idle_groups_are_remembered(server, session, session_of):
     """EXT-2"""
-    queue, redis = server.queue(), stored.client_of(server)
+    redis, keys = stored.store_of(server, queue := server.queue())
     owner = session_of(server, ack="individual")
     consumer = owner.consumer(queue, prefetch=0)
     session.send(queue, "held", group="busy")
@@ -106,7 +106,7 @@ def test_only_the_latest_idle_groups_are_remembered(server, session, session_of)
         take(others, 1000)
         passing.commit()
     uid = server.api("GET", f"queues/{queue}")["uid"]
-    assert redis.hlen(f"waypost:{{0}}:q{uid}:groups") == 10_000 + 1
+    assert redis.hlen(keys.of_index(f"q{uid}", "groups")) == 10_000 + 1
     for group in ("busy", "g0", "g10999"):
         session.send(queue, group, group=group, properties={"late": True})
     assert take(consumer).body == "busy"

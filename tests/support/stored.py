@@ -10,6 +10,16 @@ def client_of(server):
     return redis.Redis.from_url(server.redis_url)
 
 
+def stores_of(server):
+    """A client and the keys of each shard."""
+    return server.cluster.stores() if server.cluster else [(client_of(server), keys.HOME)]
+
+
+def store_of(server, name):
+    """Those of a destination's shard."""
+    return stores_of(server)[server.api("GET", f"status/{name}")["shard"] or 0]
+
+
 def lane_counts(client, its_keys=keys.HOME):
     """Also from a store of format 1, which has fewer."""
     return {

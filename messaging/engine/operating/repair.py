@@ -209,17 +209,20 @@ class Repair:
                     moved.left[send] += 1
                 else:
                     sends[ticket] = send
-            waiting = list(sends)
+            waiting, at_once = list(sends), STEP
             while waiting and not moved.error:
-                spills = await fetching.fetch(await self._shard(lane), lane, waiting)
-                for ticket in waiting:
+                some, waiting = waiting[:at_once], waiting[at_once:]
+                spills = await fetching.fetch(await self._shard(lane), lane, some)
+                for ticket in some:
                     receipts = [Receipt(lane, "", [ticket])]
                     sends[ticket].removal = Removal(receipts, "removed", spills=spills)
-                errors = await asyncio.gather(*(producer.start(sends[t]) for t in waiting))
+                errors = await asyncio.gather(*(producer.start(sends[t]) for t in some))
                 for error in errors:
                     moved.add(error)
-                missed = [t for t, e in zip(waiting, errors, strict=True) if isinstance(e, NotHeld)]
-                waiting = await self._still_waiting(lane, missed)
+                missed = [t for t, e in zip(some, errors, strict=True) if isinstance(e, NotHeld)]
+                waiting = await self._still_waiting(lane, missed) + waiting
+                # If the spool takes them back faster than they leave, fewer leave sooner.
+                at_once = max(len(some) // 4, 1) if len(missed) == len(some) else 2 * len(some)
             if moved.error:
                 break
         return moved
