@@ -3,6 +3,7 @@
     python -m benchmarks.shards [--runs 3]
 
 Both run at once and get the same traffic by turns: 30 queues, each with a sender and a consumer.
+The cluster has a second set of queues, each with a shard key of its own, which use all the shards.
 """
 
 import argparse
@@ -46,9 +47,10 @@ class Installation:
 
     def __post_init__(self) -> None:
         self.queues = [self.server.queue() for _ in range(_QUEUES)]
+        self.keyed = [self.server.queue(shard_key=unique()) for _ in range(_QUEUES)]
         self.login = self.server.login("application")
 
-    def costs(self, workload: Workload) -> list[float]:
+    def costs(self, workload: Workload, queues: list[str]) -> list[float]:
         """Messages a second. Then microseconds a message: the node's, and each primary's."""
 
         async def exchange(run_of: drive.Run, twin: drive.Run) -> None:
@@ -61,7 +63,7 @@ class Installation:
             await asyncio.gather(*(exchange(*pair) for pair in runs))
 
         os.environ.update(self.server.client_env(self.login))
-        runs = [[drive.Run(workload.line(name), "tcp") for _ in "sc"] for name in self.queues]
+        runs = [[drive.Run(workload.line(name), "tcp") for _ in "sc"] for name in queues]
         pids = [self.server.pid("node"), *(each.process.pid for each in self.primaries)]
         os.sync()
         before, started = list(map(_cpu_seconds, pids)), time.monotonic()
@@ -128,17 +130,21 @@ def main() -> None:
         one = _start(stack, folder / "one", redis.url, [redis])
         three = _start(stack, folder / "three", cluster.url, cluster.servers)
         for workload in _TRAFFIC:
-            turns = []
-            for _ in range(runs):
-                alone, (rate, node, *primaries) = one.costs(workload), three.costs(workload)
-                share = max(primaries) / alone[2]
-                turns.append([*alone, rate, node, sum(primaries), max(primaries), share])
-            middles = [median(its) for its in zip(*turns, strict=True)]
-            forms = (",.0f", ".1f", ".1f", ",.0f", ".1f", ".1f", ".1f", ".2f")
-            rows.append([workload.title, *map(format, middles, forms)])
+            turns = [
+                [one.costs(workload, one.queues), *(three.costs(workload, q) for q in sets)]
+                for sets in [(three.queues, three.keyed)] * runs
+            ]
+            for at, name in enumerate(("One Redis", "Cluster", "Cluster, a key each")):
+                figures = [
+                    (rate, node, sum(primaries), max(primaries), max(primaries) / turn[0][2])
+                    for turn in turns
+                    for rate, node, *primaries in [turn[at]]
+                ]
+                middles = map(median, zip(*figures, strict=True))
+                forms = (",.0f", ".1f", ".1f", ".1f", ".2f")
+                rows.append([workload.title * (not at), name, *map(format, middles, forms)])
         calls = [[each.calls() for each in (one, three)] for _ in range(runs)]
-    header = ["Traffic", "One Redis: a second", "Node", "Redis", "Cluster: a second", "Node"]
-    header += ["All primaries", "The busiest", "Its share of one Redis"]
+    header = ["Traffic", "On", "A second", "Node", "All of Redis", "Busiest primary", "Its share"]
     times = [
         [name, *(f"{median(turn[n][name] for turn in calls):.3f}" for n in (0, 1))]
         for name in calls[0][0]

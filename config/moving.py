@@ -64,7 +64,7 @@ async def _move(source: Locator, target: Locator, registry_id: str, copy: CopySe
         move = Move(old.link, primaries, registry_id)
         subscriptions = await move.begin()
         try:
-            places = await sync_to_async(_place_all)(subscriptions)
+            places = await sync_to_async(_place_all)(subscriptions, primaries)
             messages = await move.copy(Layout(target.url.shards, places), copy)
         except BaseException:
             await move.give_up()
@@ -73,18 +73,18 @@ async def _move(source: Locator, target: Locator, registry_id: str, copy: CopySe
         return messages
 
 
-def _place_all(subscriptions: list[SubscriptionEntry]) -> dict[str, int]:
+def _place_all(
+    subscriptions: list[SubscriptionEntry], primaries: list[survey.Primary]
+) -> dict[str, int]:
     """As if they were all made now. With one shard, places make no difference to the old Redis."""
-    placer = placing.Placer(0)
+    placer = placing.Placer([list(each.shards) for each in primaries])
     in_order = placing.in_placing_order(load_catalog().by_uid.values())
     places = {definition.uid: placer.place(definition) for definition in in_order}
     for entry in subscriptions:
-        if (place := places.get(entry.topic_uid or entry.last_topic_uid)) is not None:
-            places[lanes.uid(entry.id)] = place
+        places[lanes.uid(entry.id)] = places.get(entry.topic_uid or entry.last_topic_uid, 0)
     with transaction.atomic():
         Placing.objects.all().delete()
         Placing.objects.bulk_create(Placing(uid, place) for uid, place in places.items())
-        Registry.objects.update(next_place=placer.next_place)
     return places
 
 

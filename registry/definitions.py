@@ -9,8 +9,8 @@ Kind = Literal["queue", "topic"]
 # The settings that name a queue, and how that queue is named while the setting is empty.
 COMPANIONS = {"dead_letter_queue": "DLQ.", "expiry_queue": "EXPIRED."}
 
-PLACES = 240  # which most numbers of shards divide
-_PLACE_BY_ENDING = {f"{place:02x}": place for place in range(256)}
+PLACES = 256
+_PLACE_BY_ENDING = {f"{place:02x}": place for place in range(PLACES)}
 
 
 def place_in(uid: str) -> int:

@@ -35,6 +35,7 @@ delete_guards: list[Callable[[Condemned], list[int]]] = []
 deletion_listeners: list[Callable[[Deletion], object]] = []
 depth_sources: list[Callable[[Sequence[Definition]], list[int]]] = []
 node_sources: list[Callable[[], Iterable[NodeAddress]]] = []
+primary_sources: list[Callable[[], list[list[int]]]] = []
 
 
 def on_change(listener: Callable[[int], object]) -> None:
@@ -63,6 +64,16 @@ def provide_depth(source: Callable[[Sequence[Definition]], list[int]]) -> None:
 def provide_nodes(source: Callable[[], Iterable[NodeAddress]]) -> None:
     """Ask `source()` for the other live nodes whenever a connection factory is looked up."""
     node_sources.append(source)
+
+
+def provide_primaries(source: Callable[[], list[list[int]]]) -> None:
+    """Ask `source()` which shards each primary has, whenever a destination is given one."""
+    primary_sources.append(source)
+
+
+def primaries() -> list[list[int]]:
+    """Empty if that is not known."""
+    return [shards for source in primary_sources for shards in source()]
 
 
 def guarded(condemned: Condemned) -> list[int]:

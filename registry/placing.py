@@ -1,41 +1,53 @@
 """Giving each destination its place, which decides its shard on a Redis Cluster.
 
-Destinations take the places in turn, so they spread evenly. One that belongs with another takes
-that one's: by a shard key, as its dead-letter or expiry queue, or as a queue of its virtual topic.
+A new one goes to the primary that has the fewest. One that belongs with another goes with that: by
+a shard key, as its dead-letter or expiry queue, or as a queue of its virtual topic.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-from registry import patterns
-from registry.definitions import COMPANIONS, PLACES, Definition, place_in, placed
+from registry import hooks, patterns
+from registry.definitions import COMPANIONS, Definition, place_in, placed
 from registry.loading import current_catalog
-from registry.models import Destination, Placing, Registry
+from registry.models import Destination, Placing
+
+# A write to a shard has a fixed cost, which its destinations share. Yet only whole shards can move
+# to a new primary. So each shard gets this many before its primary's next shard gets any.
+_ENOUGH_TO_SHARE = 16
 
 
 class Placer:
-    """Knows the places of the destinations that it has been shown or has placed."""
+    """Knows the shards of the destinations that it has been shown or has placed."""
 
-    def __init__(self, next_place: int) -> None:
-        self.next_place = next_place
-        self._places: dict[tuple[str, str], int] = {}  # by kind and name, and by "key" and that
+    def __init__(self, primaries: Sequence[Sequence[int]]) -> None:
+        """Each primary is the numbers of its shards."""
+        self._primaries = primaries
+        self._counts: Counter[int] = Counter()
+        self._shards: dict[tuple[str, str], int] = {}  # by kind and name, and by "key" and that
 
     def of_key(self, definition: Definition) -> int | None:
-        return self._places.get(("key", definition.shard_key))
+        return self._shards.get(("key", definition.shard_key))
 
-    def note(self, definition: Definition, place: int) -> None:
-        self._places[definition.kind, definition.name] = place
+    def note(self, definition: Definition, shard: int) -> None:
+        self._counts[shard] += 1
+        self._shards[definition.kind, definition.name] = shard
         if definition.shard_key:
-            self._places.setdefault(("key", definition.shard_key), place)
+            self._shards.setdefault(("key", definition.shard_key), shard)
 
     def place(self, definition: Definition) -> int:
-        found = (self._places.get(other) for other in _belongs_with(definition))
-        if (place := next((each for each in found if each is not None), None)) is None:
-            place, self.next_place = self.next_place, (self.next_place + 1) % PLACES
-        self.note(definition, place)
-        return place
+        found = (self._shards.get(other) for other in _belongs_with(definition))
+        if (shard := next((each for each in found if each is not None), None)) is None:
+            count = self._counts.__getitem__
+            shards = min(self._primaries, key=lambda its: sum(map(count, its)))
+            filling = [each for each in shards if count(each) < _ENOUGH_TO_SHARE]
+            # A new key gets a shard as nearly to itself as there is.
+            shard = filling[0] if filling and not definition.shard_key else min(shards, key=count)
+        self.note(definition, shard)
+        return shard
 
 
 def in_placing_order(definitions: Iterable[Definition]) -> list[Definition]:
@@ -50,23 +62,23 @@ def assign(saved: Sequence[tuple[Destination | None, Destination]]) -> None:
     """
     new = {row.uid: row for _, row in saved if not row.is_placed}
     rekeyed = [row for old, row in saved if old and row.shard_key not in ("", old.shard_key)]
-    if not (new or rekeyed):
+    if (count := settings.WAYPOST_SHARDS) == 1 or not (new or rekeyed):
         return
-    definitions = in_placing_order(row.definition() for row in new.values())
-    placer, moved = Placer(Registry.get().next_place), dict[str, int]()
-    if rekeyed or any(any(_belongs_with(each)) for each in definitions):
-        moved = dict(Placing.objects.values_list("uid", "place"))
-        for uid, known in current_catalog().by_uid.items():
-            placer.note(known, moved.get(uid, place_in(uid)))
+    moved = dict(Placing.objects.values_list("uid", "place"))
+
+    def shard_of(uid: str) -> int:
+        return int(moved.get(uid, place_in(uid)) % count)
+
+    placer = Placer(hooks.primaries() or [[shard] for shard in range(count)])
+    for uid, known in current_catalog().by_uid.items():
+        placer.note(known, shard_of(uid))
     for row in rekeyed:
-        place, wanted = moved.get(row.uid, place_in(row.uid)), placer.of_key(row.definition())
-        if wanted is not None and (place - wanted) % settings.WAYPOST_SHARDS:
+        if placer.of_key(row.definition()) not in (None, shard_of(row.uid)):
             raise ValidationError({"shard_key": _CANNOT_MOVE.format(row.name)})
-        placer.note(row.definition(), place)
-    for definition in definitions:
+        placer.note(row.definition(), shard_of(row.uid))
+    for definition in in_placing_order(row.definition() for row in new.values()):
         row = new[definition.uid]
         row.uid, row.is_placed = placed(row.uid, placer.place(definition)), True
-    Registry.objects.update(next_place=placer.next_place)
 
 
 _CANNOT_MOVE = (

@@ -58,9 +58,20 @@ def _other_nodes() -> list[hooks.NodeAddress]:
     ]
 
 
+def _primaries() -> list[list[int]]:
+    async def ask(admin: Admin) -> list[list[int]]:
+        return admin.inspector.primaries()
+
+    try:
+        return runtime.run(ask) if _has_store() else []
+    except WaypostError:
+        return []
+
+
 def register() -> None:
     hooks.provide_depth(_depths)
     hooks.provide_nodes(_other_nodes)
+    hooks.provide_primaries(_primaries)
     hooks.on_change(_announce)
     hooks.guard_delete(_guard)
     hooks.on_deleting(records.destination_deleted)

@@ -42,19 +42,11 @@ def tags(count: int) -> tuple[str, ...]:
     """The hash tag of each shard.
 
     Their slots are evenly spaced, so primaries with equal ranges of slots get equal numbers of
-    shards. Neighbours lie far apart, so destinations made in a row get different primaries.
+    shards.
     """
     found = [HOME_TAG]
-    for number, position in enumerate(_spread(count)[1:], 1):
-        wanted = (slot_of(HOME_TAG) + position * SLOTS // count) % SLOTS
+    for number in range(1, count):
+        wanted = (slot_of(HOME_TAG) + number * SLOTS // count) % SLOTS
         tries = (f"{number}.{attempt}" for attempt in itertools.count())
         found.append(next(tag for tag in tries if 0 <= slot_of(tag) - wanted < _SLOT_TOLERANCE))
     return tuple(found)
-
-
-def _spread(count: int) -> list[int]:
-    """The numbers below `count`, going round its thirds, say, and then round the halves of those."""
-    if count == 1:
-        return [0]
-    ways = next(each for each in (3, 2, *range(5, count + 1)) if count % each == 0)
-    return [way * count // ways + within for within in _spread(count // ways) for way in range(ways)]

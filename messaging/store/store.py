@@ -75,11 +75,11 @@ class Store:
         return next((shard for shard in self.shards if shard.number == number), None)
 
     def any_up(self) -> Shard:
-        """For what may live anywhere. Shards are found to be away one by one, a primary at once."""
-        suspects = {shard.server for shard in self.shards if shard.is_away}
-        return random.choice(
-            [each for each in self.shards if each.server not in suspects] or self.shards
-        )
+        """For what may live anywhere: a primary's first shard, which has writes for it to share."""
+        suspects = {shard.server for shard in self.shards if shard.is_away}  # soon all its shards
+        firsts = [group[0] for group in self.by_primary()]
+        fit = [shard for shard in firsts if shard.server not in suspects]
+        return random.choice(fit or firsts or self.shards)
 
     def home_or_other(self) -> Shard:
         return self.any_up() if self.home.is_away else self.home

@@ -13,7 +13,6 @@ class Registry(models.Model):
     secret_key = models.CharField(max_length=200, blank=True)  # shared by the nodes
     furnished = models.BooleanField(default=False)  # the first start has made its objects
     has_store = models.BooleanField(default=False)  # so an empty Redis means lost messages
-    next_place = models.PositiveSmallIntegerField(default=0)  # see registry.placing
 
     @classmethod
     def get(cls) -> "Registry":

@@ -1,6 +1,7 @@
 """Destinations on the shards that a test needs."""
 
 from tests.console.driving import status
+from tests.support.naming import unique
 
 
 def shard_of(server, name):
@@ -8,7 +9,8 @@ def shard_of(server, name):
 
 
 def made_on(server, shards, make=None, **settings):
-    """Destinations take the shards in turn, so this makes some until one is on any of these."""
-    while shard_of(server, name := (make or server.queue)(**settings)) not in shards:
-        pass
-    return name
+    """Each new key gets the emptiest shard, so this makes some until one is on any of these."""
+    while True:
+        name = (make or server.queue)(shard_key=unique(), **settings)
+        if shard_of(server, name) in shards:
+            return name

@@ -60,9 +60,9 @@ def test_an_embedded_installation_moves_whole(cluster, make_server, client_of, t
     server.stop()
     client.close()
 
-    cluster.primary_of(1).client.config_set("maxmemory", 1)
+    cluster.primary_of(2).client.config_set("maxmemory", 1)
     assert "the old Redis is as it was" in move(server, cluster).stderr
-    cluster.primary_of(1).client.config_set("maxmemory", 0)
+    cluster.primary_of(2).client.config_set("maxmemory", 0)
     moved = move(server, cluster, "--spool", tmp_path / "shared")
     assert "Moved 12,027 messages" in moved.stdout, moved
     assert "moved to a cluster" in server.refusal()
@@ -73,7 +73,7 @@ def test_an_embedded_installation_moves_whole(cluster, make_server, client_of, t
     assert figures(server) == before
     shards = {row["name"]: row["shard"] for row in server.api("GET", "status")}
     assert shards["pay"] == shards["refund"]
-    assert len(set(shards.values())) == len(shards) - 1
+    assert len(set(map(cluster.primary_of, shards.values()))) == 3
     assert shard_of(server, server.queue(shard_key="money")) == shards["pay"]
 
     client = client_of(server)

@@ -3,6 +3,7 @@
 import itertools
 import re
 import threading
+from collections import Counter
 from contextlib import closing, contextmanager
 
 import pytest
@@ -93,7 +94,7 @@ def test_while_a_primary_is_away_the_others_go_on(
 ):
     cluster = make_cluster()
     server = server_on(cluster)
-    client, victim = client_of(server), cluster.primary_of(0 if is_home else 1)
+    client, victim = client_of(server), cluster.primary_of(0 if is_home else 4)
     gone = cluster.shards_on(victim)
     others = set(range(12)) - set(gone)
     stuck, topic = made_on(server, gone), made_on(server, others, server.topic)
@@ -155,7 +156,7 @@ def test_a_frozen_primary_holds_up_only_its_own(make_cluster, server_on, client_
 def test_a_node_starts_without_a_primary_and_refuses_its_work_after_a_time(make_cluster, server_on):
     cluster = make_cluster()
     server = server_on(cluster)
-    victim = cluster.primary_of(1)
+    victim = cluster.primary_of(4)
     stuck, flowing = made_on(server, cluster.shards_on(victim)), made_on(server, [0])
     server.http.post(f"/api/v1/send/{stuck}", content="kept")
     server.kill()
@@ -176,10 +177,10 @@ def test_commits_go_on_through_resharding_and_a_failover(make_cluster, server_on
     cluster = make_cluster(replicas=1)
     server = server_on(cluster)
     queues = [server.queue() for _ in range(3)]
-    assert [shard_of(server, queue) for queue in queues] == [0, 1, 2]
+    assert [shard_of(server, queue) for queue in queues] == [0, 2, 6]
     assert server.api("GET", "health")["storage"]["replicas"] == 1
     with traffic(client_of(server), queues) as goes_on:
-        for shard, beside in ((0, 1), (1, 2)):
+        for shard, beside in ((0, 2), (2, 6)):
             was = len(server.log())
             cluster.reshard(
                 shard,
@@ -193,10 +194,33 @@ def test_commits_go_on_through_resharding_and_a_failover(make_cluster, server_on
     assert "Restarting the engine" not in server.log()
 
 
+def test_a_new_primary_takes_shards_over_and_gets_the_new_destinations(
+    make_cluster, server_on, client_of
+):
+    cluster = make_cluster()
+    server = server_on(cluster)
+    queues = [server.queue(shard_key=f"hot{number}") for number in range(12)]
+    with traffic(client_of(server), queues[:6]):
+        added = cluster.add_primary()
+    assert len(cluster.shards_on(added)) == 3
+    wait_until(
+        lambda: (
+            sum(
+                s["primary"] == added.address
+                for s in server.api("GET", "health")["storage"]["shards"]
+            )
+            == 3
+        )
+    )
+    assert (
+        Counter(cluster.primary_of(shard_of(server, server.queue())) for _ in range(8))[added] == 2
+    )
+
+
 def test_a_write_waits_for_a_replica_until_the_cluster_has_failed_it(make_cluster, server_on):
     cluster = make_cluster(replicas=1, cluster_node_timeout=60_000)
     server = server_on(cluster)
-    queue, primary = made_on(server, [1]), cluster.primary_of(1)
+    queue, primary = made_on(server, [2]), cluster.primary_of(2)
     elsewhere, port = made_on(server, [0]), primary.client.info("replication")["slave0"]["port"]
     [replica] = [each for each in cluster.servers if each.port == port]
     replica.kill()

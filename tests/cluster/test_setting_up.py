@@ -28,7 +28,7 @@ def test_the_tags_of_shards_never_change():
     """They are part of every stored key."""
     assert (
         " ".join(layout.tags(12))
-        == "0 1.620 2.1112 3.277 4.273 5.973 6.552 7.2853 8.109 9.1239 10.349 11.6"
+        == "0 1.640 2.239 3.277 4.213 5.408 6.552 7.1858 8.169 9.1239 10.329 11.532"
     )
 
 
@@ -42,8 +42,12 @@ def test_destinations_spread_evenly_and_related_ones_stay_together(cluster, serv
     server.cli("apply", file, "--yes")
     names += [server.queue() for _ in range(15)]
     shards = {name: shard_of(server, name) for name in names}
-    assert list(Counter(map(cluster.primary_of, shards.values())).values()) == [11, 10, 9]
+    assert list(Counter(map(cluster.primary_of, shards.values())).values()) == [10, 10, 10]
     assert all(shard_of(server, f"DLQ.{name}") == shards[name] for name in names[:15])
+
+    assert len(set(shards.values())) == 3
+    more = {shard_of(server, server.queue()) for _ in range(6)}
+    assert len(more - set(shards.values())) == 3  # Each primary's first shard has enough by now.
 
     server.api("PATCH", "queues/q7", {"shard_key": "billing"})
     server.queue("invoices", shard_key="billing", dead_letter_queue="unpaid")
@@ -58,6 +62,7 @@ def test_destinations_spread_evenly_and_related_ones_stay_together(cluster, serv
     assert {shard_of(server, name) for name in related} == {shards["q7"]}
     assert [each["shard"] for each in server.api("GET", "subscriptions")] == [shards["q7"]]
 
+    server.api("PATCH", "queues/q10", {"shard_key": "billing"})  # which is there already
     refused = server.http.patch("/api/v1/queues/q8", json={"shard_key": "billing"})
     assert (refused.status_code, "cannot move" in refused.text) == (400, True)
     session.send(Queue("q8"), "kept")
@@ -88,7 +93,7 @@ def test_each_shard_is_shown(cluster, server_on):
 
 def test_what_is_unfit_is_refused_by_name(make_cluster, make_server, server_on):
     cluster = make_cluster(cluster_require_full_coverage="yes")
-    server, weak = server_on(cluster), cluster.primary_of(1)
+    server, weak = server_on(cluster), cluster.primary_of(2)
     assert "cluster-require-full-coverage" in findings(server)[1]["Redis"]["detail"]
     server.kill()
 
@@ -97,7 +102,7 @@ def test_what_is_unfit_is_refused_by_name(make_cluster, make_server, server_on):
         return server.refusal()
 
     assert "cluster://...?shards=12" in refusal(cluster.url + "?shards=24")
-    assert "shards must be from 1 to 240" in refusal(cluster.url + "?shards=many")
+    assert "shards must be from 1 to 256" in refusal(cluster.url + "?shards=many")
     assert "takes no path" in refusal(cluster.url + "/3")
     assert "it is a node of a cluster" in refusal(weak.url)
     weak.client.config_set("appendfsync", "everysec")

@@ -1,6 +1,7 @@
 """A Redis Cluster of durable servers, on loopback."""
 
 import os
+import subprocess
 from contextlib import suppress
 
 import redis
@@ -50,6 +51,7 @@ class RedisCluster:
         self.url = "cluster://" + ",".join(server.address for server in self.servers)
         self._replicas = primaries * replicas
         self._is_formed = False
+        self._folder, self._settings = folder, settings
 
     @property
     def is_running(self):
@@ -95,6 +97,19 @@ class RedisCluster:
                 wait_until(lambda r=replica, i=its_id: i in r.ask("CLUSTER", "NODES"))
                 replica.ask("CLUSTER", "REPLICATE", its_id)
         self._is_formed = True
+
+    def add_primary(self):
+        """And give it its share of the slots, as the manual says."""
+        added = RedisServer(self._folder / "added", cluster_port=free_port(), **self._settings)
+        first = self.servers[0]
+        self.servers.append(added.start())
+        self._groups.append([added])
+        added.ask("CLUSTER", "MEET", first.host, first.port, first.settings["cluster-port"])
+        self.wait_until_whole()
+        command = ["redis-cli", "--cluster", "rebalance", first.address]
+        subprocess.run([*command, "--cluster-use-empty-masters"], check=True, capture_output=True)
+        self.wait_until_whole()
+        return added
 
     def wait_until_whole(self):
         wait_until(self._is_whole, 120, "all nodes agree, and each replica follows", 0.05)

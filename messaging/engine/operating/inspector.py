@@ -146,6 +146,10 @@ class Inspector:
     def store_is_up(self) -> bool:
         return self._store.is_up
 
+    def primaries(self) -> list[list[int]]:
+        """The numbers of each one's shards, but for those that are away."""
+        return [[shard.number for shard in group] for group in self._store.by_primary()]
+
     def shard_of(self, lane: str) -> int | None:
         """None for a single Redis."""
         return self._store.of(lane).number if self._store.is_sharded else None
