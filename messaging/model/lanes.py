@@ -5,9 +5,11 @@ Its name is a letter for its kind, and then an id that no rename changes.
 
 from registry.definitions import Definition
 
+QUEUE = "q"
+
 
 def of_queue(uid: str) -> str:
-    return "q" + uid
+    return QUEUE + uid
 
 
 def of_subscription(uid: str) -> str:
@@ -24,7 +26,7 @@ def of_destination(definition: Definition) -> str:
 
 
 def is_queue(lane: str) -> bool:
-    return lane[0] == "q"
+    return lane[0] == QUEUE
 
 
 def is_history(lane: str) -> bool:

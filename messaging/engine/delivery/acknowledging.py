@@ -16,12 +16,9 @@ class Acknowledgements:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._gathered = {shard: _Gathered(shard.writer) for shard in store.shards}
-        self._only = None if store.is_sharded else self._gathered[store.home]
+        self.add = self._add_by_shard if store.is_sharded else self._gathered[store.home].add
 
-    def add(self, deliveries: list[Delivery], done: Done | None = None) -> None:
-        if self._only:
-            self._only.add(deliveries, done)
-            return
+    def _add_by_shard(self, deliveries: list[Delivery], done: Done | None = None) -> None:
         by_shard = self._store.split(deliveries, attrgetter("lane"))
         answers: list[WaypostError | None] = []
 
@@ -42,7 +39,7 @@ class _Gathered:
         self._deliveries: list[Delivery] = []
         self._waiting: list[tuple[list[Delivery], Done]] = []
 
-    def add(self, deliveries: list[Delivery], done: Done | None) -> None:
+    def add(self, deliveries: list[Delivery], done: Done | None = None) -> None:
         if done and not self._waiting:
             self._writer.schedule(OPS, self._build)
         elif not (self._deliveries or self._waiting):

@@ -20,8 +20,8 @@ local function begin_batch(clock_ahead_ms)
   present_link, stored_generation, routes_changed, catalog_changed, stored_sequence, last_blob = unpack(
     call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence', 'blob'))
   generation = tonumber(stored_generation) or 0
-  catalog_changed = tonumber(catalog_changed) or 0
-  routes_changed = math.max(tonumber(routes_changed) or 0, catalog_changed)
+  catalog_changed, routes_changed = tonumber(catalog_changed) or 0, tonumber(routes_changed) or 0
+  if routes_changed < catalog_changed then routes_changed = catalog_changed end
 
   local seconds, microseconds = unpack(call('TIME'))
   now_us = seconds * 1000000 + microseconds + clock_ahead_ms * 1000
