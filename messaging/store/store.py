@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from typing import TypeVar
 
 from messaging.model.clock import Clock
@@ -11,6 +10,7 @@ from messaging.model.counts import Counts
 from messaging.model.storage import Usage
 from messaging.store import health, ops, reading, upgrade
 from messaging.store.layout import Layout
+from messaging.store.link import RedisLink
 from messaging.store.locator import Locator
 from messaging.store.recent import Recent
 from messaging.store.shard import Common, Shard, StoreConfig
@@ -48,9 +48,8 @@ class Store:
         """Raises UnfitStore, or ConnectionLost if the home shard does not answer."""
         may_be_away = not self._config.may_be_new
         async with self.home.visit() as link:
-            used = [bool(int(await link.ask("HGET", self.home.keys.state, "spool_bytes") or 0))]
             others = (self._uses_spool(shard, may_be_away) for shard in self.shards[1:])
-            uses: list[bool | None] = [*used, *await asyncio.gather(*others)]
+            uses = [await _has_spooled(self.home, link), *await asyncio.gather(*others)]
             is_in_use = any(uses) or (None if None in uses else False)
             registry_id = self._config.registry_id
             await health.check_spool(link, self.segments, registry_id, is_in_use=is_in_use)
@@ -170,13 +169,21 @@ class Store:
             self.home.writer.submit(ops.nothing(), lambda _: callback())
 
     async def _uses_spool(self, shard: Shard, may_be_away: bool) -> bool | None:
-        with suppress(*[ConnectionLost] * may_be_away):
+        """None if it is away."""
+        try:
             async with shard.visit() as link:
-                return bool(int(await link.ask("HGET", shard.keys.state, "spool_bytes") or 0))
-        return None
+                return await _has_spooled(shard, link)
+        except ConnectionLost:
+            if may_be_away:
+                return None
+            raise
 
     def _trouble(self, error: WaypostError) -> None:
         """While any shard is left, the node serves its destinations."""
         is_absence = isinstance(error, ConnectionLost) and not isinstance(error, Fenced)
         if not is_absence or all(each.is_lost and not each.is_up for each in self.shards):
             self.on_end(error)
+
+
+async def _has_spooled(shard: Shard, link: RedisLink) -> bool:
+    return bool(int(await link.ask("HGET", shard.keys.state, "spool_bytes") or 0))

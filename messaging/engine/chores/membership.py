@@ -1,6 +1,8 @@
 """A node's lease on each shard, who leads there, and clearing up after a node that has died."""
 
 import asyncio
+from functools import partial
+from typing import Any
 
 from messaging.engine.chores.timers import HORIZON_MS, Timers
 from messaging.engine.cluster.cluster import Cluster
@@ -64,15 +66,20 @@ class Membership:
         store = self._cluster.store
         self._clearing.add(other)
         try:
-            if other != self._cluster.node_id:
-                await store.ask_each(lambda shard: shard.writer.run(ops.fence(other, force=True)))
-            await store.ask_each(lambda shard: self._reclaim(shard, other))
-            await store.ask_each(lambda shard: self._unlist(shard, other), store.shards[1:])
-            await store.ask_each(lambda shard: self._unlist(shard, other), [store.home])
+            is_own = other == self._cluster.node_id
+            fencing: ops.Op[Any] = ops.nothing() if is_own else ops.fence(other, force=True)
+            fenced = await store.ask_each(lambda shard: shard.writer.run(fencing))
+            # A shard that misses a step keeps the node's ended lease, and is cleared on its return.
+            reclaimed = await store.ask_each(partial(self._reclaim, other), fenced)
+            unlist, home = partial(self._unlist, other), reclaimed.keys() & {store.home}
+            done = await store.ask_each(unlist, reclaimed.keys() - home)
+            done |= await store.ask_each(unlist, home)
+            forgetting = ops.fence(other, force=True, cleared=True)
+            await store.ask_each(lambda shard: shard.writer.run(forgetting), done)
         finally:
             self._clearing.discard(other)
 
-    async def _reclaim(self, shard: Shard, other: str) -> None:
+    async def _reclaim(self, other: str, shard: Shard) -> None:
         store, run = self._cluster.store, shard.writer.run
         for lane, counts in (await reading.all_counts(shard)).items():
             cursor = "0" if counts.held else None
@@ -87,11 +94,10 @@ class Membership:
             )
         )
 
-    async def _unlist(self, shard: Shard, other: str) -> None:
+    async def _unlist(self, other: str, shard: Shard) -> None:
         directory = self._cluster.directory
 
         def change(amendment: Amendment) -> None:
             directory.remove(amendment, directory.of_node(shard.number, other))
 
         await self._cluster.amend(change, shard)
-        await shard.writer.run(ops.fence(other, force=True, cleared=True))

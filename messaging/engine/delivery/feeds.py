@@ -12,10 +12,12 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.connection import Connection
 from messaging.engine.delivery.consumer import Consumer, OnDeliveries
+from messaging.engine.delivery.direct import DirectFeeds
 from messaging.engine.delivery.dispatchers import Dispatchers
 from messaging.engine.delivery.feed import Feed
+from messaging.engine.delivery.interest import Interest, Wanted
 from messaging.engine.delivery.settlement import Settlement
-from messaging.engine.routing.addresses import Addresses, Member, physical
+from messaging.engine.routing.addresses import Addresses, Member
 from messaging.engine.routing.sources import Sources, refusal
 from messaging.engine.routing.subscriptions import Reopening, Subscriptions, check_spec
 from messaging.engine.tasks import Tasks
@@ -27,7 +29,6 @@ from messaging.model.errors import ShardAway
 from messaging.store import ops
 from messaging.store.shard import Shard
 from messaging.store.store import Store
-from registry import patterns
 from registry.definitions import Definition, Right
 from waypost.errors import (
     ConnectionLost,
@@ -41,8 +42,6 @@ from waypost.selectors import compile_selector
 from waypost.wire.frames import ConsumerSpec
 
 _LEAVING_SECONDS = 1.0
-
-Wanted = dict[str, SubscriptionEntry | None]  # lanes, each with its subscription as it was opened
 
 
 @dataclass(frozen=True)
@@ -89,10 +88,13 @@ class Feeds:
         self._sources, self._subscriptions = shared.sources, shared.subscriptions
         self._dispatchers, self._tasks, self._clock = shared.dispatchers, shared.tasks, shared.clock
         self._selector = compile_selector(spec.selector, coerce=spec.coerce)
-        self._direct_lanes: set[str] = set()
-        self._stopping_direct: set[str] = set()
-        self._follows = False  # whether its queues are given by a bound name or a pattern
-        self._mixed = False  # whether a lane may hold the messages of several topics
+        self._interest = Interest(
+            self._cluster, self._addresses, self._subscriptions, connection, spec
+        )
+        self._direct = DirectFeeds(
+            self._cluster, self._dispatchers, self._tasks, consumer, self._direct_delivery,
+            may_miss=spec.direct,
+        )  # fmt: skip
         self._opened = False
         self._lock = asyncio.Lock()
         consumer.detach, consumer.on_back_off = self.close, self._note_back_off
@@ -144,25 +146,17 @@ class Feeds:
         except WaypostError as error:
             self.consumer.end(error)
             return
-        if self._follows and self._wanted_queues().keys() != self._current_queues():
+        if self._interest.follows and self._wanted_queues().keys() != self._current_queues():
             self._tasks.spawn(self._follow())
         if unchecked := [f for f in self._feeds.values() if f.checked != self._rights_state(f)]:
             self.consumer.hold_until(self._tasks.spawn(self._recheck(unchecked), vital=True))
         self.consumer.reconsider()
 
-    def _accept_direct(self, lane: str, messages: list[tuple[str, bytes]]) -> None:
-        consumer, settings = self.consumer, self._settings(lane)
-        for ticket, payload in messages:
-            if consumer.is_overrun():
-                if self._spec.direct:
-                    consumer.missed += 1
-                    continue
-                self._stop_direct(lane)
-            deliveries = [Delivery(consumer, lane, ticket, "", payload, settings)]
-            if self._mixed:
-                self._adjust(deliveries)
-            consumer.put_back(deliveries)
-        consumer.resume()
+    def _direct_delivery(self, lane: str, ticket: str, payload: bytes) -> Delivery:
+        delivery = Delivery(self.consumer, lane, ticket, "", payload, self._settings(lane))
+        if self._interest.is_mixed:
+            self._adjust([delivery])
+        return delivery
 
     def _settings(self, lane: str) -> Definition:
         if feed := self._feeds.get(lane):
@@ -177,17 +171,6 @@ class Feeds:
                 name = delivery.envelope().destination.name
                 delivery.settings = self._cluster.catalog.find("topic", name) or delivery.settings
 
-    def _stop_direct(self, lane: str) -> None:
-        """The subscriber has fallen behind, so from now on its messages are stored (EXT-20)."""
-
-        def change(amendment: Amendment) -> None:
-            if entry := self._cluster.directory.subscriptions.get(lane):
-                amendment.put.append(msgspec.structs.replace(entry, direct=""))
-
-        if lane not in self._stopping_direct:
-            self._stopping_direct.add(lane)
-            self._tasks.spawn(self._cluster.amend(change))
-
     def _note_back_off(self, its_lanes: set[str], until_ms: int) -> None:
         """Let the console on any node say why nothing moves."""
 
@@ -201,71 +184,32 @@ class Feeds:
             shard = self._cluster.store.shards[directory.shards.get(feed.id, 0)]
             self._tasks.spawn(self._cluster.amend(partial(change, feed.id), shard))
 
-    def _members(self) -> list[Member]:
-        spec, principal = self._spec, self._connection.principal
-        members: list[Member] = []
-        for member in self._addresses.members(spec.destination, principal, Right.CONSUME):
-            if member.temporary and member.temporary.connection != self._connection.id:
-                raise InvalidDestination(f"{member.destination} is another connection's.")
-            if member.definition.kind == "queue" and member.is_pattern:
-                self._follows = True
-                members += map(physical, self._queues_matching(member.definition.name))
-            else:
-                members.append(member)
-        return members
-
-    def _queues_matching(self, pattern: str) -> list[Definition]:
-        catalog, principal = self._cluster.catalog, self._connection.principal
-        renamed = catalog.renamed_out_of("queue", pattern)
-        return [
-            *(queue for name, queue in catalog.queues.items() if patterns.matches(pattern, name)),
-            *(queue for queue in renamed if catalog.permits(principal, Right.CONSUME, queue.name)),
-        ]
-
     async def _subscribe(self, found: Reopening) -> Wanted:
         """Make any change to the routes. Returns the lanes that the consumer has yet to join."""
         wanted: Wanted = {}
 
         def change(amendment: Amendment) -> None:
             wanted.clear()
-            wanted.update(self._add_subscriptions(found, amendment))
+            beside = []
+            for lane, entry in self._interest.lanes(found, amendment).items():
+                if entry is None or entry.durable:
+                    wanted[lane] = entry
+                    continue
+                beside.append(lane)  # It ends with its last consumer, so those are listed with it.
+                if entry.direct:
+                    self._direct.listen(lane)
+            if beside:
+                self._add_entries(amendment, beside, self._cluster.store.home)
 
         # Most consumers change no route, and so need nothing of the home shard.
         change(trial := Amendment())
-        self._forget_direct_tries()
+        self._direct.keep_only(self._feeds)
         if trial.put:
             store = self._cluster.store
             for entry in trial.put:
                 if isinstance(entry, SubscriptionEntry):
                     await store.of(entry.id).reach()
             await self._attach(change, store.home)
-        return wanted
-
-    def _add_subscriptions(self, found: Reopening, amendment: Amendment) -> Wanted:
-        """One that is not durable ends with its last consumer, so those are listed beside it."""
-        spec, members = self._spec, self._members()
-        if spec.subscription is not None and (
-            len(members) != 1 or members[0].definition.kind != "topic"
-        ):
-            raise InvalidDestination("A named subscription needs exactly one topic or pattern.")
-        wanted: Wanted = {}
-        beside = []
-        for member in members:
-            if member.definition.kind == "queue":
-                self._follows = self._follows or isinstance(spec.destination, Name)
-                wanted[lanes.of_queue(member.definition.uid)] = None
-                continue
-            entry = self._subscriptions.open(self._connection, spec, member, found, amendment)
-            self._mixed = self._mixed or member.is_pattern
-            if entry.durable:
-                wanted[entry.id] = entry
-            else:
-                beside.append(entry.id)
-            if entry.direct:
-                self._direct_lanes.add(entry.id)
-                self._dispatchers.direct[entry.id] = self._accept_direct
-        if beside:
-            self._add_entries(amendment, beside, self._cluster.store.home)
         return wanted
 
     async def _attach_lanes(self, wanted: Wanted, *, waiting: bool = False) -> None:
@@ -309,27 +253,21 @@ class Feeds:
                     feed = Feed(
                         entry.id, self.consumer, lane, state, self._settings(lane), self.review
                     )
-                    feed.adjust = self._adjust if self._mixed else None
+                    feed.adjust = self._adjust if self._interest.is_mixed else None
                     feed.selector = self._selector if lanes.is_queue(lane) else None
                     feed.waiting = waiting
                     self._feeds[lane] = feed
                     self._dispatchers.add(feed)
                     added.append(feed)
         finally:
-            self._forget_direct_tries()
+            self._direct.keep_only(self._feeds)
         await self._dispatchers.worth_a_look(added)
         self.consumer.resting += added
         self.review()
 
-    def _forget_direct_tries(self) -> None:
-        for lane in self._direct_lanes - self._feeds.keys():  # of amendments that did not apply
-            self._direct_lanes.remove(lane)
-            del self._dispatchers.direct[lane]
-
     def _unhook(self, feed: Feed) -> None:
         del self._feeds[feed.lane]
-        self._dispatchers.direct.pop(feed.lane, None)
-        self._direct_lanes.discard(feed.lane)
+        self._direct.keep_only(self._feeds)
         self._dispatchers.remove(feed)
 
     async def _detach(self, feeds: list[Feed]) -> None:
@@ -340,7 +278,9 @@ class Feeds:
     def _review(self, feed: Feed) -> None:
         member = self._addresses.of_lane(feed.lane)
         if member is None:
-            if self._follows and (feed.leaving or not isinstance(self._spec.destination, Name)):
+            if self._interest.follows and (
+                feed.leaving or not isinstance(self._spec.destination, Name)
+            ):
                 feed.open = False
                 return
             what = "queue" if lanes.is_queue(feed.lane) else "subscription"
@@ -354,7 +294,7 @@ class Feeds:
         except JMSSecurity:
             if subscription:
                 raise refusal(principal, Right.CONSUME, subscription) from None
-            if not self._follows or isinstance(self._spec.destination, Name):
+            if not self._interest.follows or isinstance(self._spec.destination, Name):
                 raise
             feed.open = False  # It was renamed out of reach, and the other queues go on.
             return
@@ -409,7 +349,7 @@ class Feeds:
 
     def _wanted_queues(self) -> dict[str, None]:
         try:
-            members = self._members()
+            members = self._interest.members()
         except InvalidDestination:
             # An unbound name leaves the consumer where it is (NAME-12).
             return dict.fromkeys(self._current_queues())

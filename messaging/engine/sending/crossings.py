@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import msgspec
 
 from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.sending.outcomes import must_wait
 from messaging.engine.sending.packing import Packer, Share
 from messaging.engine.sending.plans import Pending
 from messaging.store import ops, reading
@@ -22,11 +23,6 @@ OnStored = Callable[[Shard, Packer, ops.Stored], Awaitable[None]]
 
 _decode_decision = msgspec.json.Decoder(tuple[list[int], ops.Outcomes]).decode
 _decode_staged = msgspec.json.Decoder(ops.Staged).decode
-
-
-def must_wait(outcome: str | list[int]) -> bool:
-    """Whether a send, and all after it, have to be tried again later."""
-    return isinstance(outcome, str) and (outcome == "busy" or outcome.startswith("full "))
 
 
 class Crossing:
@@ -113,7 +109,7 @@ async def finish_abandoned(cluster: Cluster, shard: Shard) -> None:
             decider = shards[(record := _decode_staged(value)).decider]
             if not decider.is_away:
                 await decider.unless_away(_follow_verdict(decider, shard, field, record))
-        elif not any(shards[number].is_away for number in _decode_decision(value)[0]):
+        else:
             # Each of them finishes its own share. Until then the decision has to stay.
             others = [shards[number] for number in _decode_decision(value)[0]]
             staged = await cluster.store.ask_each(_confirmed_staged, others)

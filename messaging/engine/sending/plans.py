@@ -67,3 +67,16 @@ class Pending(msgspec.Struct):
     awaited_elsewhere: bool = False  # see `Connection.sending`
     refusal: WaypostError | None = None  # the node's answer in the present turn
     tried_creating: tuple[str, ...] = ()
+
+
+def weight_of(send: Send, plan: Plan | None) -> int:
+    """Roughly the memory that a send takes in the node."""
+    if plan and plan.plain:
+        return 1024 + 2 * plan.runs[0].size + 256 * len(send.envelopes)
+    total = 512 + (plan.size + plan.work if plan else 0)
+    for e in send.envelopes:
+        total += 256 + len(e.body or b"") + len(e.id) + len(e.destination.name)
+        if e.properties or e.correlation_id or e.type or e.reply_to or e.content_type or e.foreign:
+            total += len(repr((e.properties, e.correlation_id, e.type, e.reply_to, e.content_type)))
+            total += len(e.foreign or b"")
+    return total

@@ -11,15 +11,15 @@ from messaging.engine.connection import Connection, sender_prefix
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.routing.router import Router
 from messaging.engine.sending.capacity import Capacities
-from messaging.engine.sending.crossings import must_wait
 from messaging.engine.sending.outbox import Outbox, Turn
+from messaging.engine.sending.outcomes import error_of, explain, must_wait
 from messaging.engine.sending.planner import Planner
-from messaging.engine.sending.plans import Pending, Plan
+from messaging.engine.sending.plans import Pending, Plan, weight_of
 from messaging.engine.sending.recall import recall
 from messaging.engine.tasks import Tasks
 from messaging.model import limits
 from messaging.model.clock import Clock
-from messaging.model.errors import Missing, NoRoom, NotHeld, Outrun
+from messaging.model.errors import Missing, NoRoom, Outrun
 from messaging.model.send import Send
 from messaging.store.ops import Outcomes
 from messaging.store.writer import resolve
@@ -33,7 +33,6 @@ _TURN_SENDS = 1000
 # store all have work at once.
 _TURN_BYTES = 192 * 1024
 _TURN_WORK = 2 * limits.MIB  # which is some thousands of copies, for one to many subscriptions
-_FINAL = (errors.TransactionRolledBack, errors.ConnectionLost)  # a commit reports these as they are
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination, in seconds
 _SPOOL_PAUSE = 0.02  # between tries, while the spool is making room
 _SPOOL_PATIENCE = 20.0  # then a send is refused after all
@@ -108,7 +107,7 @@ class Producer:
             pending.plan = self._planner.plan(send)
             outbox.work_ahead += pending.plan.work
         if self._connection:
-            pending.weight = _weight(send, pending.plan)
+            pending.weight = weight_of(send, pending.plan)
             pending.awaited_elsewhere = self._connection.sending(send, pending.weight)
         queue.append(pending)
         if len(queue) == 1:
@@ -203,7 +202,7 @@ class Producer:
             outcome, error = outcomes[following - 1], None
             pending.send.followed = following < count and outcomes[following] == "ok"
             if outcome != "ok" and outcome != "repeat" and isinstance(outcome, str):
-                error = _explain(pending, outcome)
+                error = explain(pending, outcome)
             self._answer(pending, error, not error and outcome != "repeat")
         if has_to_wait and not self._gives_up():
             if last == "busy":
@@ -249,7 +248,7 @@ class Producer:
                 return ()
             if send.stamp[1] <= last:  # The home shard has its first outcome, and gives that.
                 if not send.refusal:
-                    send.refusal = _error(errors.ConnectionLost.code)
+                    send.refusal = error_of(errors.ConnectionLost.code)
                     pending.plan = self._planner.plan(send)
                 return (home.number,)
         assert pending.plan is not None
@@ -348,45 +347,3 @@ class Producer:
         else:
             self._pause = _FIRST_PAUSE if progress else min(2 * self._pause, _LONGEST_PAUSE)
             clock.call_later(self._pause, self._resume)
-
-
-def _weight(send: Send, plan: Plan | None) -> int:
-    """Roughly the memory that a send takes in the node."""
-    if plan and plan.plain:
-        return 1024 + 2 * plan.runs[0].size + 256 * len(send.envelopes)
-    total = 512 + (plan.size + plan.work if plan else 0)
-    for e in send.envelopes:
-        total += 256 + len(e.body or b"") + len(e.id) + len(e.destination.name)
-        if e.properties or e.correlation_id or e.type or e.reply_to or e.content_type or e.foreign:
-            total += len(repr((e.properties, e.correlation_id, e.type, e.reply_to, e.content_type)))
-            total += len(e.foreign or b"")
-    return total
-
-
-def _explain(pending: Pending, outcome: str) -> WaypostError:
-    send, refusal = pending.send, pending.refusal
-    error = refusal if refusal and refusal.code == outcome else _error(outcome)
-    if isinstance(error, NoRoom):
-        send.found_no_room = True
-        for delivery in send.receipts:
-            delivery.refused = True
-    if send.transacted and not isinstance(error, _FINAL):
-        return errors.TransactionRolledBack(f"The transaction was rolled back: {error}")
-    return error
-
-
-def _error(outcome: str) -> WaypostError:
-    match outcome:
-        case "not_held":
-            return NotHeld()
-        case "duplicate":
-            return errors.TransactionRolledBack("A message's duplicate id has been seen before.")
-        case "sealed":
-            return errors.InvalidDestination("The destination is being deleted.")
-        case "known_branch":
-            return errors.XAError("The xid is in use.")
-        case "no_branch":
-            return errors.XAUnknownBranch("The branch is no longer prepared.")
-        case errors.ConnectionLost.code:
-            return errors.ConnectionLost("The first outcome of this send is no longer known.")
-    return errors.from_code(outcome, f"This send was refused before ({outcome}).")
