@@ -1,6 +1,7 @@
 """The doctor's checks of Redis: of its one primary, or of each that a cluster has."""
 
 import shutil
+from collections.abc import Collection
 
 from config import redis_rights
 from config.doctor_storage import Verdict
@@ -12,19 +13,28 @@ from messaging.store import health, survey
 from messaging.store.locator import Locator
 from messaging.store.topology import Topology
 
+_AWAY: Verdict = "fail", "Away: no primary that answers serves their slots."
+
 
 async def examine(env: Environment, registry_id: str | None) -> list[tuple[str, Verdict]]:
     """Each finding with its name. There is no `registry_id` before the first start."""
-    locator = Locator(env.redis_url)
-    async with survey.primaries(locator) as primaries:
+    locator, away = Locator(env.redis_url), list[int]()
+    async with survey.primaries(locator, away) as primaries:
         verdicts = [await _primary(env, locator, each, registry_id) for each in primaries]
         if not locator.topology:
             return [("Redis", verdicts[0])]
-        found = [("Redis", await _cluster(locator.topology, primaries))]
+        found = [
+            (_named(away), _AWAY)
+            if away
+            else ("Redis", await _cluster(locator.topology, primaries))
+        ]
     for primary, (result, detail) in zip(primaries, verdicts, strict=True):
-        name = f"Shard{'s' * (len(primary.shards) > 1)} {', '.join(map(str, primary.shards))}"
-        found.append((name, (result, f"{primary.server}: {detail}")))
+        found.append((_named(primary.shards), (result, f"{primary.server}: {detail}")))
     return found
+
+
+def _named(shards: Collection[int]) -> str:
+    return f"Shard{'s' * (len(shards) > 1)} {', '.join(map(str, shards))}"
 
 
 async def _primary(

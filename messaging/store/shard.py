@@ -118,7 +118,7 @@ class Shard:
         return self._seconds_unanswered() > OUTAGE_SECONDS
 
     def absence(self) -> ShardAway:
-        return ShardAway(f"Shard {self.number} of the store is away. {self.trouble}".rstrip())
+        return ShardAway(f"Shard {self.number} of the store is away. The Health page says why.")
 
     async def open(self, *, may_be_away: bool) -> None:
         """Raises UnfitStore, or ConnectionLost if it has to answer and does not."""

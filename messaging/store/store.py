@@ -115,7 +115,7 @@ class Store:
 
     async def reach_all(self) -> None:
         for shard in self.shards:
-            await shard.reach()
+            await shard.reach(briefly=True)
 
     async def ask_each(
         self, ask: Callable[[Shard], Awaitable[R]], shards: Iterable[Shard] | None = None

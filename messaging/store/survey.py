@@ -15,6 +15,7 @@ from messaging.store.link import RedisLink, Server, hash_fields
 from messaging.store.locator import Locator
 from messaging.store.replicas import Replica
 from messaging.store.spool.ops import Segment
+from waypost.errors import ConnectionLost
 
 
 @dataclass
@@ -34,12 +35,23 @@ class Survey:
 
 
 @asynccontextmanager
-async def primaries(locator: Locator) -> AsyncIterator[list[Primary]]:
-    """Each Redis that has shards, the home shard's first. Raises ConnectionLost if one is away."""
+async def primaries(
+    locator: Locator, away: list[int] | None = None
+) -> AsyncIterator[list[Primary]]:
+    """Each Redis that has shards, the home shard's first.
+
+    Shards that have none are added to `away`. Without that list, they raise ConnectionLost.
+    """
     found: dict[Server, Primary] = {}
     try:
         for number, tag in enumerate(layout.tags(locator.url.shards)):
-            server, replicas = await locator.locate(layout.slot_of(tag))
+            try:
+                server, replicas = await locator.locate(layout.slot_of(tag))
+            except ConnectionLost:
+                if away is None or not (locator.topology and await locator.topology.reports()):
+                    raise
+                away.append(number)
+                continue
             if server not in found:
                 found[server] = Primary(server, await RedisLink.open(server), replicas)
             found[server].shards[number] = Keys(tag)

@@ -134,7 +134,9 @@ def test_while_a_primary_is_away_the_others_go_on(
         page = address_of(console, stuck)
         assert "Its shard of the store is away" in console.get(page + "settings/").text
         assert "of the store is away" in console.get(page).text
-    assert findings(server)[1]["Redis"]["result"] == "fail"
+    by_shards = {name: row for name, row in findings(server)[1].items() if "Shards" in name}
+    assert by_shards.pop(f"Shards {', '.join(map(str, gone))}")["result"] == "fail"
+    assert [row["result"] for row in by_shards.values()] == ["warn"] * 2  # of no maxmemory
 
     victim.start()
     sending.result(30)

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import pytest
 
 from messaging.store.replicas import Replica, Replicas
-from tests.support.sentinel import WatchedPrimary
+from tests.support.naming import free_port
+from tests.support.sentinel import SERVICE, WatchedPrimary
 from tests.support.waiting import wait_until
 
 
@@ -25,6 +26,10 @@ def frozen(replica):
         yield
     finally:
         os.kill(replica.process.pid, signal.SIGCONT)
+
+
+def connections_to(redis):
+    return redis.client.info("stats")["total_connections_received"]
 
 
 def sender(server):
@@ -52,6 +57,22 @@ def test_a_replica_that_is_still_syncing_does_not_hold_sends_up(group, make_serv
     send = sender(make_server(WAYPOST_REDIS_URL=group.url).start())
     assert send() == 201
     assert group.primary.client.info("replication")["slave0"]["state"] != "online"
+
+
+def test_a_minority_of_sentinels_cannot_excuse_a_replica(make_server, tmp_path):
+    """It may be cut off with the primary, while the other two promote that very replica."""
+    with WatchedPrimary(tmp_path, down_after_ms=300) as group:
+        replica = group.add_replica()
+        absent = ",".join(f"127.0.0.1:{free_port()}" for _ in range(2))
+        server = make_server(WAYPOST_REDIS_URL=group.url.replace("//", f"//{absent},")).start()
+        send = sender(server)
+        replica.kill()
+        wait_until(lambda: group.sentinel.client.sentinel_slaves(SERVICE)[0]["is_sdown"])
+        with stalled(server, send, replica, 0):
+            asked = connections_to(group.sentinel)
+            wait_until(lambda: connections_to(group.sentinel) > asked + 3)
+            assert "replication.resumed" not in server.log()
+            replica.start()
 
 
 def test_a_replica_with_priority_0_is_not_awaited_and_stands_in_for_no_other(group, make_server):
