@@ -37,7 +37,10 @@ def room(env: Environment) -> Verdict:
         return _NOT_YET
     if (found := asyncio.run(asyncio.wait_for(_room(env), _PATIENCE_S))) is None:
         return _NOT_YET
-    every_lane, titles, capacities = found
+    by_primary, titles = found
+    # Where one is full, only what that one holds can help.
+    capacities = [each for each in by_primary if each.refusal] or list(by_primary)
+    every_lane = {lane: its for each in capacities for lane, its in by_primary[each].items()}
     largest = heapq.nlargest(_MOST_NAMED, every_lane.items(), key=lambda item: item[1].bytes)
     holding = {lane: counts for lane, counts in largest if counts.depth}
     known = load_catalog().by_uid if holding else {}
@@ -60,23 +63,23 @@ def room(env: Environment) -> Verdict:
 
 async def _room(
     env: Environment,
-) -> tuple[dict[str, Counts], dict[str, str], list[Capacity]] | None:
-    """Every lane, the subscriptions' titles, and the room on each primary."""
-    segments, every_lane, capacities = Segments(env.spool_url), dict[str, Counts](), []
-    async with survey.primaries(Locator(env.redis_url)) as primaries:
+) -> tuple[dict[Capacity, dict[str, Counts]], dict[str, str]] | None:
+    """The room on each primary with its lanes, and the subscriptions' titles."""
+    segments, locator, by_primary = Segments(env.spool_url), Locator(env.redis_url), {}
+    async with survey.primaries(locator) as primaries:
         if (label := await survey.spool_label(primaries[0])) is None:
             return None
         for primary in primaries:
             found = await survey.take(primary)
-            every_lane |= found.lanes
-            capacities.append(capacity := Capacity())
+            by_primary[capacity := Capacity()] = found.lanes
+            capacity.shards = list(primary.shards) if locator.url.is_cluster else []
             capacity.record(
                 found.usage if segments.exist else replace(found.usage, spool=None),
                 shutil.disk_usage(env.data_dir).free if env.embedded else None,
                 await segments.free_bytes() if segments.exist and label else None,
                 found.lanes,
             )
-        return every_lane, await survey.titles(primaries[0]), capacities
+        return by_primary, await survey.titles(primaries[0])
 
 
 async def _spool(env: Environment) -> Verdict:

@@ -24,13 +24,18 @@ from messaging.store.spool.segments import Segments
 from registry import placing
 from registry.loading import load_catalog
 from registry.models import Placing, Registry
+from waypost.errors import IllegalArgument
 
 
 def move_store(env: Environment, cluster_url: str, spool_url: str) -> int:
     """Returns how many messages have moved. An empty `spool_url` keeps the spool where it is."""
     if not cluster_url.startswith(("cluster://", "clusters://")):
         raise StartError("Give the cluster's URL, which starts with cluster:// or clusters://.")
-    source, target = Locator(env.redis_url), Locator(cluster_url)
+    source = Locator(env.redis_url)
+    try:
+        target = Locator(cluster_url)
+    except IllegalArgument as error:
+        raise StartError(str(error).replace("WAYPOST_REDIS_URL", "--to")) from None
     if source.url.is_cluster:
         raise StartError("WAYPOST_REDIS_URL is a cluster already. Leave it as it was before.")
     try:

@@ -27,7 +27,7 @@ class StatusesView(MessagingView):
     def get(self, request: Request) -> Response:
         """The figures of every destination that the caller may see."""
         listed = figures.listed(self.caller, **self.query(inputs.Listing))
-        return Response([outputs.status(found) for found in figures.read(list(listed))])
+        return Response(list(map(outputs.status, figures.read(list(listed), at_once=True))))
 
 
 @_tagged
@@ -89,7 +89,7 @@ class SubscriptionsView(MessagingView):
                 | {"id": entry.id, "topic": found.backlog.definition.name}
                 | {"selector": entry.selector, "durable": entry.durable, "shared": entry.shared}
                 | {"set_aside": found.backlog.is_set_aside}
-                for found in figures.read(backlogs.subscriptions(self.caller))
+                for found in figures.read(backlogs.subscriptions(self.caller), at_once=True)
                 if (entry := found.backlog.subscription)
             ]
         )

@@ -201,32 +201,41 @@ def job_answer(job: Job) -> Response:
 
 
 class Status(Struct, kw_only=True):
+    """In a list, the figures of a destination whose shard is away are null."""
+
     kind: str
     name: str
     paused: bool
-    ready: int
-    held: int
-    delayed: int
-    unreadable: int
-    depth: int
-    bytes: int
-    memory_bytes: int
-    spooled_bytes: int
-    consumers: int
-    age_ms: int
-    sent: int
-    acknowledged: int
-    expired: int
-    dead: int
-    in_rate: float
-    out_rate: float
+    ready: int | None
+    held: int | None
+    delayed: int | None
+    unreadable: int | None
+    depth: int | None
+    bytes: int | None
+    memory_bytes: int | None
+    spooled_bytes: int | None
+    consumers: int | None
+    age_ms: int | None
+    sent: int | None
+    acknowledged: int | None
+    expired: int | None
+    dead: int | None
+    in_rate: float | None
+    out_rate: float | None
     alert: str
     shard: int | None
 
 
 def status(found: Figures) -> dict[str, Any]:
     backlog = found.backlog
-    named = {"kind": backlog.kind, "name": backlog.name, "paused": backlog.definition.paused}
+    named: dict[str, Any] = {
+        "kind": backlog.kind,
+        "name": backlog.name,
+        "paused": backlog.definition.paused,
+    }
+    if found.is_away:
+        named |= {"shard": found.shard, "alert": "is on a shard that is away"}
+        return dict.fromkeys(Status.__struct_fields__) | named
     return named | {f: getattr(found, f) for f in Status.__struct_fields__ if f not in named}
 
 

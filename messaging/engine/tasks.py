@@ -11,6 +11,14 @@ logger = logging.getLogger(__name__)
 
 R = TypeVar("R")
 
+_PATIENCE_SECONDS = 1.0
+
+
+async def for_a_moment(work: "asyncio.Future[Any]") -> bool:
+    """Wait for work that a shard may hold up. Returns whether it is done. If not, it goes on."""
+    await asyncio.wait([work], timeout=_PATIENCE_SECONDS)
+    return work.done()
+
 
 class Tasks:
     """`end_node` is called when vital work fails, which frees the messages that the node held."""

@@ -50,7 +50,7 @@ class ShardHealth:
     trouble: str  # why it is away, or empty
     replicas: int
     memory: Memory  # of its primary, which other shards may share
-    messages: int  # counted only when the health is measured afresh
+    messages: int | None  # None while it is away, or unless the health is measured afresh
 
 
 @dataclass(frozen=True)

@@ -56,10 +56,13 @@ class Move:
         await self._check_source()
         for primary in self._primaries:
             health.check_version(health.parse_info(await primary.link.ask("INFO", "server")))
+        is_unused = await self._was_cut_short() or await self._has_an_unused_copy()
         for target in self._targets:
-            stored, moving = await target.link.ask("HMGET", target.keys.state, "format", "moving")
-            if stored and not moving and not await self._was_cut_short():
-                raise IllegalState("The cluster holds a Waypost installation already.")
+            if await target.link.ask("HEXISTS", target.keys.state, "format") and not is_unused:
+                raise IllegalState(
+                    "The cluster holds a Waypost installation already, and nothing was moved. If "
+                    "that one is not wanted, delete its keys first."
+                )
         await self._mark_source("leaving")
         try:
             await self._fence_all()
@@ -104,6 +107,12 @@ class Move:
 
     async def _was_cut_short(self) -> bool:
         return bool(await self._targets[0].link.ask("HGET", HOME.state, "moving"))
+
+    async def _has_an_unused_copy(self) -> bool:
+        """From an earlier move that was gone back on. A node's start would have logged a change."""
+        home = self._targets[0].link
+        is_ours = await home.ask("HGET", HOME.state, "registry") == self._registry_id.encode()
+        return is_ours and not await home.ask("EXISTS", HOME.changes)
 
     async def _check_source(self) -> None:
         stored, owner, moving = await self._source.ask(

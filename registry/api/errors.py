@@ -70,8 +70,9 @@ def _respond(error: Exception, context: dict[str, Any]) -> Response | None:
         error = errors.NameAlreadyBound(" ".join(error.messages))
     if isinstance(error, errors.WaypostError):
         headers = {"Retry-After": str(error.wait_s)} if isinstance(error, TooManyFailures) else {}
-        body = {"code": error.code, "message": str(error)}
-        return Response(body, status_of(error), headers=headers)
+        status = status_of(error)
+        code = errors.ConnectionLost.code if status == 503 else error.code
+        return Response({"code": code, "message": str(error)}, status, headers=headers)
     if isinstance(error, ValidationError | exceptions.ValidationError):
         code = errors.IllegalArgument.code
         return Response({"code": code, "message": describe(error), "fields": _details(error)}, 400)

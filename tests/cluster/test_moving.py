@@ -106,9 +106,7 @@ def test_an_embedded_installation_moves_whole(cluster, make_server, client_of, t
     wait_until(lambda: not backlog.segments(tmp_path / "shared"))
 
 
-def test_running_nodes_and_a_cluster_in_use_stop_a_move(
-    cluster, make_server, make_redis, server_on
-):
+def test_running_nodes_and_a_cluster_in_use_stop_a_move(cluster, make_server, make_redis):
     old = make_redis()
     server = make_server(WAYPOST_REDIS_URL=old.url).start()
     server.http.post(f"/api/v1/send/{(queue := server.queue())}", content="kept")
@@ -116,6 +114,14 @@ def test_running_nodes_and_a_cluster_in_use_stop_a_move(
     assert status(server, queue)["depth"] == 1
     server.stop()
     assert "starts with cluster://" in server.cli("move-store", "--to", old.url, check=False).stderr
-    server_on(cluster).stop()
+    assert move(server, cluster).returncode == 0
+    old.client.hdel("waypost:{0}:state", "moving")  # to go back, as the manual says
+    server.start().http.post(f"/api/v1/send/{queue}", content="later")
+    server.stop()
+    assert "Moved 2 messages" in move(server, cluster).stdout
+    old.client.hdel("waypost:{0}:state", "moving")
+    server.env["WAYPOST_REDIS_URL"] = cluster.url
+    assert status(server.start(), queue)["depth"] == 2
+    server.stop()
+    server.env["WAYPOST_REDIS_URL"] = old.url
     assert "holds a Waypost installation already" in move(server, cluster).stderr
-    assert status(server.start(), queue)["depth"] == 1

@@ -101,6 +101,8 @@ def test_while_a_primary_is_away_the_others_go_on(
     first, second = made_on(server, others), made_on(server, others, max_deliveries=1)
     dead = made_on(server, others)
     server.api("PATCH", f"queues/{second}", {"dead_letter_queue": dead})
+    burying = {"expiry_queue": stuck, "dead_letter_queue": stuck, "max_deliveries": 1}
+    feeder = made_on(server, others, **burying)
     session, waiting = client.session(), client.session(reconnect_timeout=0)
     subscriber = session.consumer(Topic(topic))
     waiting.send(Queue(stuck), "before")
@@ -119,11 +121,20 @@ def test_while_a_primary_is_away_the_others_go_on(
     newcomer.rollback()
     assert take(session.consumer(Queue(first))).body == "delayed"
     assert take(session.consumer(Queue(dead))).body == "poison"
+    # What has to go to the missing shard holds up nothing else in its own queue.
+    session.send(Queue(feeder), "leased")
+    assert server.api("POST", f"receive/{feeder}", lease=1)
+    session.send(Queue(feeder), "expired", ttl=0.05)
+    session.send(Queue(feeder), "due", delay=0.3)
+    wait_until(lambda: not status(server, feeder)["delayed"])
+    assert server.api("POST", f"repair/{feeder}", {"action": "copy", "to": first})["changed"]
     assert still_running(sending)
 
     assert server.is_ready()
     health = server.api("GET", "health")["storage"]["shards"]
     assert [each["number"] for each in health if each["trouble"]] == gone
+    depths = {row["name"]: row["depth"] for row in server.api("GET", "status")}
+    assert (depths[stuck], depths[dead]) == (None, 0)
     metrics = server.http.get("/metrics").text
     assert len(re.findall(r"waypost_shard_up\{.*\} 0.0", metrics)) == len(gone)
     assert (f'"{first}"' in metrics, f'"{stuck}"' in metrics) == (True, False)
@@ -140,7 +151,8 @@ def test_while_a_primary_is_away_the_others_go_on(
 
     victim.start()
     sending.result(30)
-    assert bodies(take(session.consumer(Queue(stuck)), 2)) == ["before", "during"]
+    arrived = bodies(take(session.consumer(Queue(stuck)), 4))
+    assert (arrived[0], set(arrived[1:])) == ("before", {"during", "expired", "leased"})
     assert "Restarting the engine" not in server.log()
 
 

@@ -91,6 +91,21 @@ def test_each_shard_is_shown(cluster, server_on):
     assert found[f"Shards {numbers}"]["detail"].startswith(home)
 
 
+def test_a_full_primary_refuses_only_its_own(make_cluster, make_server):
+    cluster = make_cluster(maxmemory="12mb")
+    server = make_server(WAYPOST_REDIS_URL=cluster.url).start()
+    free, filled = server.queue(), server.queue()
+
+    def send(queue):
+        return server.http.post(f"/api/v1/send/{queue}", content=bytes(200_000))
+
+    refused = wait_until(lambda: (answer := send(filled)).is_error and answer, interval=0)
+    assert "The primary with shards 2, 3, 4, 5 is full" in refused.text
+    assert send(f"queue://{free},{filled}").status_code == 507
+    assert send(free).status_code == 201
+    assert server.api("GET", f"status/{free}")["depth"] == 1
+
+
 def test_what_is_unfit_is_refused_by_name(make_cluster, make_server, server_on):
     cluster = make_cluster(cluster_require_full_coverage="yes")
     server, weak = server_on(cluster), cluster.primary_of(2)

@@ -18,7 +18,7 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="As `list` prints it.")]
 
 
 def _rounded(row: dict[str, Any]) -> dict[str, Any]:
-    return row | {rate: round(row[rate], 2) for rate in ("in_rate", "out_rate")}
+    return row | {rate: row[rate] and round(row[rate], 2) for rate in ("in_rate", "out_rate")}
 
 
 def status(
@@ -40,7 +40,13 @@ def status(
 def health(as_json: Json = False) -> None:
     """The nodes, and the state of storage."""
     found = remote.call("GET", "health")
+    shards = [] if as_json else found["storage"].pop("shards", [])
     output.record(found if as_json else found["storage"], as_json)
+    if shards:
+        print()
+        output.table(
+            shards, False, "number", "primary", "replicas", "messages", "trouble", empty=""
+        )
     if not as_json:
         print()
         output.table(found["nodes"], False, "name", "connections", "addresses", empty="No nodes.")

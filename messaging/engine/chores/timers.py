@@ -8,7 +8,7 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.delivery.settlement import Settlement
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending.meter import Meter
-from messaging.engine.tasks import Tasks
+from messaging.engine.tasks import Tasks, for_a_moment
 from messaging.model.clock import Clock, Timer
 from messaging.model.errors import SpoolFailed
 from messaging.store import ops
@@ -42,6 +42,7 @@ class Timers:
         self._clock = clock
         self._timers: dict[str, tuple[int, Timer]] = {}
         self._tending: dict[str, bool] = {}  # lane -> whether it needs another round
+        self._expiring: dict[str, asyncio.Task[bool]] = {}  # by lane
         self._attending = {shard: asyncio.Lock() for shard in cluster.store.shards}
 
     def start(self) -> None:
@@ -88,9 +89,17 @@ class Timers:
         if expired:
             await self._cluster.catalog_copy.current()
             if self._addresses.of_lane(lane):
-                await self._settlement.expire(self._settlement.orphans(lane, "", expired))
+                await self._expire(lane, expired)
         if parts:
             await self._attend(self._cluster.store.of(lane), parts, at_ms)
+
+    async def _expire(self, lane: str, expired: list[str]) -> None:
+        """While its expiry queue's shard is away, the lane's delayed messages still fall due."""
+        if lane not in self._expiring:
+            expiring = self._settlement.expire(self._settlement.orphans(lane, "", expired))
+            self._expiring[lane] = self._tasks.spawn(expiring)
+            self._expiring[lane].add_done_callback(lambda _: self._expiring.pop(lane))
+        await for_a_moment(self._expiring[lane])
 
     async def _attend(self, shard: Shard, parts: list[ops.Shelved], at_ms: int) -> None:
         try:

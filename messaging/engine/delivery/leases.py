@@ -11,6 +11,7 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.delivery.settlement import Settlement, back_off_ms
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending.producer import Producers
+from messaging.engine.tasks import for_a_moment
 from messaging.model import tickets
 from messaging.model.delivery import Delivery, Receipt
 from messaging.model.send import Removal, Send
@@ -52,6 +53,9 @@ class Leases:
         self._addresses = addresses
         self._settlement = settlement
         self._producers = producers
+        self._failing: set[str] = (
+            set()
+        )  # leases that have ended, and stay listed until that is done
 
     async def begin(self, delivery: Delivery, envelope: Envelope, lease_ms: int) -> Leased | None:
         """Turn a delivery that no connection lists any more into a lease, if it is still held."""
@@ -119,11 +123,16 @@ class Leases:
 
     async def return_ended(self, shard: Shard) -> None:
         """Count each lease that has run out as a failed delivery."""
-        settlement = self._settlement
-        names: list[str] = []
-        while names := await shard.writer.run(ops.end_leases(names)):
+        failing, names = self._failing, list[str]()
+        while ended := await shard.writer.run(ops.end_leases(names)):
+            if not (names := [name for name in ended if name not in failing]):
+                return
             deliveries = [await self._delivery(*name.split("|")) for name in names]
-            await settlement.fail(deliveries, "Its lease ran out.", back_off=False)
+            failed = self._settlement.fail(deliveries, "Its lease ran out.", back_off=False)
+            if not await for_a_moment(failed):  # A dead letter waits for another shard.
+                failing.update(names)
+                failed.add_done_callback(lambda _, its=names: failing.difference_update(its))  # type: ignore[misc]
+                return
 
     async def _delivery(self, lane: str, holder: str, ticket: str) -> Delivery:
         [delivery] = await self._settlement.counted_orphans(lane, holder, [ticket])

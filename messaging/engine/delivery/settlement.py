@@ -9,7 +9,7 @@ from operator import attrgetter
 from messaging.engine.delivery.acknowledging import Acknowledgements
 from messaging.engine.delivery.burial import Burial
 from messaging.engine.routing.addresses import Addresses
-from messaging.engine.tasks import Tasks
+from messaging.engine.tasks import Tasks, for_a_moment
 from messaging.model import limits
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery, Recipient, Why, receipts
@@ -98,7 +98,12 @@ class Settlement:
             buried = await self._or_return(spent, self._dead_letter(spent, cause, back_off))
             return await retrying and buried
 
-        return self._holding(spent, self._tasks.spawn(both(), vital=True))
+        failing = self._tasks.spawn(both(), vital=True)
+        # Their consumers need not wait for a dead-letter queue whose shard is away.
+        self._holding(
+            spent, self._tasks.spawn(for_a_moment(failing)) if self._store.is_sharded else failing
+        )
+        return failing
 
     def dead_letter(self, deliveries: list[Delivery], reason: str | None) -> "asyncio.Future[bool]":
         """A consumer rejects these, so they are not tried again (ACK-12)."""

@@ -41,11 +41,10 @@ class Inspector:
         return await self._store.every_count(lanes)
 
     async def known_counts(self, lanes: Iterable[str]) -> dict[str, Counts]:
-        """At once, without the lanes whose shards are away. So are `fullest` and `oldest_ms`."""
+        """At once, without the lanes whose shards are away. So are the next three."""
         return await self._store.counts(lanes)
 
     async def all_counts(self) -> dict[str, Counts]:
-        await self._store.reach_all()
         return await self._store.all_counts()
 
     async def fullest(self) -> Iterator[tuple[str, Counts]]:
@@ -161,12 +160,13 @@ class Inspector:
         shards = store.shards if store.is_sharded else []
         lanes = await store.ask_each(reading.all_counts, shards if afresh else ())
         spool = SpoolUsage.together([each.usage for each in primaries])
+        limits = [each.memory.limit_bytes for each in primaries]
         times = [left for each in primaries if (left := each.seconds_left) is not None]
         return StorageHealth(
             store.home.version,
             Memory(
                 sum(each.memory.used_bytes for each in primaries),
-                sum(each.memory.limit_bytes for each in primaries),
+                sum(limits) if all(limits) else 0,
             ),
             primaries[0].disk_free_bytes,
             sorted({weakness for shard in store.shards for weakness in shard.weaknesses}),
@@ -176,7 +176,7 @@ class Inspector:
             str(store.segments),
             primaries[0].spool_free_bytes,
             min(times, default=None),
-            [self._health(shard, lanes.get(shard, {})) for shard in shards],
+            [self._health(shard, lanes.get(shard)) for shard in shards],
         )
 
     async def unreadable(self, segment: str) -> dict[str, int]:
@@ -184,7 +184,7 @@ class Inspector:
         shard = self._store.of_segment(segment)
         return (shard and await shard.unless_away(tidying.unreadable(shard, segment))) or {}
 
-    def _health(self, shard: Shard, lanes: dict[str, Counts]) -> ShardHealth:
+    def _health(self, shard: Shard, lanes: dict[str, Counts] | None) -> ShardHealth:
         return ShardHealth(
             shard.number,
             shard.slot,
@@ -192,5 +192,5 @@ class Inspector:
             (shard.trouble or "It does not answer.") if shard.is_away else "",
             len(shard.writer.replicas.awaited),
             self._capacities.by_shard[shard.number].memory,
-            sum(each.depth for each in lanes.values()),
+            None if lanes is None else sum(each.depth for each in lanes.values()),
         )

@@ -65,6 +65,7 @@ class Capacity:
         self.disk_free_bytes: int | None = None  # known only where the node runs Redis itself
         self.spool_free_bytes: int | None = None  # known only where the spool is a folder
         self.wants_compacting = False  # whether the store should free some disk now
+        self.shards: list[int] = []  # that it has, if it is a cluster's primary
         self._on_low = on_low
         self._memory, self._disk = Room(float("inf"), ""), Room(float("inf"), "")
         self._spool_is_behind = False
@@ -190,9 +191,11 @@ class Capacity:
             return Room(float("inf"), "")
         free, spool = memory.send_limit_bytes - memory.used_bytes, self.usage.spool
         cause = " Or mend the spool, which cannot be used." if spool and spool.trouble else ""
+        shards = ", ".join(map(str, self.shards))
+        what = f"The primary with shards {shards}" if shards else "The broker"
         return Room(
             free,
-            f"The broker is full: Redis uses {memory.used_bytes // MIB} MiB, and sends stop at "
+            f"{what} is full: Redis uses {memory.used_bytes // MIB} MiB, and sends stop at "
             f"{memory.send_limit_bytes // MIB} MiB, first to the destinations that hold the most. "
             f"Consume or delete messages.{cause}",
             {lane: held for lane, c in lanes.items() if (held := c.memory_bytes) > free},
@@ -225,9 +228,10 @@ class Capacities:
     def distinct(self) -> list[Capacity]:
         return list(dict.fromkeys(self.by_shard))
 
-    def assign(self, primary: object, shards: Iterable[int]) -> Capacity:
+    def assign(self, primary: object, shards: list[int]) -> Capacity:
         """Note where shards are now."""
         capacity = self._of_primary(primary)
+        capacity.shards = shards if len(self.by_shard) > 1 else []
         for shard in shards:
             self.by_shard[shard] = capacity
         return capacity

@@ -83,7 +83,7 @@ class Meter:
 
     async def _measure_primary(self, group: list[Shard]) -> None:
         cluster = self._cluster
-        capacity = self.capacities.assign(group[0].server, (shard.number for shard in group))
+        capacity = self.capacities.assign(group[0].server, [shard.number for shard in group])
         for _ in range(2):  # The first time may show that the lanes are needed.
             was_short = capacity.is_short
             lanes = await cluster.store.all_counts(group) if was_short else {}

@@ -70,15 +70,22 @@ class Planner:
             refusal = MessageFormat("The server could not handle the message.")
             plan = Plan(plan.routes_version, [], refusal, work=plan.work)
         if self._is_sharded:
-            plan.shards = () if plan.refusal or send.refusal else self._shards(plan, send)
+            plan.shards = self._shards(plan, send)
+            plan.plain = plan.plain if len(plan.shards) == 1 else None
         return plan
 
     def _shards(self, plan: Plan, send: Send) -> tuple[int, ...]:
-        """A branch's record decides, and so do messages that wait: neither can be reserved."""
-        if plan.plain:
-            return (plan.plain.shard,)
+        """A branch's record decides, and so do messages that wait: neither can be reserved.
+
+        So does a job's target, which therefore has the outcome of each of the job's stamps.
+        """
         layout, removed = self._router.layout, send.removal.receipts if send.removal else ()
-        touched = [send.branch.shard] if send.branch else []
+        touched = [layout.shard_of_uid(send.to_uid)] if send.to_uid and send.stamp else []
+        if plan.refusal or send.refusal:
+            return tuple(touched)
+        if plan.plain and not touched:
+            return (plan.plain.shard,)
+        touched += [send.branch.shard] if send.branch else []
         touched += (layout.shard_of(receipt.lane) for receipt in removed)
         touched += (run.placement.shard for run in plan.runs)
         touched += sorted(map(layout.shard_of, {d.lane for d in send.receipts if d.holder}))

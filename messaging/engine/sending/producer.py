@@ -93,7 +93,7 @@ class Producer:
         self._slowed_since: float | None = None
         self._store = store = shared.cluster.store
         # On a cluster, where it may be given repeats: the last number that each sender had reached.
-        may_repeat = connection.hello.may_repeat if connection else not planner.forced
+        may_repeat = connection and connection.hello.may_repeat
         self._recalled: dict[str, int] | None = {} if may_repeat and store.is_sharded else None
 
     def submit(self, send: Send) -> None:
@@ -259,6 +259,7 @@ class Producer:
         assert send.stamp is not None
         assert self._recalled is not None
         name, connection = send.stamp[0], self._connection
+        assert connection is not None
         while any(shard.is_away for shard in self._store.shards):
             if self._gives_up():
                 return

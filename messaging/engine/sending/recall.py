@@ -13,14 +13,14 @@ from messaging.store import ops, reading
 from messaging.store.shard import Shard
 
 
-async def recall(cluster: Cluster, connection: Connection | None, name: str) -> int:
+async def recall(cluster: Cluster, connection: Connection, name: str) -> int:
     """Gather a sender's records on the home shard, which can then answer for all of them.
 
     Returns the last number that has an outcome. A stream's sends are made in order, so every
     lower one has too.
     """
     shards = cluster.store.shards
-    while connection:
+    while True:
         await asyncio.gather(*(shard.writer.run(ops.nothing()) for shard in shards))
         if cluster.directory.connection_keys.get(connection.origin, set()) <= {connection.id}:
             break
@@ -37,7 +37,6 @@ async def recall(cluster: Cluster, connection: Connection | None, name: str) -> 
         runs = {run for _, its in records for run in its.split()}
         merged = "".join(f" {run}" for run in sorted(runs, key=lambda r: int(r.partition("-")[0])))
         await cluster.store.home.writer.run(ops.recall(name, last, merged))
-    if connection:
         connection.stamped_shards.update(n for n, (its, _) in enumerate(records) if its >= 0)
         connection.stamped_shards.add(cluster.store.home.number)
     return last

@@ -32,7 +32,7 @@ _COUNTERS = {
 _SHARD_GAUGES: dict[str, tuple[str, Callable[[ShardHealth], int]]] = {
     "up": ("1 while it answers this node.", lambda shard: not shard.trouble),
     "replicas": ("How many each write waits for.", lambda shard: shard.replicas),
-    "messages": ("Those that are not yet settled.", lambda shard: shard.messages),
+    "messages": ("Those that are not yet settled.", lambda shard: shard.messages or 0),
     "primary_used_bytes": ("Its primary's memory in use.", lambda shard: shard.memory.used_bytes),
     "primary_limit_bytes": (
         "Where sends to its primary stop; 0 if nowhere.",

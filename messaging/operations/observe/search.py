@@ -199,9 +199,10 @@ class Hunt:
 
 def hunt(caller: Caller, message_id: str, cursor: str = "") -> Hunt:
     used = runtime.run(lambda admin: admin.inspector.all_counts())
+    every = (*backlogs.destinations(caller), *backlogs.subscriptions(caller))
     places = {
         f"{backlog.lane} {number}": (backlog, state, depth)
-        for backlog in (*backlogs.destinations(caller), *backlogs.subscriptions(caller))
+        for backlog in every
         if backlog.lane in used and backlog.allows(caller, Right.BROWSE)
         for number, state in enumerate(STATES)
         if (depth := getattr(used[backlog.lane], state))
@@ -223,6 +224,11 @@ def hunt(caller: Caller, message_id: str, cursor: str = "") -> Hunt:
         if found.cursor is not None:
             result.cursor = f"{place}|{found.cursor}"
             break
+    if not (
+        result.hit or result.cursor
+    ):  # It is nowhere, unless this fails for a shard that is away.
+        unseen = [b.lane for b in every if b.lane not in used and b.allows(caller, Right.BROWSE)]
+        runtime.run(lambda admin: admin.inspector.counts(unseen))
     return result
 
 
