@@ -101,7 +101,7 @@ def test_a_full_primary_refuses_only_its_own(make_cluster, make_server):
 
     refused = wait_until(lambda: (answer := send(filled)).is_error and answer, interval=0)
     assert "The primary with shards 2, 3, 4, 5 is full" in refused.text
-    assert send(f"queue://{free},{filled}").status_code == 507
+    assert send(server.queue(forward_to=[free, filled])).status_code == 507
     assert send(free).status_code == 201
     assert server.api("GET", f"status/{free}")["depth"] == 1
 
