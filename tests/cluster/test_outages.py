@@ -216,6 +216,8 @@ def test_a_new_primary_takes_shards_over_and_gets_the_new_destinations(
     queues = [server.queue(shard_key=f"hot{number}") for number in range(12)]
     with traffic(client_of(server), queues[:6]):
         added = cluster.add_primary()
+        for shard in (0, 2, 6):
+            cluster.reshard(shard, added)
     assert len(cluster.shards_on(added)) == 3
     wait_until(
         lambda: (

@@ -1,7 +1,6 @@
 """A Redis Cluster of durable servers, on loopback."""
 
 import os
-import subprocess
 from contextlib import suppress
 
 import redis
@@ -99,15 +98,12 @@ class RedisCluster:
         self._is_formed = True
 
     def add_primary(self):
-        """And give it its share of the slots, as the manual says."""
+        """With no slots yet."""
         added = RedisServer(self._folder / "added", cluster_port=free_port(), **self._settings)
         first = self.servers[0]
         self.servers.append(added.start())
         self._groups.append([added])
         added.ask("CLUSTER", "MEET", first.host, first.port, first.settings["cluster-port"])
-        self.wait_until_whole()
-        command = ["redis-cli", "--cluster", "rebalance", first.address]
-        subprocess.run([*command, "--cluster-use-empty-masters"], check=True, capture_output=True)
         self.wait_until_whole()
         return added
 
