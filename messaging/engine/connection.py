@@ -49,6 +49,7 @@ class Connection:
         self.origin = "connection " + tickets.digest(f"{principal.user_id}:{lasting_id}")
         self.origins = {self.origin}
         self.stamped_shards: set[int] = set()  # of a cluster, that have its senders' records
+        self.may_overtake = hello.may_repeat  # what an earlier connection left half made
         self.closing = False
         self.writable = True  # whether the client is reading
         self.outstanding: dict[int, Delivery] = {}  # handed over and not settled, by tag

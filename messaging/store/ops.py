@@ -197,7 +197,7 @@ class Staged(msgspec.Struct, frozen=True):
     decider: int  # the shard
     lanes: list[str]
     checked: list[str]
-    senders: list[str]
+    origin: str  # of the connection that sent it, if one did
 
 
 def _lanes(receipts: Iterable[Receipt]) -> list[str]:

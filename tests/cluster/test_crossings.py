@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from messaging.engine.chores import membership
 from messaging.engine.sending.crossings import Crossing
 from messaging.model.errors import NotHeld
 from messaging.model.logins import Hello
@@ -27,16 +28,16 @@ class Scene:
     """An engine on a cluster. Its crossings can be held before a step, and it can be killed."""
 
     def __init__(self, cluster, monkeypatch):
-        self.cluster, self._monkeypatch = cluster, monkeypatch
+        self.cluster, self.monkeypatch = cluster, monkeypatch
         self.registry = MemoryRegistry()
 
     async def start(self, hello=CLIENT, dead=()):
         self.engine = await start_engine(self.cluster.url, self.registry, "", hello, dead)
         return self.engine
 
-    async def replace_node(self):
+    async def replace_node(self, hello=RECONNECTED):
         self.engine.node.end(errors.ConnectionLost("It was killed."))
-        return await self.start(RECONNECTED, [self.engine.node.id])
+        return await self.start(hello, [self.engine.node.id])
 
     def hold(self, step, on_shard=None):
         """Holds the next call of a step. Returns events: it has arrived, and it may go on."""
@@ -48,7 +49,7 @@ class Scene:
                 await released.wait()
             return await original(crossing, *arguments)
 
-        self._monkeypatch.setattr(Crossing, step, held)
+        self.monkeypatch.setattr(Crossing, step, held)
         return arrived, released
 
     async def waiting(self, queue):
@@ -143,6 +144,27 @@ async def test_a_commit_whose_node_dies_is_whole_or_absent(scene, engine, step, 
         assert (answer, found) == (None, [["one", LARGE], ["two", LARGE, "later"], []])
     else:
         assert (answer, found) == (void, [[], ["later"], ["order"]])
+
+
+@pytest.mark.parametrize("is_cleared_first", [True, False])
+@in_scene
+async def test_nothing_overtakes_an_unstamped_commit_that_was_in_doubt(
+    scene, engine, is_cleared_first
+):
+    """QUEUE-3, as for Java's failover: transport, which goes on without asking for the outcome."""
+    first, second = await queues(engine, 1, 2)
+    arrived, _ = scene.hold("_finish")
+    engine.submit(engine.envelopes(both(first, second), "in doubt"), transacted=True)
+    await arrived.wait()
+    if not is_cleared_first:  # as if the deciding shard had been away just then
+        scene.monkeypatch.setattr(membership, "finish_abandoned", lambda *_: asyncio.sleep(0))
+    engine = await scene.replace_node(CLIENT if is_cleared_first else RECONNECTED)
+    await engine.send(second, "later")
+    await scene.settled()
+    assert [await scene.waiting(q) for q in (first, second)] == [
+        ["in doubt"],
+        ["in doubt", "later"],
+    ]
 
 
 @in_scene

@@ -8,6 +8,7 @@ from messaging.engine.chores.timers import HORIZON_MS, Timers
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.delivery.feeds import free_groups
+from messaging.engine.sending.crossings import finish_abandoned
 from messaging.model.clock import Clock
 from messaging.store import ops, reading
 from messaging.store.shard import Shard
@@ -81,6 +82,8 @@ class Membership:
 
     async def _reclaim(self, other: str, shard: Shard) -> None:
         store, run = self._cluster.store, shard.writer.run
+        if store.is_sharded:
+            await finish_abandoned(self._cluster, shard)
         for lane, counts in (await reading.all_counts(shard)).items():
             cursor = "0" if counts.held else None
             while cursor and (cursor := await run(ops.reclaim(lane, other + ".", cursor))) != "0":

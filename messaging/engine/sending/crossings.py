@@ -29,7 +29,12 @@ class Crossing:
     """It is packed at once, while the plans are those of the present routes."""
 
     def __init__(
-        self, cluster: Cluster, shards: Sequence[int], sends: list[Pending], sender_prefix: str
+        self,
+        cluster: Cluster,
+        shards: Sequence[int],
+        sends: list[Pending],
+        sender_prefix: str,
+        origin: str,
     ) -> None:
         store = cluster.store
         self._id = cluster.new_id()
@@ -42,7 +47,7 @@ class Crossing:
         for packer in self._packers.values():
             for pending in sends:
                 packer.add(pending, sender_prefix)
-        self._senders = list({sender_prefix + p.send.stamp[0] for p in sends if p.send.stamp})
+        self._origin = origin
 
     async def make(self, on_stored: OnStored) -> ops.Outcomes | None:
         """Returns once all shards have finished. None if the plans have turned out stale."""
@@ -58,7 +63,7 @@ class Crossing:
 
     def _record(self, shard: Shard) -> ops.Staged:
         out = self._packers[shard].out
-        return ops.Staged(self._decider.number, list(out.lanes), list(out.checked), self._senders)
+        return ops.Staged(self._decider.number, list(out.lanes), list(out.checked), self._origin)
 
     def _stage(self, shard: Shard) -> "asyncio.Future[ops.Stale | ops.Outcomes]":
         out = self._packers[shard].out

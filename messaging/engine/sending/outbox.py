@@ -39,6 +39,7 @@ class Turn(msgspec.Struct):
 
 class Sender(Protocol):
     sender_prefix: str
+    origin: str
 
     def turn(self, shard: int) -> Turn | None:
         """None if it has to wait first. It then enlists again by itself."""
@@ -86,7 +87,9 @@ class Outbox:
                 room -= turn.cost
                 continue
             if len(turn.shards) > 1:
-                crossing = Crossing(self._cluster, turn.shards, turn.sends, sender.sender_prefix)
+                crossing = Crossing(
+                    self._cluster, turn.shards, turn.sends, sender.sender_prefix, sender.origin
+                )
                 self._tasks.spawn(self._cross(crossing, sender), vital=True)
                 room -= turn.cost
                 continue

@@ -15,7 +15,7 @@ from messaging.engine.sending.outbox import Outbox, Turn
 from messaging.engine.sending.outcomes import error_of, explain, must_wait
 from messaging.engine.sending.planner import Planner
 from messaging.engine.sending.plans import Pending, Plan, weight_of
-from messaging.engine.sending.recall import recall
+from messaging.engine.sending.recall import outwait_earlier_selves, recall
 from messaging.engine.tasks import Tasks
 from messaging.model import limits
 from messaging.model.clock import Clock
@@ -82,6 +82,7 @@ class Producer:
         connection: Connection | None,
     ) -> None:
         self.sender_prefix = sender_prefix(principal)
+        self.origin = connection.origin if connection else ""
         self._shared = shared
         self._planner = planner
         self._principal = principal
@@ -241,8 +242,10 @@ class Producer:
             shared.clock.call_later(_AWAY_PAUSE, self._resume)
 
     def _shards_of(self, pending: Pending, any_shard: int) -> tuple[int, ...]:
-        """Empty if it may be a repeat, and its sender has yet to be recalled."""
+        """Empty if it has to wait for `_recall` first."""
         send, home = pending.send, self._store.home
+        if self._connection and self._connection.may_overtake:
+            return ()
         if send.stamp and self._recalled is not None:
             if (last := self._recalled.get(send.stamp[0])) is None:
                 return ()
@@ -256,21 +259,23 @@ class Producer:
         return pending.plan.shards or (any_shard if home.is_away else home.number,)
 
     async def _recall(self, send: Send) -> None:
-        assert send.stamp is not None
-        assert self._recalled is not None
-        name, connection = send.stamp[0], self._connection
+        cluster, connection, recalled = self._shared.cluster, self._connection, self._recalled
         assert connection is not None
+        assert recalled is not None
         while any(shard.is_away for shard in self._store.shards):
             if self._gives_up():
                 return
             await self._shared.clock.sleep(_AWAY_PAUSE)
         try:
-            last = await recall(self._shared.cluster, connection, self.sender_prefix + name)
+            if connection.may_overtake:
+                await outwait_earlier_selves(cluster, connection)
+            if send.stamp:
+                name = send.stamp[0]
+                recalled[name] = await recall(cluster, connection, self.sender_prefix + name)
         except errors.ConnectionLost:
             if not self._gives_up():
                 raise
             return
-        self._recalled[name] = last
         self._resume()
 
     def _gives_up(self) -> bool:

@@ -10,7 +10,19 @@ from messaging.engine.cluster import presence
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.connection import Connection
 from messaging.store import ops, reading
-from messaging.store.shard import Shard
+
+
+async def outwait_earlier_selves(cluster: Cluster, connection: Connection) -> None:
+    """Return once all that its earlier connections sent is whole or absent, on every shard."""
+    shards, origin = cluster.store.shards, connection.origin
+    while True:
+        await asyncio.gather(*(shard.writer.run(ops.nothing()) for shard in shards))
+        if cluster.directory.connection_keys.get(origin, set()) <= {connection.id}:
+            break
+        await presence.evict_earlier_selves(cluster, connection)
+    staged = (reading.outwait_staged(shard, lambda its: its.origin == origin) for shard in shards)
+    await asyncio.gather(*staged)
+    connection.may_overtake = False
 
 
 async def recall(cluster: Cluster, connection: Connection, name: str) -> int:
@@ -20,18 +32,7 @@ async def recall(cluster: Cluster, connection: Connection, name: str) -> int:
     lower one has too.
     """
     shards = cluster.store.shards
-    while True:
-        await asyncio.gather(*(shard.writer.run(ops.nothing()) for shard in shards))
-        if cluster.directory.connection_keys.get(connection.origin, set()) <= {connection.id}:
-            break
-        await presence.evict_earlier_selves(cluster, connection)
-
-    async def record(shard: Shard) -> tuple[int, str]:
-        # A later send must not overtake one whose node died before it had finished.
-        await reading.outwait_staged(shard, lambda staged: name in staged.senders)
-        return await shard.writer.run(ops.recall(name))
-
-    records = await asyncio.gather(*map(record, shards))
+    records = await asyncio.gather(*(shard.writer.run(ops.recall(name)) for shard in shards))
     last = max(its_last for its_last, _ in records)
     if last >= 0:
         runs = {run for _, its in records for run in its.split()}
