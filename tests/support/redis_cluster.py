@@ -25,7 +25,9 @@ class RedisCluster:
     `hosts` gives the `Host` of the nth replica of each primary, counting the primary itself as 0.
     """
 
-    def __init__(self, folder, primaries=3, replicas=0, hosts=lambda *_: None, **settings):
+    def __init__(
+        self, folder, primaries=3, replicas=0, hosts=lambda *_: None, shards=SHARDS, **settings
+    ):
         settings = {
             "cluster_enabled": "yes",
             "cluster_node_timeout": 2000,
@@ -48,6 +50,8 @@ class RedisCluster:
         ]
         self.servers = [server for group in self._groups for server in group]
         self.url = "cluster://" + ",".join(server.address for server in self.servers)
+        self.url += f"?shards={shards}" * (shards != SHARDS)
+        self._tags = layout.tags(shards)
         self._replicas = primaries * replicas
         self._is_formed = False
         self._folder, self._settings = folder, settings
@@ -129,9 +133,8 @@ class RedisCluster:
 
     # Shards
 
-    @staticmethod
-    def keys(shard):
-        return Keys(layout.tags(SHARDS)[shard])
+    def keys(self, shard):
+        return Keys(self._tags[shard])
 
     def primary_of(self, shard):
         """As far as the servers that answer say."""
@@ -146,15 +149,17 @@ class RedisCluster:
         return wait_until(serving, 60, f"shard {shard} has a primary", 0.05)
 
     def shards_on(self, server):
-        return [shard for shard in range(SHARDS) if self.primary_of(shard) is server]
+        return [shard for shard in range(len(self._tags)) if self.primary_of(shard) is server]
 
     def stores(self):
         """A client and the keys of each shard."""
-        return [(self.primary_of(shard).client, self.keys(shard)) for shard in range(SHARDS)]
+        return [
+            (self.primary_of(shard).client, self.keys(shard)) for shard in range(len(self._tags))
+        ]
 
     def reshard(self, shard, target, midway=lambda: None):
         """Move a shard's slot as `redis-cli --cluster reshard` does."""
-        slot, source = layout.slot_of(layout.tags(SHARDS)[shard]), self.primary_of(shard)
+        slot, source = layout.slot_of(self._tags[shard]), self.primary_of(shard)
         source_id, target_id = (each.ask("CLUSTER", "MYID") for each in (source, target))
         target.ask("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
         source.ask("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)

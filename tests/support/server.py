@@ -45,7 +45,7 @@ class Server:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("WAYPOST", "DJANGO"))}
         self.cluster = None  # that it has in place of the embedded Redis, and kills with itself
         if redis_cluster.is_wanted() and not any(name.startswith("WAYPOST_REDIS") for name in env):
-            self.cluster = redis_cluster.RedisCluster(self.folder / "cluster")
+            self.cluster = redis_cluster.RedisCluster(self.folder / "cluster", shards=3)
             spool = self.folder / "data" / "spool"
             env = {"WAYPOST_REDIS_URL": self.cluster.url, "WAYPOST_SPOOL_URL": spool, **env}
         merged = {
