@@ -1,6 +1,7 @@
 """What the Java client does only in a race or a fault, played out byte by byte."""
 
 import socket
+import struct
 from contextlib import ExitStack
 
 import pytest
@@ -73,6 +74,16 @@ class Client:
         thrown = b"\1" + string("java.lang.Throwable") + string(cause) if cause else ABSENT
         fields = ABSENT + transaction + consumer + bytes([kind]) + first + last + I32.pack(count)
         self.call(wire.command(22, fields, thrown, call=9))
+
+    def begin(self):
+        """Returns the transaction's id."""
+        self._connection = ids.pack_id(ids.Id(ids.CONNECTION_ID, self.name))
+        local = bytes([1, ids.LOCAL_TRANSACTION_ID]) + I64.pack(1) + self._connection
+        self.call(wire.command(7, self._connection, local, b"\0", call=4))
+        return local
+
+    def commit(self, local):
+        self.call(wire.command(7, self._connection, local, b"\2", call=5))
 
 
 @pytest.fixture
@@ -237,15 +248,59 @@ def test_a_transaction_does_not_commit_without_its_receipt(server, connect, queu
     first.consume(queue)
     lost = first.receive(b"in")
     second = connect()
-    connection = ids.pack_id(ids.Id(ids.CONNECTION_ID, second.name))
-    local = bytes([1, ids.LOCAL_TRANSACTION_ID]) + I64.pack(1) + connection
-    second.call(wire.command(7, connection, local, b"\0", call=4))
+    local = second.begin()
     second.call(wire.message(content=b"out", destination=queue, transaction=local))
     with pytest.raises(AssertionError, match="IllegalStateException"):
         second.acknowledge(AckType.STANDARD, lost, lost, transaction=local)
     with pytest.raises(AssertionError, match="TransactionRolledBackException"):
-        second.call(wire.command(7, connection, local, b"\2", call=5))
+        second.commit(local)
     assert_holds(server, queue.name, "in")
+
+
+def redeliver(connect, queue, contents):
+    """Returns a new socket, and the ids of the messages that have come to it a second time."""
+    for again in (False, True):
+        client = connect()
+        for sequence, content in enumerate(() if again else contents):
+            client.send(queue, content.encode(), sequence)
+        client.consume(queue)
+        received = {content: client.receive(content.encode()) for content in contents}
+    return client, received
+
+
+@pytest.mark.parametrize(
+    ("known", "batch"),
+    [("b", "ba"), ("b", "bac"), ("bd", "bd"), ("bd", "bdac"), ("db", "db"), ("", "babc")],
+)
+def test_a_commit_takes_what_the_client_replayed_from_before_a_failover(
+    server, connect, queue, known, batch
+):
+    """TX-2. The client says which repeats it had, unless it was waiting to replay them."""
+    client, received = redeliver(connect, queue, "abcde")
+    for content in sorted(known):
+        client.acknowledge(AckType.DELIVERED, ABSENT, received[content])
+    local, first, last = client.begin(), received[batch[0]], received[batch[-1]]
+    client.acknowledge(AckType.STANDARD, first, last, len(batch), transaction=local)
+    client.commit(local)
+    connect()
+    assert_holds(server, queue.name, *sorted(set("abcde") - set(batch)))
+
+
+def test_a_batch_that_starts_with_anothers_message_does_not_commit(server, connect, queue):
+    """TX-5"""
+    first = connect()
+    first.send(queue, b"gone", 1)
+    first.consume(queue)
+    gone = first.receive(b"gone")
+    second = connect()
+    assert_holds(server, queue.name, "gone")
+    later = Queue(server.queue())
+    second.send(later, b"held", 2)
+    second.consume(later)
+    held = second.receive(b"held")
+    with pytest.raises(struct.error):  # The socket ends, with no answer.
+        second.acknowledge(AckType.STANDARD, gone, held, 2, transaction=second.begin())
+    assert_holds(server, later.name, "held")
 
 
 def test_a_consumer_is_closed_when_its_queue_is_deleted(server, connect, queue):

@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 from messaging.engine.delivery.consumer import Consumer
 from messaging.engine.delivery.settler import Settler
 from messaging.model.delivery import Delivery
-from waypost.errors import IllegalState
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -28,7 +27,8 @@ class Window(Generic[Key]):
         self.closed = False
         self._settler = settler
         self._write = write
-        self._in_order = True  # whether `unsettled` is in the order of tags
+        self._in_order = True  # whether `unsettled` is in the client's order
+        self._ahead: set[int] = set()  # the tags that the client takes before all others
         self._filling: dict[int, bool] = {}  # the tags that take up room, in order
 
     def resize(self, prefetch: int) -> None:
@@ -57,26 +57,24 @@ class Window(Generic[Key]):
             self.consumer.grant(freed)
         return taken
 
-    def take_through(
-        self, last: Key, first: Key | None = None, most: int | None = None
-    ) -> dict[Key, Delivery]:
-        """Like `take`, for a cumulative acknowledgement: all that was sent up to `last`.
-
-        Raises IllegalState if the client says that those are `most`, and they are more.
-        """
+    def through(self, last: Key) -> list[Key]:
+        """The keys up to `last`, in the order in which the client takes them."""
+        ahead = self._ahead
         if not self._in_order:
-            self.unsettled = dict(sorted(self.unsettled.items(), key=lambda item: item[1].tag))
-            self._in_order = True
-        end = self.unsettled[last].tag
-        start = self.unsettled[first].tag if first is not None and first in self.unsettled else 0
-        earlier = takewhile(lambda item: item[1].tag <= end, self.unsettled.items())
-        keys = [key for key, delivery in earlier if delivery.tag >= start]
-        if most is not None and not 0 < len(keys) <= most:
-            # The client has reordered its buffer. To guess could consume an unseen message.
-            raise IllegalState(
-                f"An acknowledgement of {most} messages names a range of {len(keys)}."
+            self.unsettled = dict(
+                sorted(self.unsettled.items(), key=lambda i: (i[1].tag not in ahead, i[1].tag))
             )
-        return self.take(keys)
+            self._in_order = True
+        return [*takewhile(lambda key: key != last, self.unsettled), last]
+
+    def put_ahead(self, delivery: Delivery) -> None:
+        """The client has this one from an earlier connection, and will replay it first."""
+        self._ahead.add(delivery.tag)
+        self._in_order = False
+        self.consumer.grant(self._filling.pop(delivery.tag, False))
+
+    def ahead(self) -> list[Key]:
+        return [key for key, delivery in self.unsettled.items() if delivery.tag in self._ahead]
 
     def free_through(self, last: Delivery) -> None:
         """The application has all up to `last`: they stay unsettled, but take no more room."""

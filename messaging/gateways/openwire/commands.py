@@ -120,7 +120,7 @@ class MessagePull(Command):
 
 
 class MessageAck(Command):
-    """`first` and `last` are the bytes that tell those messages apart: see `Dispatcher.key`."""
+    """`first` and `last` are the bytes that tell those messages apart: see `DispatchWriter.key`."""
 
     id: Id
     transaction: TransactionId | None

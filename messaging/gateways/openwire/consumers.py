@@ -12,7 +12,13 @@ from messaging.gateways.openwire.dispatch import DispatchWriter
 from messaging.gateways.openwire.repeats import Repeats
 from messaging.model.delivery import Delivery
 from waypost.envelope import Envelope
-from waypost.errors import IllegalState, MessageFormat, UnsupportedOperation, WaypostError
+from waypost.errors import (
+    ConnectionLost,
+    IllegalState,
+    MessageFormat,
+    UnsupportedOperation,
+    WaypostError,
+)
 from waypost.model.destinations import Queue, TemporaryQueue
 from waypost.wire.frames import ConsumerSpec
 
@@ -109,6 +115,8 @@ class Receiver:
                 # An XA branch that is resumed acknowledges all of its work again.
                 if last is None and ack.last != self._last_enlisted:
                     raise IllegalState("A message that it received has gone to another consumer.")
+                if isinstance(ack.transaction, int):
+                    self._require_first(ack)
                 self._last_enlisted = ack.last
             return self._take(ack, last) if last else {}
         if last is None:
@@ -119,6 +127,8 @@ class Receiver:
             self._poisoned(self._take(ack, last), ack.cause or "The client rejected it.")
         elif kind == AckType.EXPIRED:
             self._session.settle.expire(list(self._take_unseen(ack, last).values()))
+        elif kind == AckType.DELIVERED and ack.first is None and repeats and last.count > 1:
+            self._window.put_ahead(last)  # Its open transaction had it before the failover.
         elif kind == AckType.DELIVERED or kind == AckType.REDELIVERED:
             self._seen = max(self._seen, last.tag)
             self._window.free_through(last)
@@ -168,17 +178,44 @@ class Receiver:
         return DispatchWriter.key(f"{delivery.lane} {delivery.position} {delivery.tag}", 0)
 
     def _take(self, ack: MessageAck, last: Delivery) -> Held:
-        """Remove the range that an acknowledgement names, which is in dispatch order."""
+        """Remove the range that an acknowledgement names."""
         self._seen = max(self._seen, last.tag)
         if ack.first == ack.last or ack.type == AckType.INDIVIDUAL:
             return self._window.take([ack.last or b""])
-        try:
-            return self._window.take_through(ack.last or b"", ack.first, ack.count)
-        except IllegalState as error:
+        keys = self._range(ack)
+        if not 0 < len(keys) <= ack.count:
+            # The client has reordered its buffer. To guess could consume an unseen message.
             raise IllegalState(
-                f"{error} With messagePrioritySupported or nonBlockingRedelivery, acknowledge each "
-                "message alone."
-            ) from None
+                f"An acknowledgement of {ack.count} messages names a range of {len(keys)}. With "
+                "messagePrioritySupported or nonBlockingRedelivery, acknowledge each message alone."
+            )
+        return self._window.take(keys)
+
+    def _range(self, ack: MessageAck) -> list[bytes]:
+        window, last = self._window, ack.last or b""
+        keys = window.through(last)
+        if ack.first is None or ack.first not in window.unsettled:
+            return keys
+        if self._repeats and window.unsettled[ack.first].count > 1:
+            # What a rollback replays from an earlier socket comes first, in an order of its own.
+            if last in (ahead := window.ahead()) and len(ahead) <= ack.count:
+                return ahead
+            if ack.first in keys and len(keys) <= ack.count:
+                return keys
+        return keys[keys.index(ack.first) :] if ack.first in keys else []
+
+    def _require_first(self, ack: MessageAck) -> None:
+        """A `failover:` client can replay a message of an earlier socket that is another's by now.
+
+        If its commit were only refused it would replay it again. A reconnect makes it forget.
+        """
+        first, repeats = ack.first, self._repeats
+        if (
+            repeats
+            and first
+            and not (first in self._window.unsettled or repeats.has_dropped(first))
+        ):
+            raise ConnectionLost("A message that it received has gone to another consumer.")
 
     def _take_unseen(self, ack: MessageAck, last: Delivery) -> Held:
         """Remove what the client dropped on arrival, ahead of what it has buffered."""

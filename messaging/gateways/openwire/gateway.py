@@ -59,7 +59,7 @@ class OpenWireGateway(SequentialGateway[Command]):
             raise errors.JMSSecurity("Log in first.")
         try:
             _HANDLERS[type(command)](self, command)
-        except errors.ProtocolError:
+        except (errors.ProtocolError, errors.ConnectionLost):
             raise
         except WaypostError as error:
             self._answer(command.call, error)

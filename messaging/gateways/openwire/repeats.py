@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 
 from messaging.engine.session import Session
 from messaging.gateways.openwire.identifiers import Id
@@ -9,6 +10,7 @@ from messaging.model.delivery import Delivery
 from messaging.model.tickets import digest
 
 _RENEWAL_SECONDS = 3600  # well within the time for which a note is kept
+_AUDIT_DEPTH = 2048
 
 
 class Repeats:
@@ -21,6 +23,7 @@ class Repeats:
 
     def __init__(self, session: Session, consumer: Id) -> None:
         self.kept: dict[bytes, Delivery] = {}
+        self._dropped: deque[bytes] = deque(maxlen=_AUDIT_DEPTH)
         self._session = session
         self._note = "not individual " + digest(str(consumer))
         self._noted = False
@@ -29,7 +32,11 @@ class Repeats:
     async def open(self) -> None:
         self._noted = await self._session.has_noted(self._note)
 
+    def has_dropped(self, key: bytes) -> bool:
+        return key in self._dropped
+
     def add(self, dropped: dict[bytes, Delivery]) -> None:
+        self._dropped += dropped
         if self._noted:
             self._session.settle.acknowledge(list(dropped.values()))
         else:

@@ -106,7 +106,7 @@ class Subscription:
 
     def take(self, tag: int) -> dict[int, Delivery]:
         """What an ACK or NACK of `tag` covers."""
-        return self.window.take_through(tag) if self._mode == "client" else self.window.take([tag])
+        return self.window.take(self.window.through(tag) if self._mode == "client" else [tag])
 
     async def close(self) -> None:
         """STOMP cannot tell what the application saw, so the rest goes back flagged (ACK-13)."""

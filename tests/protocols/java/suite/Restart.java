@@ -15,7 +15,7 @@ import org.junit.Test;
 public class Restart extends Fixture {
     private static final int COUNT = 400;
 
-    /** QUEUE-5, TOPIC-3, EXT-23, XA-7, XA-8 */
+    /** QUEUE-5, TOPIC-3, TX-2, EXT-23, XA-7, XA-8 */
     @Test
     public void failoverAndPreparedBranches() throws Throwable {
         Map<String, Queue> branches = new HashMap<>();
@@ -45,6 +45,16 @@ public class Restart extends Fixture {
         Message finishedLate = expect(worker, "finished late");
         expect(worker, "never finished");
 
+        // The message that another consumer holds will come back ahead of the one in this batch.
+        Queue contested = plain().createQueue(name + ".contested");
+        send(contested, "another's");
+        Queue oneByOne = plain().createQueue(contested.getQueueName() + "?consumer.prefetchSize=0");
+        expect(session(TRANSACTED).createConsumer(oneByOne), "another's");
+        Session batch = connectTo(failover, "clientID=b" + name + quickly).createSession(true, TRANSACTED);
+        MessageConsumer batcher = batch.createConsumer(contested);
+        send(contested, "own");
+        expect(batcher, "own");
+
         Connection sender = connectTo(failover, "clientID=s" + name + quickly);
         Session open = sender.createSession(true, TRANSACTED);
         open.createProducer(topic).send(open.createTextMessage("replayed"));
@@ -71,6 +81,15 @@ public class Restart extends Fixture {
         finishedLate.acknowledge();
         individual.close();
         assertTrue(expect(stream.createConsumer(slow), "never finished").getJMSRedelivered());
+
+        send(stream, contested, "later");
+        expect(batcher, "another's", "later");
+        assertThrows(TransactionRolledBackException.class, batch::commit);
+        expect(batcher, "own", "another's", "later");
+        batch.commit();
+        batch.close();
+        send(stream, contested, "end");
+        expect(stream.createConsumer(contested), "end");
 
         XAResource resource = xaSession().getXAResource();
         Set<Xid> inDoubt = Set.of(resource.recover(TMSTARTRSCAN));
