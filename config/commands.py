@@ -1,6 +1,7 @@
 """The commands that a server installation adds to `waypost`, through entry points."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,7 +12,7 @@ import typer
 
 from config import supervisor
 from config.environment import Environment, StartError
-from waypost.cli import output
+from waypost.cli import definition_files, output
 from waypost.errors import WaypostError
 
 
@@ -56,6 +57,30 @@ def doctor(as_json: output.Json = False) -> None:
     findings = [asdict(finding) for finding in examine(env)]
     output.table(findings, as_json, "check", "result", "detail", empty="")
     raise typer.Exit(any(finding["result"] == "fail" for finding in findings))
+
+
+def validate(
+    paths: definition_files.Paths,
+    format: definition_files.ChosenFormat = None,
+    var: definition_files.Variables = None,
+    env: definition_files.FromEnvironment = False,
+) -> None:
+    """Check files of definitions with no server or login. Exits with 2 on a mistake."""
+    files, format = definition_files.read(paths, format)
+    variables = definition_files.variables_of(files, var, env)
+    for name in [name for name in os.environ if name.startswith("WAYPOST_")]:
+        del os.environ[name]
+    os.environ["WAYPOST_SECRET_KEY"] = "unused"  # or reading the settings would make a data folder
+    _set_django_up()
+    from registry import transfer
+
+    for note in transfer.validate(files, format.value, variables):
+        print(output.as_text(note), file=sys.stderr)
+    print(
+        "The file has no mistake."
+        if len(files) == 1
+        else f"The {len(files)} files have no mistake."
+    )
 
 
 def move_store(

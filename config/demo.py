@@ -41,6 +41,8 @@ topics:
     retain_count: 100
 links:
   demo/inbox: ./orders
+"""
+_USER = b"""
 users:
   waypost-demo:
     grants:
@@ -52,7 +54,7 @@ _GOODS = {"kettle": 34.5, "lamp": 59.0, "notebook": 4.2, "umbrella": 18.9}
 
 
 def _furnish() -> str:
-    """Add what is missing, and give a token that replaces the one of the last run."""
+    """Add the samples, unless some are there to be kept as they are. Give a new token."""
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
     django.setup()
     from django.contrib.auth.models import User
@@ -60,8 +62,11 @@ def _furnish() -> str:
     from registry import access, changes, transfer
     from registry.rights import SYSTEM
 
-    with changes.editing(SYSTEM):
-        transfer.apply(_DEFINITIONS, "yaml", SYSTEM)
+    with changes.editing(SYSTEM) as known:
+        if not any(name.startswith("demo.") for name in (*known.queues, *known.topics)):
+            transfer.apply(_DEFINITIONS, "yaml", SYSTEM)
+        if not User.objects.filter(username="waypost-demo").exists():
+            transfer.apply(_USER, "yaml", SYSTEM)
         user = User.objects.get(username="waypost-demo")
         user.tokens.all().delete()
         return access.create_token("demo traffic", SYSTEM, user=user)[1]

@@ -141,6 +141,21 @@ def _security(env: Environment) -> Verdict:
     return ("warn", " ".join(concerns)) if concerns else ("ok", "Django's checks pass.")
 
 
+def _sign_on(env: Environment) -> list[tuple[str, Verdict]]:
+    """A row for each identity provider that is set up."""
+    found: list[tuple[str, Verdict]] = []
+    if settings.WAYPOST_OIDC:
+        from registry.signon import oidc
+
+        found.append(("OpenID Connect", ("ok", f"{oidc.provider().metadata['issuer']} answers.")))
+    if settings.WAYPOST_LDAP:
+        from registry.signon import ldap
+
+        ldap.check()
+        found.append(("LDAP", ("ok", f"{settings.WAYPOST_LDAP.base} can be searched.")))
+    return found
+
+
 def _open_files(env: Environment) -> Verdict:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard == resource.RLIM_INFINITY or hard > limits.CONNECTIONS:
@@ -157,6 +172,7 @@ _CHECKS: dict[str, Callable[[Environment], Verdict | list[tuple[str, Verdict]]]]
     "Room": doctor_storage.room,
     "Celery": _celery,
     "TLS": _tls,
+    "Sign-on": _sign_on,
     "Security": _security,
     "Open files": _open_files,
 }

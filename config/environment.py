@@ -3,17 +3,18 @@
 import hashlib
 import ipaddress
 import os
-import re
 import secrets
 import socket
 import stat
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from config import disk
+from registry import units
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -22,7 +23,6 @@ _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each with its loopback
 _REDIS_SCHEMES = ("redis", "rediss", "unix", "sentinel", "sentinels", "cluster", "clusters")
 _OWN_FOLDERS = {"appendonlydir", "lost+found", "redis", "run", "spool"}
 _MIB = 1024 * 1024
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "kb": 2**10, "mb": 2**20, "gb": 2**30}
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
     **dict.fromkeys(("", "0", "false", "no", "off"), False),
@@ -47,6 +47,7 @@ class Environment:
     public_url: str
     tls_cert: str
     tls_key: str
+    tls_client_ca: str
     proxies: tuple[Network, ...]
     allow_plaintext: bool
     allow_weak_durability: bool
@@ -80,6 +81,7 @@ class Environment:
             public_url=_url(env, "WAYPOST_PUBLIC_URL", "https", "http").rstrip("/"),
             tls_cert=env.get("WAYPOST_TLS_CERT", ""),
             tls_key=env.get("WAYPOST_TLS_KEY", ""),
+            tls_client_ca=env.get("WAYPOST_TLS_CLIENT_CA", ""),
             proxies=_networks(env, "WAYPOST_PROXY"),
             allow_plaintext=_flag(env, "WAYPOST_ALLOW_PLAINTEXT"),
             allow_weak_durability=_flag(env, "WAYPOST_ALLOW_WEAK_DURABILITY"),
@@ -229,9 +231,10 @@ def _size(env: Mapping[str, str], name: str) -> int | None:
     """Bytes, from a size in the units of Redis's own settings."""
     if not (text := env.get(name, "").replace(" ", "")):
         return None
-    if not (size := re.fullmatch(r"([1-9]\d*)([kmg]b?|)", text.lower())):
-        raise StartError(f"{name} must be a size such as 2gb, not {text!r}.")
-    return int(size[1]) * _UNITS[size[2]]
+    with suppress(ValueError):
+        if size := units.size_bytes(text):
+            return size
+    raise StartError(f"{name} must be a size such as 2gb, not {text!r}.")
 
 
 def _words(env: Mapping[str, str], name: str) -> tuple[str, ...]:

@@ -8,15 +8,15 @@ from typing import Any
 
 from daphne.server import Server  # isort: skip  (it installs Twisted's reactor, so it is first)
 
+from cryptography.hazmat.primitives.serialization import Encoding
 from daphne.http_protocol import HTTPFactory, WebRequest
 from django.conf import settings
-from OpenSSL import SSL
 from twisted.internet import reactor
 from twisted.internet.error import CannotListenError
-from twisted.internet.ssl import ContextFactory
 
 from config import listening
 from config.environment import Environment, StartError
+from config.tls import Tls
 from messaging.gateways import daphne_internals
 
 _reactor: Any = reactor
@@ -40,6 +40,7 @@ class HttpServer(Server):  # type: ignore[misc]
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
         daphne_internals.offer_socket(scope, protocol)
+        scope["client_certificate"] = _client_certificate(protocol.transport)
         return super().create_application(protocol, scope)
 
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
@@ -47,28 +48,23 @@ class HttpServer(Server):  # type: ignore[misc]
         if message.get("more_body") and isinstance(protocol, _BoundedRequest):
             await protocol.drained()
 
-    def listen(self, env: Environment) -> None:
+    def listen(self, env: Environment, tls: Tls | None) -> None:
         factory = _Factory(self)
         _, address = listening.addresses(env)[0]
         try:
-            if env.tls_cert:
-                _reactor.listenSSL(env.http_port, factory, _Tls(env), _BACKLOG, address)
+            if tls:
+                _reactor.listenSSL(env.http_port, factory, tls, _BACKLOG, address)
             else:
                 _reactor.listenTCP(env.http_port, factory, _BACKLOG, address)
         except CannotListenError as error:
             raise StartError(f"{error} Check WAYPOST_HTTP_PORT.") from error
 
 
-class _Tls(ContextFactory):
-    def __init__(self, env: Environment) -> None:
-        self._env = env
-
-    def getContext(self) -> SSL.Context:
-        context = SSL.Context(SSL.TLS_SERVER_METHOD)
-        context.set_min_proto_version(SSL.TLS1_2_VERSION)
-        context.use_certificate_chain_file(self._env.tls_cert)
-        context.use_privatekey_file(self._env.tls_key or self._env.tls_cert)
-        return context
+def _client_certificate(transport: Any) -> bytes:
+    """As DER. There is one only where the node asks for it, and then TLS has verified it."""
+    tls = transport.getHandle() if settings.WAYPOST_TLS and transport else None
+    certificate = tls and tls.get_peer_certificate(as_cryptography=True)
+    return certificate.public_bytes(Encoding.DER) if certificate else b""
 
 
 class _Valve:
@@ -155,6 +151,7 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
             "scheme": "https" if settings.WAYPOST_TLS else "http",
             "client": [peer.host, peer.port],
             "server": [own.host, own.port],
+            "client_certificate": _client_certificate(transport),
             "headers": [
                 (name.lower(), value)
                 for name, values in pairs

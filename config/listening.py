@@ -53,8 +53,9 @@ def addresses(env: Environment) -> list[tuple[socket.AddressFamily, str]]:
 
 def tls_context(env: Environment) -> ssl.SSLContext | None:
     if not env.tls_cert:
-        if env.tls_key:
-            raise StartError("WAYPOST_TLS_KEY is set, but WAYPOST_TLS_CERT is not.")
+        if env.tls_key or env.tls_client_ca:
+            given = "WAYPOST_TLS_KEY" if env.tls_key else "WAYPOST_TLS_CLIENT_CA"
+            raise StartError(f"{given} is set, but WAYPOST_TLS_CERT is not.")
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
@@ -65,4 +66,13 @@ def tls_context(env: Environment) -> ssl.SSLContext | None:
             "WAYPOST_TLS_CERT and WAYPOST_TLS_KEY must name a PEM certificate chain and its "
             f"unencrypted key: {error.strerror}."
         ) from error
+    if env.tls_client_ca:
+        context.verify_mode = ssl.CERT_OPTIONAL
+        try:
+            context.load_verify_locations(env.tls_client_ca)
+        except OSError as error:
+            problem = (
+                f"WAYPOST_TLS_CLIENT_CA must name a PEM file of authorities: {error.strerror}."
+            )
+            raise StartError(problem) from error
     return context

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NoReturn
 import django
 import uvloop
 
-from config import listening
 from config.environment import Environment, StartError
 from config.supervisor import READY
 from waypost.errors import WaypostError
@@ -69,11 +68,14 @@ def _put_daphne_on_uvloop() -> None:
 
 
 async def _live(env: Environment, server: "HttpServer") -> None:
+    from config.tls import Tls
     from messaging.hosting import runtime
 
     try:
-        await runtime.start(listening.tls_context(env))
-        server.listen(env)
+        tls = Tls(env) if env.tls_cert else None
+        await runtime.start(tls.listening if tls else None)
+        server.listen(env, tls)
+        _renewing = asyncio.create_task(tls.watch()) if tls else None  # lives as long as this call
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

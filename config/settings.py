@@ -10,6 +10,7 @@ import environ
 
 from config import redis_urls
 from config.environment import Environment
+from config.sign_on import SignOn
 
 django_stubs_ext.monkeypatch()  # lets ModelForm[...] and ModelAdmin[...] be written at run time
 
@@ -34,6 +35,11 @@ WAYPOST_MAX_MESSAGE_BYTES = _env.max_message_bytes
 WAYPOST_MAX_CONNECTIONS = _env.max_connections
 WAYPOST_PROXIES = _env.proxies
 WAYPOST_TLS = bool(_env.tls_cert)
+WAYPOST_PUBLIC_URL = _env.public_url
+
+_sign_on = SignOn.read()
+WAYPOST_OIDC, WAYPOST_LDAP = _sign_on.oidc, _sign_on.ldap
+WAYPOST_SIGN_ON_RECHECK_SECONDS = _sign_on.recheck_seconds
 
 # A wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _package = Path(__file__).resolve().parent
@@ -70,7 +76,8 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "registry.signon.sessions.middleware",
+    "console.middleware.LoginRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -157,6 +164,7 @@ REST_FRAMEWORK = {
         "registry.api.authentication.Basic",
         "registry.api.authentication.Bearer",
         "registry.api.authentication.Session",
+        "registry.api.authentication.Certificate",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
@@ -174,6 +182,8 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     # Several fields are called `kind`, so their sets of choices need names of their own.
     "ENUM_NAME_OVERRIDES": {
+        "RoleEnum": ["viewer", "application", "developer", "operator"],
+        "AlertKindEnum": ["depth", "age", "stuck", "dead_letters", "set_aside", "quota", "storage"],
         "AddressKindEnum": ["name", "queue", "topic", "subscription"],
         "DestinationKindEnum": ["name", "queue", "topic", "temp-queue", "temp-topic"],
     },
@@ -214,6 +224,7 @@ LOGGING = {
         # At lower levels these log task arguments, URLs, frames or SQL.
         name: {"level": "WARNING", "handlers": []}
         for name in (
+            "authlib",
             "celery",
             "daphne",
             "django",
@@ -224,5 +235,7 @@ LOGGING = {
             "websockets",
         )
     }
-    | {"django.request": {"level": "ERROR"}},
+    | {"django.request": {"level": "ERROR"}}
+    # Its warnings can quote a notifier's address.
+    | {"apprise": {"propagate": False}, "urllib3": {"propagate": False}},
 }

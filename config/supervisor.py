@@ -16,6 +16,7 @@ from pathlib import Path
 from config import embedded_redis, listening
 from config.children import Child, claim_folder
 from config.environment import Environment, StartError
+from config.sign_on import SignOn
 
 READY = "ready"  # the node's report; any other line says why it cannot start
 
@@ -150,6 +151,7 @@ def main() -> int:
         env = Environment.read()
         listening.check_exposure(env)
         listening.tls_context(env)
+        SignOn.read()
         with claim_folder(env) as folder:
             listening.check_ports(env)
             Supervisor(env, folder, demo="--demo" in sys.argv).run()

@@ -1,11 +1,25 @@
 """Addresses of pages that take more than a plain `reverse`."""
 
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit, urlunsplit
 
 from django.http import HttpRequest, QueryDict
-from django.urls import reverse
+from django.urls import Resolver404, resolve, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from registry.models import AuditEntry
+
+_TABS = (
+    "destination",
+    "dead",
+    "tail",
+    "consumers",
+    "charts",
+    "settings",
+    "connect",
+    "destination-audit",
+)
 
 
 def url(view: str, *args: Any, **query: Any) -> str:
@@ -23,6 +37,29 @@ def changed(given: QueryDict, **changes: Any) -> str:
     for name, value in changes.items():
         query.setlist(name, [] if value is None else [str(value)])
     return f"?{query.urlencode()}"
+
+
+def referrer(request: HttpRequest) -> str:
+    """The path and query of the console's page that a request came from, if it did."""
+    try:
+        came_from = urlsplit(request.headers.get("Referer", ""))
+    except ValueError:
+        return ""
+    address = urlunsplit(came_from._replace(scheme="", netloc="", fragment=""))
+    return address if came_from.netloc == request.get_host() and is_own(address) else ""
+
+
+def is_own(address: str) -> bool:
+    return address.startswith("/") and url_has_allowed_host_and_scheme(address, None)
+
+
+def tab_left(request: HttpRequest, default: str) -> str:
+    """The tab of a destination that the user left for this act, or else `default`."""
+    address = request.POST.get("back") or referrer(request)
+    with suppress(Resolver404):
+        if is_own(address) and resolve(urlsplit(address).path).url_name in _TABS:
+            return address
+    return default
 
 
 def name_url(path: str) -> str:

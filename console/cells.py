@@ -21,6 +21,11 @@ from messaging.operations.observe.figures import Figures
 from waypost.envelope import BROKER_PREFIX, DEAD_REASON, JSON, BodyType, Envelope
 
 _PREVIEW = 160
+# For a search, which lists the messages of every tab together.
+_STATES = {
+    "held": SafeString('<span class="badge topic">in flight</span> '),
+    "delayed": SafeString('<span class="badge">delayed</span> '),
+}
 
 
 @functools.cache
@@ -53,6 +58,14 @@ def relative(when: datetime | int) -> SafeString:
     return format_html('<span class="nowrap" title="{}">{}</span>', moment(when), text)
 
 
+def clock(when: datetime) -> SafeString:
+    """To the second, in UTC."""
+    day, time, _ = moment(when).split()
+    return format_html(
+        '<span class="nowrap">{}</span> <span class="nowrap">{}</span>', day, time[:8]
+    )
+
+
 def rate(per_second: float) -> str:
     return "<0.1" if 0 < per_second < 0.05 else charts.compact(per_second)
 
@@ -63,7 +76,7 @@ def name_cell(found: Figures) -> SafeString:
         ("warning", "paused"): backlog.definition.paused,
         ("warning", "past threshold"): found.alert and not found.backlog.is_set_aside,
         ("error", "shard away"): found.is_away,
-        ("", "durable"): entry and entry.durable,
+        ("", "declared" if entry and entry.declared else "durable"): entry and entry.durable,
         ("", "shared"): entry and entry.shared,
     }
     return format_html(
@@ -83,7 +96,12 @@ def figure_cells(found: Figures) -> SafeString:
     texts = [*counts, rate(found.in_rate), rate(found.out_rate), age]
     if found.is_away:
         texts = ["–"] * len(texts)
-    cells = ((" zero" if text in ("0", "–") else "", text) for text in texts)
+    # A phone has room for the depth and the age.
+    kinds = ("", *[" wide-only"] * 4, "")
+    cells = (
+        (kind + " zero" * (text in ("0", "–")), text)
+        for kind, text in zip(kinds, texts, strict=True)
+    )
     return format_html_join("", '<td class="number{}">{}</td>', cells)
 
 
@@ -124,9 +142,10 @@ def ready_cells(stored: Stored) -> SafeString:
     return format_html(
         '<td class="wide-only"><span class="badge">{}</span></td>'
         '<td class="number wide-only">{}</td>'
-        '<td class="number wide-only">{}</td><td class="number muted">{}</td>',
+        '<td class="number wide-only">{}</td><td class="number muted">{}{}</td>',
         stored.envelope.body_type.name.lower(),
         stored.envelope.priority,
         wording.size(stored.size),
+        _STATES.get(stored.state, ""),
         relative(stored.envelope.timestamp_ms),
     )

@@ -16,13 +16,14 @@ from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.exchange import files, sending
 from registry.definitions import Principal
-from registry.forms import ServiceForm
+from registry.forms.base import ServiceForm
 from waypost.envelope import BROKER_PREFIX, JSON, BodyType, Envelope
 from waypost.errors import MessageFormat
 
 EDITABLE_BYTES = 256 * 1024
 HEADERS = ("priority", "persistent", "ttl", "delay", "correlation_id", "reply_to", "type")
 
+_BYTE = re.compile(r"\(byte (\d+)\)")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -40,8 +41,15 @@ def _lf(text: str) -> str:
 def _json(text: str, what: str) -> Any:
     try:
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise MessageFormat(f"{what}: {error}.") from None
+    except RecursionError:
+        raise MessageFormat(f"{what}: this is nested too deeply.") from None
+    except msgspec.DecodeError as error:
+        position = _BYTE.search(str(error))
+        before = text.encode()[: int(position[1])].decode(errors="ignore") if position else text
+        rest = text[len(before) :].partition("\n")[0][:20]
+        where = f"at “{rest}” on line {before.count(chr(10)) + 1}" if rest else "where it ends"
+        hint = ' Text goes in double quotes: "text".' if "'" in text or rest[:1].isalpha() else ""
+        raise MessageFormat(f"{what} must be JSON, and this goes wrong {where}.{hint}") from None
 
 
 def _spelt(fields: dict[str, Any] | list[Any]) -> str:
@@ -59,8 +67,8 @@ def _body_fields(body_type: str, text: str) -> dict[str, Any]:
     if body_type == "bytes":
         try:
             return {"body_base64": bytes.fromhex(text)}
-        except ValueError as error:
-            raise MessageFormat(f"Give bytes in hex, such as 48 69 21: {error}.") from None
+        except ValueError:
+            raise MessageFormat("Give each byte as two hex digits, such as 48 69 21.") from None
     if body_type == "object":
         _json(text, "The object body")
         return {"body_base64": text.encode(), "content_type": JSON}
@@ -86,9 +94,12 @@ class _MessageForm(ServiceForm, forms.Form):
 
     def clean_properties(self) -> Any:
         try:
-            return _json(self.cleaned_data["properties"].strip() or "{}", "The properties")
+            given = _json(self.cleaned_data["properties"].strip() or "{}", "The properties")
         except MessageFormat as error:
             raise forms.ValidationError(str(error)) from None
+        if not isinstance(given, dict):
+            raise forms.ValidationError('Give names and values between braces: {"region": "eu"}.')
+        return given
 
 
 class SendForm(_MessageForm):

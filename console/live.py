@@ -19,16 +19,20 @@ from django.template.loader import render_to_string
 from django.urls import path
 
 from console import panels
+from console.middleware import TEAM_IN_VIEW
 from messaging.operations import backlogs
 from messaging.operations.callers import Caller
 from messaging.operations.observe.tail import Tail
 from registry import auth
 from registry.definitions import Principal
+from registry.signon import sessions
 from waypost.errors import WaypostError
 
 logger = logging.getLogger(__name__)
 
 _PERIOD_SECONDS = 1.0
+_PATIENCE_SECONDS = 2.5
+_NO_ANSWER = "Redis or the database does not answer."
 _EVERY = {"graphs": 5}  # panels that need only every so many turns
 _MOST_PANELS = 8
 _LOGIN_ENDED, _BAD_REQUEST = 4401, 4400
@@ -79,12 +83,10 @@ class _Watch:
 
     def _caller(self) -> Caller:
         caller = Caller.now(self._principal)
-        sessions = import_module(settings.SESSION_ENGINE)
-        if not (
-            caller.catalog.is_valid(self._principal) and sessions.SessionStore(self._session).load()
-        ):
+        session = import_module(settings.SESSION_ENGINE).SessionStore(self._session).load()
+        if not (caller.catalog.is_valid(self._principal) and session and sessions.holds(session)):
             raise _LoginEnded
-        return caller
+        return caller.focused_on(session.get(TEAM_IN_VIEW))
 
     def _tail_rows(self, caller: Caller, key: str, selector: str) -> str:
         if self._tail is None:
@@ -130,13 +132,14 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await asyncio.shield(self._pushing)
 
     async def _push(self, watch: _Watch) -> None:
-        told: object = "nothing yet"
+        """Every turn sends something, so a page that hears nothing knows that it is stale."""
         try:
             while not self._left.is_set():
-                news = await _in_thread(watch.changes)()
-                if news["updates"] or news["problem"] != told:
-                    told = news["problem"]
-                    await self.send(json.dumps(news))
+                reading = asyncio.ensure_future(_in_thread(watch.changes)())
+                while not (await asyncio.wait([reading], timeout=_PATIENCE_SECONDS))[0]:
+                    if not self._left.is_set():
+                        await self.send(json.dumps({"updates": [], "problem": _NO_ANSWER}))
+                await self.send(json.dumps(reading.result()))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._left.wait(), _PERIOD_SECONDS)
         except _LoginEnded:

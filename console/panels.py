@@ -3,16 +3,21 @@ and every update, and each checks the caller's rights anew.
 """
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from django.core import signing
 from django.template.loader import render_to_string
 
 from console import charts, paging
-from messaging.models import Job
+from console.addresses import url
+from messaging.model.clock import now_ms
+from messaging.model.entries import ConnectionEntry
+from messaging.models import Alert, Job, Reading
 from messaging.operations import backlogs, wording
+from messaging.operations.alerts import viewing
 from messaging.operations.callers import Caller
-from messaging.operations.observe import broker, diagnosis, figures, series
+from messaging.operations.observe import broker, diagnosis, figures, series, usage
 from messaging.operations.observe.figures import BROKER, Order
 from messaging.operations.repair import jobs
 from registry.definitions import Right
@@ -22,6 +27,9 @@ Context = dict[str, Any]
 
 _SALT = "console.panels"
 _MOST_JOBS = 3
+_MOST_ALERTS = 5
+_READ_AFRESH = (Alert.Kind.DEPTH, Alert.Kind.AGE, Alert.Kind.SET_ASIDE)
+_UNWATCHED_MS = 60_000
 
 
 def destinations(
@@ -40,7 +48,39 @@ def destinations(
 
 def alerts(caller: Caller) -> Context:
     found = figures.read(figures.alerting(caller), at_once=True)
-    return {"alerts": [each for each in found if each.alert]}
+    others = (each for each in viewing.alerts(caller, team=caller.team) if not each.silence)
+    return {
+        "alerts": [each for each in found if each.alert],
+        # Those kinds are read afresh, above.
+        "others": list(
+            islice((o for o in others if o.alert.kind not in _READ_AFRESH), _MOST_ALERTS)
+        ),
+    }
+
+
+def firing(caller: Caller, page: int, query: str) -> Context:
+    listed = paging.numbered(viewing.alerts(caller, team=caller.team), page)
+    rows = []
+    for each in listed.rows:
+        pattern, kind = viewing.pattern_for(caller, each), each.alert.kind
+        may = viewing.may_silence(caller, pattern, kind) and not each.silence
+        rows.append((each, url("silence", pattern=pattern, kind=kind) if may else ""))
+    sampled_ms = Reading.objects.filter(key=BROKER).values_list("at_ms", flat=True).first() or 0
+    return {
+        "page": listed,
+        "rows": rows,
+        "query": query,
+        "is_unwatched": sampled_ms and now_ms() - sampled_ms > _UNWATCHED_MS,
+    }
+
+
+def quotas(caller: Caller, team: int) -> Context:
+    seen = caller.focused_on(team).team
+    return {"uses": usage.of_teams(caller.catalog, [seen] if seen else [])}
+
+
+def pausing(caller: Caller, key: str) -> Context:
+    return {"backlog": backlogs.by_key(caller, key)}
 
 
 def deletions(caller: Caller, action: str = "") -> Context:
@@ -70,12 +110,15 @@ def status(caller: Caller, key: str, tab: str) -> Context:
     backlog = backlogs.by_key(caller, key)
     dead_letters = backlogs.dead_letters_of(caller, backlog)
     found, *dead = figures.read([backlog, *filter(None, [dead_letters])], at_once=True)
-    running = jobs.visible(caller).filter(backlog=key, status=Job.Status.RUNNING)
+    running = Job.objects.defer("pending", "selection").filter(
+        backlog=key, status=Job.Status.RUNNING
+    )
     is_own = dead and not (backlog.subscription or backlog.definition.dead_letter_queue)
     return {
         "backlog": backlog,
         "figures": found,
         "dead": dead[0].ready if is_own else None,
+        "dead_letters": dead[0].ready if dead else found.ready,
         "stuck": diagnosis.diagnose(caller, found),
         "running": running[:_MOST_JOBS],
         "undoable": jobs.undoable(backlog)[:_MOST_JOBS],
@@ -96,12 +139,12 @@ def consumers(caller: Caller, page: int, query: str, key: str) -> Context:
 
 
 def connections(caller: Caller, page: int, query: str, text: str) -> Context:
-    wanted = (
-        (entry, readers)
-        for entry, readers in broker.connections(caller)
-        if text.casefold()
-        in f"{entry.user} {entry.peer} {entry.client_id} {entry.protocol}".casefold()
-    )
+    def words(entry: ConnectionEntry, readers: list[broker.Consumer]) -> str:
+        consumed = (f"{r.backlog.name} {r.backlog.definition.name}" for r in readers if r.backlog)
+        return " ".join((entry.user, entry.peer, entry.client_id, entry.protocol, *consumed))
+
+    every = broker.connections(caller)
+    wanted = (each for each in every if text.casefold() in words(*each).casefold())
     return {
         "page": paging.numbered(wanted, page),
         "query": query,
@@ -136,10 +179,13 @@ _PANELS: dict[str, Callable[..., Context]] = {
     "consumers": consumers,
     "deletions": deletions,
     "destinations": destinations,
+    "firing": firing,
     "graphs": graphs,
     "health": health,
     "job": job,
     "job_list": job_list,
+    "pausing": pausing,
+    "quotas": quotas,
     "status": status,
     "subscriptions": subscriptions,
 }

@@ -1,18 +1,24 @@
-from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, include, path
 
 from console.views import (
     access,
+    alerts,
+    audit_log,
     broker,
     browsing,
     definitions,
     destinations,
     factories,
+    finding,
     home,
+    login,
     message,
     names,
+    policies,
     repairs,
+    teams,
 )
+from registry.teams import MEMBER_KINDS
 
 app_name = "console"
 
@@ -55,9 +61,14 @@ def _holders(kind: str) -> list[URLPattern]:
 
 urlpatterns = [
     path("", home.home, name="home"),
-    path("login/", home.Login.as_view(), name="login"),
-    path("logout/", LogoutView.as_view(), name="logout"),
-    path("go/", home.jump, name="jump"),
+    path("login/", login.Login.as_view(), name="login"),
+    path("login/oidc/", login.sign_on, name="sign-on"),
+    path("login/oidc/callback/", login.signed_on, name="signed-on"),
+    path("logout/", login.Logout.as_view(), name="logout"),
+    path("password/", access.password, name="password"),
+    path("view/", home.view_team, name="view-team"),
+    path("go/", finding.jump, name="jump"),
+    path("suggest/", finding.suggest, name="suggest"),
     path("queues/new/", destinations.create, {"kind": "queue"}, name="new-queue"),
     path("topics/new/", destinations.create, {"kind": "topic"}, name="new-topic"),
     path("destinations/<slug:key>/", include(_backlog)),
@@ -103,5 +114,31 @@ urlpatterns = [
     path("users/<int:key>/token/", access.new_token, name="new-token"),
     path("tokens/<int:key>/revoke/", access.revoke_token, name="revoke-token"),
     path("grants/<int:key>/revoke/", access.revoke_grant, name="revoke-grant"),
-    path("audit/", access.log, name="audit"),
+    path("audit/", audit_log.log, name="audit"),
+    path("teams/", teams.index, name="teams"),
+    path("teams/new/", teams.edit, name="new-team"),
+    path("teams/<int:key>/", teams.team, name="team"),
+    path("teams/<int:key>/edit/", teams.edit, name="edit-team"),
+    path("teams/<int:key>/delete/", teams.delete, name="delete-team"),
+    *(
+        path(f"teams/<int:key>/{kind}s/{verb}/", view, {"kind": kind}, name=f"{verb}-team-{kind}")
+        for kind in MEMBER_KINDS
+        for verb, view in (("set", teams.member), ("remove", teams.remove_member))
+    ),
+    path("policies/", policies.index, name="policies"),
+    path("policies/new/", policies.edit, name="new-policy"),
+    path("policies/<int:key>/edit/", policies.edit, name="edit-policy"),
+    path("policies/<int:key>/delete/", policies.delete, name="delete-policy"),
+    path("subscriptions/declare/", policies.declare, name="declare"),
+    path("subscriptions/declared/<int:key>/edit/", policies.declare, name="edit-declaration"),
+    path("subscriptions/declared/<int:key>/remove/", policies.undeclare, name="undeclare"),
+    path("alerts/", alerts.index, name="alerts"),
+    path("alerts/silence/", alerts.silence, name="silence"),
+    path("alerts/silences/<int:key>/end/", alerts.unsilence, name="unsilence"),
+    path("notifiers/", alerts.list_notifiers, name="notifiers"),
+    path("notifiers/new/", alerts.edit_notifier, name="new-notifier"),
+    path("notifiers/<int:key>/edit/", alerts.edit_notifier, name="edit-notifier"),
+    path("notifiers/<int:key>/secret/", alerts.renew_secret, name="notifier-secret"),
+    path("notifiers/<int:key>/test/", alerts.test_notifier, name="test-notifier"),
+    path("notifiers/<int:key>/delete/", alerts.delete_notifier, name="delete-notifier"),
 ]

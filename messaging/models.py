@@ -1,8 +1,9 @@
-"""What messaging keeps in SQL: bulk jobs, and figures over time. Messages are in Redis."""
+"""What messaging keeps in SQL: bulk jobs, figures over time, and alerts."""
 
 from django.db import models
 
 from registry.definitions import Principal
+from registry.models import Notifier
 from registry.models.base import new_uid
 
 
@@ -101,3 +102,75 @@ class Sample(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint("key", "step_ms", "at_ms", name="one_sample_a_step")]
         indexes = [models.Index(fields=["step_ms", "at_ms"])]
+
+
+class Progress(models.Model):
+    """What the search for trouble remembers of a backlog. Key "" is the search's own."""
+
+    key = models.CharField(max_length=32, primary_key=True)
+    acknowledged = models.BigIntegerField(default=0)
+    stalled_ms = models.BigIntegerField(default=0)  # since when none was acknowledged; 0 if empty
+    dead = models.BigIntegerField(default=0)
+    dead_ms = models.BigIntegerField(default=0)  # when that last rose
+
+
+class Alert(models.Model):
+    """One spell of one trouble."""
+
+    class Kind(models.TextChoices):
+        DEPTH = "depth"
+        AGE = "age"
+        STUCK = "stuck"
+        DEAD_LETTERS = "dead_letters"
+        SET_ASIDE = "set_aside"
+        QUOTA = "quota"
+        STORAGE = "storage"
+
+    kind = models.CharField(max_length=20, choices=Kind)
+    key = models.CharField(
+        max_length=64
+    )  # a Backlog's, or whatever tells it from others of its kind
+    # The physical name that rights, silences and notifiers go by. Empty for a quota or storage.
+    destination = models.CharField(max_length=255, blank=True)
+    destination_uid = models.CharField(max_length=32, blank=True)
+    team_id = models.BigIntegerField(null=True)
+    text = models.TextField()  # as of the last look
+    fired_at = models.DateTimeField()
+    resolved_at = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+
+class Silence(models.Model):
+    """Until it ends, the alerts that it matches are listed and not sent."""
+
+    pattern = models.CharField(max_length=255)
+    kind = models.CharField(max_length=20, choices=Alert.Kind, blank=True)
+    until = models.DateTimeField()
+    reason = models.CharField(max_length=200, blank=True)
+    actor = models.CharField(max_length=150)
+
+    class Meta:
+        ordering = ["until"]
+
+
+class Notification(models.Model):
+    """One event that one notifier is to be told, and how that has gone."""
+
+    uid = models.CharField(max_length=32, default=new_uid)  # the same in each try
+    notifier = models.ForeignKey(Notifier, models.CASCADE, related_name="notifications")
+    alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="notifications")
+    event = models.CharField(max_length=10)  # "firing", "resolved" or "test"
+    payload = models.JSONField()
+    created_at = models.DateTimeField(auto_now_add=True)
+    due_at = models.DateTimeField(null=True, db_index=True)  # null once sent or given up
+    tries = models.IntegerField(default=0)
+    error = models.CharField(max_length=300, blank=True)  # of the last try
+
+    class Meta:
+        ordering = ["id"]
+
+    @property
+    def state(self) -> str:
+        return "waiting" if self.due_at else "failed" if self.error else "sent"

@@ -2,6 +2,8 @@
 
 from celery import shared_task
 
+from messaging.model.clock import now_ms
+from messaging.operations.alerts import notifying, watching
 from messaging.operations.observe import series
 from messaging.operations.repair import running
 
@@ -20,10 +22,19 @@ def resume_jobs() -> None:
 
 @shared_task  # type: ignore[untyped-decorator]
 def sample() -> None:
-    series.record()
+    measured, at_ms = series.measure_all(), now_ms()
+    series.save(measured, at_ms)
+    watching.look(measured, at_ms)
+    notifying.send_due()
+
+
+@shared_task(name=notifying.TASK)  # type: ignore[untyped-decorator]
+def notify() -> None:
+    notifying.send_due()
 
 
 @shared_task  # type: ignore[untyped-decorator]
 def tidy() -> None:
     series.forget_old()
     running.forget_old()
+    watching.forget_old()

@@ -8,13 +8,26 @@ from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from registry import access, auth, forms
+from registry import access, auth
+from registry.forms import access as access_forms
+from registry.forms import objects as forms
+from registry.forms.fields import field_for
 from registry.models import AuditEntry, Binding, ConnectionFactory, Grant, Queue, Token, Topic
 
 
 class _ServiceAdmin(admin.ModelAdmin[Any]):
+    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        """The form calls its service as it validates, so that a refusal keeps what was typed."""
+        kwargs["formfield_callback"] = field_for
+        base: Any = super().get_form(request, *args, **kwargs)
+
+        def is_valid(form: Any) -> bool:
+            return bool(base.is_valid(form) and form.carry_out(auth.principal_of(request)))
+
+        return type(base.__name__, (base,), {"is_valid": is_valid})
+
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        form.perform(auth.principal_of(request), **form.cleaned_data)
+        """The form has saved it."""
 
 
 class _AccessAdmin(_ServiceAdmin):
@@ -70,26 +83,26 @@ admin.site.unregister([User, Group])
 
 @admin.register(User)
 class UserAdmin(_AccessAdmin):
-    form = forms.UserForm
-    fields = ("username", "new_password", "groups", "is_active")
+    form = access_forms.UserForm
+    fields = ("username", "new_password", "without_password", "groups", "is_active", "shown")
     list_display = ("username", "is_active", "is_superuser", "last_login")
     search_fields = ("username",)
 
 
 @admin.register(Group)
 class GroupAdmin(_AccessAdmin):
-    form = forms.GroupForm
+    form = access_forms.GroupForm
 
 
 @admin.register(Grant)
 class GrantAdmin(_AccessAdmin):
-    form = forms.GrantForm
+    form = access_forms.GrantForm
     list_display = ("pattern", "rights", "user", "group")
 
 
 @admin.register(Token)
 class TokenAdmin(_ReadOnlyAdmin):
-    list_display = ("label", "user", "created_at")
+    list_display = ("label", "user", "prefix", "created_at", "expires_at", "last_used_at")
 
 
 @admin.register(AuditEntry)

@@ -4,11 +4,14 @@ An entry has the name that its subject had at the time, and the subject's id, by
 is found: a destination's uid, a subscription's id, or the kind and key of any other row.
 """
 
+import functools
 import logging
+import operator
+from datetime import date
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 
 from registry import changes
 from registry.definitions import Definition, Principal
@@ -62,3 +65,19 @@ def uid_of(row: Model) -> str:
 def of(uid: str) -> QuerySet[AuditEntry]:
     """One subject's entries, newest first, under all the names that it has had."""
     return AuditEntry.objects.filter(uid=uid)
+
+
+def matching(
+    entries: QuerySet[AuditEntry],
+    text: str = "",
+    since: date | None = None,
+    until: date | None = None,
+) -> QuerySet[AuditEntry]:
+    """Each word may be any part of the actor, action, kind or name, in any case. Days are UTC's."""
+    for word in text.replace("\0", "").split()[:10]:
+        parts = (
+            Q(**{f"{column}__icontains": word}) for column in ("actor", "action", "kind", "name")
+        )
+        entries = entries.filter(functools.reduce(operator.or_, parts))
+    entries = entries.filter(at__date__gte=since) if since else entries
+    return entries.filter(at__date__lte=until) if until else entries

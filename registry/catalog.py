@@ -1,5 +1,6 @@
 """An immutable copy of the registry, so that no message waits for SQL."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,7 +8,17 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from registry import names, patterns, rights
-from registry.definitions import Definition, Principal, Right
+from registry.definitions import (
+    COMPANIONS,
+    TEMPORARY_DEAD_LETTERS,
+    Declaration,
+    Definition,
+    Principal,
+    Right,
+    TeamDefinition,
+    served_by,
+)
+from registry.inheritance import Policies
 from waypost.errors import InvalidDestination, JMSSecurity
 
 
@@ -27,6 +38,9 @@ class Account:
 
     principal: Principal
     allowance: rights.Allowance
+    roles: Mapping[int, str] = field(default_factory=dict)  # the highest in each team, by its id
+    provider: str = ""  # that vouches for the user, unless they are the registry's own
+    expires_at: float = math.inf  # for a token
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,9 @@ class Catalog:
     factories: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # rows, by id
     accounts: Mapping[str, Account] = field(default_factory=dict)  # by credential
     passwords: Mapping[str, str] = field(default_factory=dict, repr=False)  # hashes, by user name
+    policies: Policies = field(default_factory=Policies)  # which each Definition has taken in
+    teams: Mapping[int, TeamDefinition] = field(default_factory=dict)
+    declarations: tuple[Declaration, ...] = ()
 
     def find(self, kind: str, name: str) -> Definition | None:
         """The destination that a physical name leads to: its own, or a former one (EXT-24)."""
@@ -140,8 +157,47 @@ class Catalog:
     def permits(self, principal: Principal, right: Right, name: str) -> bool:
         """LOOKUP takes a bound name. The others take a physical name, or a wildcard to cover."""
         if right == Right.LOOKUP:
-            return self.allowance(principal).on_bound_name(right, names.canonical(name))
-        return self.allowance(principal).on_destination(right, name)
+            return self.permits_on_name(principal, right, names.canonical(name))
+        return self.allows(self.allowance(principal), right, name)
+
+    def allows(self, allowance: rights.Allowance, right: Right, name: str) -> bool:
+        """A dead-letter or expiry queue also goes by the destinations whose messages it takes."""
+        if allowance.on_destination(right, name):
+            return True
+        if (own := served_by(name)) == name or not allowance.on_destination(right, own):
+            return False
+        return all(
+            allowance.on_destination(right, served_by(other))
+            for queue, others in self._lent_companions.items()
+            if patterns.matches(name, queue)
+            for other in others
+        )
+
+    @cached_property
+    def _lent_companions(self) -> Mapping[str, list[str]]:
+        """The queues with such a name that other destinations use too, each with those others."""
+        lent = defaultdict(list, {TEMPORARY_DEAD_LETTERS: [patterns.EVERYTHING]})
+        for definition in self.by_uid.values():
+            for queue in filter(None, (getattr(definition, setting) for setting in COMPANIONS)):
+                if (found := self.find("queue", queue)) and served_by(found.name) != found.name:
+                    lent[found.name].append(definition.name)
+                elif served_by(queue) != queue:
+                    lent[queue].append(definition.name)
+        return dict(lent)
+
+    def permits_on_name(self, principal: Principal, right: Right, path: str) -> bool:
+        """On a bound name. Such a queue's own name goes with the queue."""
+        allowance = self.allowance(principal)
+        if allowance.on_bound_name(right, path):
+            return True
+        if served_by(path) == path:
+            return False
+        entry, queue = self.bindings.get(path), self.queues.get(path)
+        if entry and not (queue and entry.target == queue.uid):
+            return False
+        return any(
+            self.allows(allowance, r, path) for r in (Right if right == Right.LOOKUP else [right])
+        )
 
     def require(self, principal: Principal, right: Right, name: str) -> None:
         if not self.permits(principal, right, name):
@@ -172,9 +228,41 @@ class Catalog:
 
     def _sees(self, principal: Principal, name: str, key: str) -> bool:
         allowance = self.allowance(principal)
-        return any(allowance.on_destination(right, name) for right in Right) or any(
+        return any(self.allows(allowance, right, name) for right in Right) or any(
             allowance.on_bound_name(Right.LOOKUP, path) for path in self.bound_names.get(key, ())
         )
+
+    def roles(self, principal: Principal) -> Mapping[int, str]:
+        """In each of the user's teams, by its id."""
+        account = self.accounts.get(principal.credential)
+        return account.roles if account else {}
+
+    def team_of(self, name: str) -> TeamDefinition | None:
+        """The owner of a physical name, which its dead-letter and expiry queues share."""
+        name = served_by(name)
+        owned = self._owned.get(name.partition(".")[0], ())
+        return next((team for pattern, team in owned if patterns.matches(pattern, name)), None)
+
+    @cached_property
+    def _owned(self) -> Mapping[str, list[tuple[str, TeamDefinition]]]:
+        by_first_word = defaultdict(list)
+        for team in self.teams.values():
+            for pattern in team.owns:
+                by_first_word[pattern.partition(".")[0]].append((pattern, team))
+        return dict(by_first_word)
+
+    def team_of_subscription(self, topic: str, owner: Principal) -> TeamDefinition | None:
+        """Its topic's, unless its owner is in other teams only."""
+        team, own = self.team_of(topic), self.roles(self.today(owner))
+        return team if not own or (team and team.id in own) else self.teams.get(min(own))
+
+    @cached_property
+    def destinations_by_team(self) -> Mapping[int, list[Definition]]:
+        owned = defaultdict(list)
+        for definition in self.by_uid.values() if self.teams else ():
+            if team := self.team_of(definition.name):
+                owned[team.id].append(definition)
+        return dict(owned)
 
 
 def refusal(principal: Principal, right: Right, name: str) -> JMSSecurity:

@@ -8,9 +8,17 @@ Kind = Literal["queue", "topic"]
 
 # The settings that name a queue, and how that queue is named while the setting is empty.
 COMPANIONS = {"dead_letter_queue": "DLQ.", "expiry_queue": "EXPIRED."}
+TEMPORARY_DEAD_LETTERS = "DLQ.temporary"  # of every user's temporary destinations
 
 PLACES = 256
 _PLACE_BY_ENDING = {f"{place:02x}": place for place in range(PLACES)}
+
+
+def served_by(name: str) -> str:
+    """The name that a dead-letter or expiry queue's own is made from. Any other stays as it is."""
+    while name.startswith(("DLQ.", "EXPIRED.")) and name != TEMPORARY_DEAD_LETTERS:
+        name = name.partition(".")[2]
+    return name
 
 
 def place_in(uid: str) -> int:
@@ -74,12 +82,36 @@ class Definition:
     drop_expired: bool = False
     retain_count: int = 0  # a topic keeps history if either limit is set
     retain_ms: int = 0
+    unused_subscription_ms: int = 0  # after which a topic's durable subscription is deleted
     forward_to: tuple[Route, ...] = ()  # EXT-14: if set, sends go to these instead
     subscribes_to: tuple[Route, ...] = ()  # EXT-18: topic patterns, on a queue
     alert_depth: int = 0
     alert_age_ms: int = 0
+    alert_stuck_ms: int = 300_000
     shard_key: str = ""  # destinations that have the same are kept on one shard
 
     def companion(self, setting: str) -> str:
         """The name of the queue that takes its dead letters, or its expired messages."""
         return getattr(self, setting) or COMPANIONS[setting] + self.name
+
+
+@dataclass(frozen=True, slots=True)
+class TeamDefinition:
+    id: int
+    name: str
+    owns: tuple[str, ...]  # patterns, which no other team's overlap
+    max_bytes: int = 0  # 0 is no limit, in each of the three quotas
+    max_destinations: int = 0
+    max_connections: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """A durable subscription that is to exist whether or not a consumer has opened it."""
+
+    client_id: str
+    name: str
+    shared: bool
+    topic_uid: str
+    selector: str
+    owner: Principal

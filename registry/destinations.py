@@ -4,17 +4,19 @@ import itertools
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.db import transaction
 
-from registry import audit, changes, hooks, naming, patterns
+from registry import audit, changes, hooks, naming, patterns, quotas
 from registry.catalog import Catalog, refusal
 from registry.definitions import COMPANIONS, Definition, Kind, Principal, Right, placed
+from registry.inheritance import SETTINGS
 from registry.loading import current_catalog
 from registry.models import Destination, FormerName
 from registry.models.base import new_uid
-from registry.models.destinations import MODELS, SETTINGS
+from registry.models.destinations import MODELS
 from registry.rights import SYSTEM
 from waypost.errors import (
     IllegalArgument,
@@ -65,6 +67,8 @@ def save(
         destination.save()
         asked = replace(destination.definition(), **left_empty)
         require_routes(known, by, stored.definition() if stored else None, asked)
+        if by is not SYSTEM and (not stored or stored.name != destination.name):
+            quotas.require_room(known, [destination.name])
         if former_names is not None:
             _keep_former_names(destination, set(former_names))
         if bind is None and not stored:
@@ -147,7 +151,7 @@ def set_paused(definition: Definition, paused: bool, by: Principal) -> None:
         if not known.permits(by, Right.CONFIGURE, definition.name):
             known.require(by, Right.REPAIR, definition.name)
         for destination in Destination.objects.filter(uid=definition.uid):
-            destination.paused = paused
+            destination.choose("paused", paused, known.policies)
             destination.save()
 
 
@@ -170,7 +174,7 @@ def require_deletion(known: Catalog, by: Principal, name: str, *, with_messages:
 
 def snapshot(destination: Destination) -> dict[str, Any]:
     """All that `restore` needs, as JSON."""
-    columns = ("uid", "kind", "name", "description", *SETTINGS[destination.kind])
+    columns = ("uid", "kind", "name", "description", "pinned", *SETTINGS[destination.kind])
     return {
         "row": {column: getattr(destination, column) for column in columns},
         "names": [binding.path for binding in destination.bindings.all()],
@@ -195,6 +199,7 @@ def restore(deleted: dict[str, Any], by: Principal) -> Destination:
             _require_name(known, by, destination)
         destination.save()
         require_routes(known, by, before, destination.definition())
+        quotas.require_room(known, [destination.name])
         for former in deleted["former_names"]:
             if not known.find(kind, former):
                 FormerName.objects.create(destination=destination, kind=kind, name=former)
@@ -257,7 +262,7 @@ def _queues_fed_by(known: Catalog, source: Definition) -> set[str]:
 def _refuse_leak(known: Catalog, old_name: str, new_name: str, target: str) -> None:
     """Routes follow a rename, so one must not undo what the new name's rights take away."""
     for account in known.accounts.values():
-        may = account.allowance.on_destination
+        may = partial(known.allows, account.allowance)
         is_shut_out = may(Right.CONSUME, old_name) and not may(Right.CONSUME, new_name)
         has_reader = account.principal.user_id is not None
         if has_reader and is_shut_out and (may(Right.CONSUME, target) or may(Right.BROWSE, target)):

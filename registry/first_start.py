@@ -4,13 +4,7 @@ from django.contrib.auth.models import Group, User
 
 from registry import changes, naming
 from registry.models import ConnectionFactory, Grant, Registry
-from registry.rights import ROLES, SYSTEM
-
-_FACTORIES = {
-    "ConnectionFactory": "both",
-    "QueueConnectionFactory": "queue",
-    "TopicConnectionFactory": "topic",
-}
+from registry.rights import ROLES, SYSTEM, USUAL_FACTORIES
 
 
 def furnish(admin_password: str) -> bool:
@@ -22,7 +16,7 @@ def furnish(admin_password: str) -> bool:
         for role, rights in ROLES.items():
             group, _ = Group.objects.get_or_create(name=role)
             Grant.objects.create(group=group, rights=[right.value for right in rights])
-        for name, domain in _FACTORIES.items():
+        for name, domain in USUAL_FACTORIES.items():
             factory, _ = ConnectionFactory.objects.get_or_create(
                 name=name, defaults={"domain": domain}
             )

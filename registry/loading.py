@@ -1,27 +1,26 @@
 """Reading the registry into a `Catalog`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from django.contrib.auth.models import Group, User
 from django.db import connection
 
-from registry import rights
-from registry.catalog import Account, Catalog
-from registry.definitions import Principal, Right
+from registry import loading_access
+from registry.catalog import Catalog
+from registry.inheritance import Policies
 from registry.models import (
     CatalogChange,
     ConnectionFactory,
+    DeclaredSubscription,
     Destination,
     FormerName,
-    Grant,
+    Policy,
     Registry,
-    Token,
 )
 from registry.models.bindings import read_entries
-from registry.models.destinations import DEFINITION_FIELDS, definition_from
+from registry.models.destinations import COLUMNS, definition_from
 
 _MOST_INCREMENTAL_CHANGES = 500
 
@@ -60,12 +59,14 @@ def _advance(catalog: Catalog, registry_id: str, revision: int) -> Catalog:
             touched[part].add(key)
         if len(rows) == behind:  # otherwise some have been tidied away
             parts: dict[str, Any] = {}
+            if "policy" in touched:  # whose reader reads every destination
+                touched.pop("destination", None)
             for part, keys in touched.items():
                 parts |= _READERS[part](catalog, keys)
             return replace(catalog, revision=revision, **parts)
     parts = {}
-    for read in _READERS.values():
-        parts |= read(Catalog(), None)
+    for part in _READERS.keys() - {"destination"}:
+        parts |= _READERS[part](Catalog(), None)
     return Catalog(registry_id, revision, **parts)
 
 
@@ -78,10 +79,20 @@ def _read_destinations(catalog: Catalog, uids: set[str] | None) -> dict[str, Any
         for old in filter(None, (by_uid.pop(uid, None) for uid in uids)):
             if by_name[old.kind].get(old.name) is old:
                 del by_name[old.kind][old.name]
-    for row in rows.values(*DEFINITION_FIELDS):
-        definition = definition_from(dict(row))
+    for row in rows.values(*COLUMNS):
+        definition = definition_from(dict(row), catalog.policies)
         by_uid[definition.uid] = by_name[definition.kind][definition.name] = definition
     return {"by_uid": by_uid, "queues": by_name["queue"], "topics": by_name["topic"]}
+
+
+def _read_policies(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
+    policies = Policies.of(Policy.objects.values_list("name", "settings"))
+    return {"policies": policies, **_read_destinations(Catalog(policies=policies), None)}
+
+
+def _read_declarations(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
+    rows = DeclaredSubscription.objects.select_related("owner")
+    return {"declarations": tuple(row.declaration() for row in rows)}
 
 
 def _read_former_names(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
@@ -101,45 +112,12 @@ def _read_factories(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
     return {"factories": {str(row["id"]): row for row in ConnectionFactory.objects.values()}}
 
 
-def _read_access(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:
-    of_user: dict[int | None, list[Grant]] = defaultdict(list)
-    of_group: dict[int | None, list[Grant]] = defaultdict(list)
-    for grant in Grant.objects.all():
-        (of_user[grant.user_id] if grant.user_id else of_group[grant.group_id]).append(grant)
-    for user_id, group_id in User.objects.values_list("pk", "groups"):
-        of_user[user_id] += of_group[group_id]
-    credentials = defaultdict(list)
-    for user_id, digest in Token.objects.values_list("user_id", "digest"):
-        credentials[user_id].append(rights.token_credential(digest))
-
-    accounts = [Account(rights.SYSTEM, rights.ALL)]
-    for group in Group.objects.all():
-        principal = Principal("anonymous", None, rights.role_credential(group.name))
-        accounts.append(Account(principal, _allowance(of_group[group.pk])))
-    users = User.objects.filter(is_active=True)
-    for user in users:
-        allowance = rights.ALL if user.is_superuser else _allowance(of_user[user.pk])
-        password = rights.password_credential(user.username, user.password)
-        for credential in (password, *credentials[user.pk]):
-            accounts.append(Account(Principal(user.username, user.pk, credential), allowance))
-    return {
-        "accounts": {account.principal.credential: account for account in accounts},
-        "passwords": {user.username: user.password for user in users},
-    }
-
-
-def _allowance(grants: Iterable[Grant]) -> rights.Allowance:
-    granted: dict[Right, tuple[str, ...]] = {}
-    for grant in grants:
-        for right in map(Right, grant.rights):
-            granted[right] = (*granted.get(right, ()), grant.pattern)
-    return rights.Allowance(granted)
-
-
-_READERS = {
+_READERS: dict[str, Callable[[Catalog, set[str] | None], dict[str, Any]]] = {
     "destination": _read_destinations,
     "former name": _read_former_names,
     "binding": _read_bindings,
     "factory": _read_factories,
-    "access": _read_access,
+    "policy": _read_policies,
+    "subscription": _read_declarations,
+    "access": lambda *_: loading_access.read(),
 }

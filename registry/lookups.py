@@ -1,27 +1,21 @@
-"""Reading the name tree as one caller may see it, and remembering who has."""
+"""Reading the name tree as one caller may see it."""
 
 import difflib
-import logging
-import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
-from django.db import DatabaseError, connection
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from registry import addresses, names
 from registry.catalog import Catalog, refusal
 from registry.definitions import Principal, Right
 from registry.loading import current_catalog
 from registry.models import ConnectionFactory, Lookup
-from waypost.errors import NameNotFound
-
-logger = logging.getLogger(__name__)
+from waypost.errors import NameNotFound, NamingError
 
 _MOST_COMPARED = 200
-_writer = ThreadPoolExecutor(1, "lookups")  # so that no lookup waits for another's long edit
+_MOST_PATHS = 10_000
 
 
 def lookup(known: Catalog, name: str, by: Principal, *, follow: bool = True) -> names.Entry:
@@ -64,41 +58,47 @@ def describe(known: Catalog, entry: names.Entry, origin: addresses.Origin) -> di
     return {"type": entry.type, "name": name}
 
 
-def note(name: str, by: Principal, peer: str) -> None:
-    """Remember a lookup. One reader's lookups of one name cost a write a minute."""
-    _note(names.canonical(name), by.name, peer[:64], int(time.time() // 60))
+def recent(name: str, by: Principal, limit: int) -> list[Lookup]:
+    """Who has used a name, a name below it, or a link that leads by it; the latest first."""
+    known, path = current_catalog(), names.canonical(name)
+    known.require(by, Right.LOOKUP, name)
+    return shown_to(known, by, through(known, {path})[:limit])
 
 
-@lru_cache(maxsize=10_000)
-def _note(path: str, user: str, peer: str, minute: int) -> None:
-    _writer.submit(_write, Lookup(path=path, user=user, peer=peer, at=timezone.now()))
+def shown_to(known: Catalog, by: Principal, uses: Iterable[Lookup]) -> list[Lookup]:
+    """Without the names that the caller may not see."""
+    shown = list(uses)
+    for use in shown:
+        use.path = use.path if may_see(known, by, use.path) else ""
+    return shown
 
 
-def _write(lookup: Lookup) -> None:
-    try:
-        Lookup.objects.bulk_create(
-            [lookup],
-            update_conflicts=True,
-            update_fields=["at"],
-            unique_fields=["path", "user", "peer"],
-        )
-    except DatabaseError as error:
-        logger.warning("A lookup could not be noted: %s", error)
-    finally:
-        connection.close()
+def through(known: Catalog, paths: Collection[str]) -> QuerySet[Lookup]:
+    used = Lookup.objects.order_by().values_list("path", flat=True).distinct()
+    reaching = [
+        each for each in used if each in paths or any(p in paths for p in passes(known, each))
+    ]
+    return Lookup.objects.filter(path__in=reaching[:_MOST_PATHS])
 
 
-def recent(name: str, by: Principal) -> QuerySet[Lookup]:
-    """Who has looked a name up, and from where, the latest first."""
-    current_catalog().require(by, Right.LOOKUP, name)
-    return Lookup.objects.filter(path=names.canonical(name))
+def passes(known: Catalog, name: str) -> list[str]:
+    """The path of each binding that a lookup of `name` comes by, as far as it gets."""
+    passed: list[str] = []
+
+    def read(path: str) -> names.Entry | None:
+        passed.append(path)
+        return known.bindings.get(path)
+
+    with suppress(NamingError):
+        names.walk(read, names.split(name))
+    return passed
 
 
 def may_see(known: Catalog, by: Principal, path: str) -> bool:
     """A context is visible if anything in it is, so that the tree can be walked down to that."""
     return (
         not path
-        or known.allowance(by).on_bound_name(Right.LOOKUP, path)
+        or known.permits_on_name(by, Right.LOOKUP, path)
         or any(may_see(known, by, child.path) for child in known.children.get(path, ()))
     )
 

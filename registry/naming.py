@@ -135,13 +135,15 @@ def rename(old: str, new: str, by: Principal, *, parents: bool = False) -> None:
             binding.path = names.canonical(path + binding.path.removeprefix(source))
             require_new(known, by, binding.path)
             _require_link(known, by, binding)
+            binding.goes_along = binding is not moved
             binding.save()
 
 
 def history(name: str, by: Principal) -> QuerySet[BindingChange]:
     """A name's changes, newest first. They outlive the binding."""
     current_catalog().require(by, Right.LOOKUP, name)
-    return BindingChange.objects.filter(path=names.canonical(name))
+    path = names.canonical(name)
+    return BindingChange.objects.filter(Q(path=path) | Q(renamed_from=path))
 
 
 def names_rebound(old_uid: str, new_uid: str) -> bool:
@@ -163,17 +165,38 @@ def names_rebound(old_uid: str, new_uid: str) -> bool:
 
 
 def revert(change_id: int, by: Principal) -> BindingChange:
-    """Give a name back what it held before one change. That is a new change in its history."""
+    """Give a name back what it held before one change, or undo the whole of a rename.
+
+    That is a new change in its history.
+    """
     with changes.editing(by) as known:
         change = BindingChange.objects.filter(pk=change_id).first()
         if change is None:
             raise NameNotFound(f"No name's history has a change {change_id}.")
         require_change(known, by, change.path, None)
-        if change.old_type:
+        if change.renamed_from:
+            rename(*whole_rename(change), by, parents=True)
+        elif change.old_type:
             rebind(change.path, _former_target(change), by, parents=True)
         else:
             unbind(change.path, by)
         return change
+
+
+def whole_rename(change: BindingChange) -> tuple[str, str]:
+    """The new and the old name of what was renamed, of which `change` may be only a part."""
+    while True:
+        new, old = (names.join(names.split(p)[:-1]) for p in (change.path, change.renamed_from))
+        earlier = BindingChange.objects.filter(pk__lt=change.pk, path=new, renamed_from=old)
+        # The changes of one rename have no other between them, and its outermost comes first.
+        if (
+            not (new and old and (outer := earlier.first()))
+            or BindingChange.objects.filter(pk__range=(outer.pk + 1, change.pk))
+            .exclude(renamed_from__startswith=f"{old}/")
+            .exists()
+        ):
+            return change.path, change.renamed_from
+        change = outer
 
 
 def _former_target(change: BindingChange) -> Bindable:
@@ -220,13 +243,12 @@ def _store(binding: Binding, target: Bindable, known: Catalog, by: Principal) ->
 
 
 def require_new(known: Catalog, by: Principal, path: str) -> None:
-    allowance = known.allowance(by)
-    if not any(allowance.on_bound_name(right, path) for right in (Right.CREATE, Right.CONFIGURE)):
+    if not any(known.permits_on_name(by, right, path) for right in (Right.CREATE, Right.CONFIGURE)):
         raise refusal(by, Right.CREATE, path)
 
 
 def require_change(known: Catalog, by: Principal, path: str, binding: Binding | None) -> None:
-    if not known.allowance(by).on_bound_name(Right.CONFIGURE, path):
+    if not known.permits_on_name(by, Right.CONFIGURE, path):
         raise refusal(by, Right.CONFIGURE, path)
     if binding and binding.destination:
         known.require(by, Right.CONFIGURE, binding.destination.name)

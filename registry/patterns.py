@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import zip_longest
 
 from waypost.errors import InvalidDestination
 
@@ -47,6 +48,27 @@ def _bound_name_regex(pattern: str) -> re.Pattern[str]:
         pattern, tail = pattern[:-2], f"(?:{re.escape(pattern[-2])}.*)?"
     words = re.split("([./])", pattern)
     return re.compile("".join("(?!>$)[^./]+" if w == "*" else re.escape(w) for w in words) + tail)
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether some physical or bound name matches both."""
+    return any(
+        _words_overlap(re.split(ends, one), re.split(ends, other)) for ends in (r"\.", "[./]")
+    )
+
+
+def _words_overlap(one: list[str], other: list[str]) -> bool:
+    for mine, theirs in zip_longest(one, other):
+        if EVERYTHING in (mine, theirs):
+            return True
+        if None in (mine, theirs) or (mine != theirs and "*" not in (mine, theirs)):
+            return False
+    return True
+
+
+def specificity(pattern: str) -> tuple[int, ...]:
+    """Sorts the patterns that match one name. From the left, a word beats `*`, and that `>`."""
+    return (*({">": 0, "*": 1}.get(word, 2) for word in pattern.split(".")), 3)
 
 
 def virtual_topic_of(queue_name: str) -> str | None:

@@ -70,13 +70,14 @@ def assign(saved: Sequence[tuple[Destination | None, Destination]]) -> None:
         return int(moved.get(uid, place_in(uid)) % count)
 
     placer = Placer(hooks.primaries() or [[shard] for shard in range(count)])
-    for uid, known in current_catalog().by_uid.items():
+    catalog = current_catalog()
+    for uid, known in catalog.by_uid.items():
         placer.note(known, shard_of(uid))
     for row in rekeyed:
         if placer.of_key(row.definition()) not in (None, shard_of(row.uid)):
             raise ValidationError({"shard_key": _CANNOT_MOVE.format(row.name)})
         placer.note(row.definition(), shard_of(row.uid))
-    for definition in in_placing_order(row.definition() for row in new.values()):
+    for definition in in_placing_order(row.definition(catalog.policies) for row in new.values()):
         row = new[definition.uid]
         row.uid, row.is_placed = placed(row.uid, placer.place(definition)), True
 

@@ -4,7 +4,7 @@ from django.db.models import Q
 
 from registry import patterns
 from registry.definitions import COMPANIONS, Definition
-from registry.models import Destination, FormerName
+from registry.models import Destination, FormerName, Policy
 from waypost.errors import InvalidDestination
 
 
@@ -12,10 +12,13 @@ def follow(renamed: Destination, before: Definition) -> None:
     """Keep the old name leading to it, and keep every route and companion queue attached."""
     FormerName.objects.create(destination=renamed, kind=before.kind, name=before.name)
     for other in _with_routes():
-        as_it_was = other.definition()
-        other.repoint(before.kind, before.name, renamed.name)
-        if other.definition() != as_it_was:
+        if other.definition() != _repointed(other, before, renamed.name).definition():
             other.save()
+    for policy in Policy.objects.all():
+        as_stored = policy.settings
+        policy.take_from(_repointed(policy.sample("queue"), before, renamed.name))
+        if policy.settings != as_stored:
+            policy.save()
     renamed.refresh_from_db()  # It may forward to itself.
     for setting, prefix in COMPANIONS.items():
         if before.kind == "queue" and before.name.startswith(prefix):
@@ -23,6 +26,11 @@ def follow(renamed: Destination, before: Definition) -> None:
                 _name_outright(served, setting, renamed.name)
         if not getattr(renamed, setting):
             _bring_companion(renamed, setting, prefix + before.name)
+
+
+def _repointed(row: Destination, before: Definition, name: str) -> Destination:
+    row.repoint(before.kind, before.name, name)
+    return row
 
 
 def _bring_companion(renamed: Destination, setting: str, name: str) -> None:

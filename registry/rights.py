@@ -8,6 +8,7 @@ from registry import patterns
 from registry.definitions import Principal, Right
 
 SYSTEM = Principal("waypost", credential="system")
+RESERVED_NAMES = (SYSTEM.name, "anonymous")  # as users', they would be mistaken in the audit log
 
 _APPLICATION = (Right.LOOKUP, Right.SEND, Right.CONSUME)
 # Each is also a group, made at first start, that holds these rights on every name.
@@ -16,6 +17,12 @@ ROLES: Mapping[str, tuple[Right, ...]] = {
     "application": _APPLICATION,
     "developer": (*_APPLICATION, Right.BROWSE, Right.REPAIR),
     "operator": tuple(Right),
+}
+# Made at first start, by the domain of each. Any team's member may look them up.
+USUAL_FACTORIES = {
+    "ConnectionFactory": "both",
+    "QueueConnectionFactory": "queue",
+    "TopicConnectionFactory": "topic",
 }
 
 
@@ -31,6 +38,11 @@ class Allowance:
 
     def on_bound_name(self, right: Right, path: str) -> bool:
         return any(patterns.matches_bound_name(p, path) for p in self.granted.get(right, ()))
+
+    def overlaps(self, pattern: str) -> bool:
+        """Whether any right is held on some name that `pattern` matches."""
+        held = {each for its in self.granted.values() for each in its} - USUAL_FACTORIES.keys()
+        return any(patterns.overlap(pattern, each) for each in held)
 
     def everywhere(self, right: Right) -> bool:
         return patterns.EVERYTHING in self.granted.get(right, ())

@@ -14,20 +14,35 @@ from registry.models import (
     Binding,
     BindingChange,
     ConnectionFactory,
+    DeclaredSubscription,
     Destination,
     FormerName,
     Grant,
+    Membership,
+    Notifier,
+    Policy,
+    ProviderGroup,
     Queue,
+    Team,
     Token,
     Topic,
 )
 from waypost.errors import ContextNotEmpty
 
-_UNAUDITED = {"id", "uid", "kind", "created_at", "date_joined", "last_login", "digest"}
+_UNAUDITED = {"id", "uid", "kind", "created_at", "date_joined", "last_login", "digest", "owner_id"}
+_SECRET = {"password", "url", "secret"}
+# The part of the catalog that each is in. Notifiers are in none.
+_PARTS: dict[type[Model], str] = {
+    ConnectionFactory: "factory",
+    Policy: "policy",
+    DeclaredSubscription: "subscription",
+    **dict.fromkeys((User, Group, Grant, Token, Team, Membership, ProviderGroup), "access"),
+}
 
 
 def connect() -> None:
-    for model in (Destination, Queue, Topic, ConnectionFactory, Binding, User, Group, Grant, Token):
+    others: list[type[Model]] = [Destination, Queue, Topic, Binding, Notifier]
+    for model in (*others, *_PARTS):
         signals.pre_save.connect(_remember, model)
         signals.post_save.connect(_saved, model)
         signals.pre_delete.connect(_deleting, model)
@@ -65,12 +80,11 @@ def record_save(before: Any, instance: Any) -> dict[str, Any]:
     if isinstance(instance, Binding):
         if before and before.path != instance.path:
             _touch(before)
-            _rebound(before, None)
-            before = None
-        _rebound(before, instance)
+            _renamed(before, instance)
+        else:
+            _rebound(before, instance)
         return changed
-    if "password" in changed:
-        changed["password"] = "(set)"
+    changed |= dict.fromkeys(changed.keys() & _SECRET, "(set)")
     if before and changed.keys() & {"name", "username"}:
         changed["was"] = old.get("name") or old["username"]
     _audit("change" if before else "create", instance, changed)
@@ -128,8 +142,8 @@ def _touch(instance: Model) -> None:
         changes.touch("destination", instance.uid)
     elif isinstance(instance, Binding):
         changes.touch("binding", instance.path)
-    else:
-        changes.touch("factory" if isinstance(instance, ConnectionFactory) else "access")
+    elif part := _PARTS.get(type(instance)):
+        changes.touch(part)
 
 
 def _audit(action: str, instance: Any, values: dict[str, Any]) -> None:
@@ -139,12 +153,33 @@ def _audit(action: str, instance: Any, values: dict[str, Any]) -> None:
         instance = instance.user or instance.group
     elif isinstance(instance, Token):
         action, values, instance = f"{action} token", {"label": instance.label}, instance.user
+    elif isinstance(instance, Membership):
+        action = {"create": "add", "delete": "remove"}.get(action, action) + " member"
+        values, instance = {instance.kind: instance.name, "role": instance.role}, instance.team
+    elif isinstance(instance, ProviderGroup):
+        action = "unmap" if action == "delete" else "map"
+        values, instance = {"provider_group": instance.name}, instance.group
+    elif isinstance(instance, DeclaredSubscription) and values.pop("topic_uid", None):
+        topics = Destination.objects.filter(uid=instance.topic_uid)
+        values["topic"] = topics.values_list("name", flat=True).first()
     detail = {key: value for key, value in values.items() if key not in ("name", "username")}
     if isinstance(instance, Destination):
         audit.record(changes.actor(), action, instance.definition(), **detail)
     else:
         kind, uid = audit.kind_of(instance), audit.uid_of(instance)
         audit.record(changes.actor(), action, kind=kind, name=str(instance), uid=uid, **detail)
+
+
+def _renamed(old: Binding, new: Binding) -> None:
+    type, target = new.type, new.target_name
+    changes.log(
+        BindingChange(
+            path=new.path, renamed_from=old.path, actor=changes.actor().name,
+            old_type=type, old_target=target, new_type=type, new_target=target,
+        )
+    )  # fmt: skip
+    if not new.goes_along:
+        audit.record(changes.actor(), "rename", kind="name", name=new.path, was=old.path)
 
 
 def _rebound(old: Binding | None, new: Binding | None) -> None:

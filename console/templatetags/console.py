@@ -2,21 +2,27 @@
 
 import functools
 import json
+import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 from django import template
 from django.http import QueryDict
+from django.middleware.csrf import get_token
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from console import addresses, cells, charts, paging, panels, viewers
+from console import addresses, cells, charts, once, paging, panels, settings_page, viewers
 from messaging.operations import wording
 from messaging.operations.callers import Caller
 from messaging.operations.observe import broker
 from messaging.operations.observe.search import Filter
 from messaging.operations.repair import jobs
+from registry import teams
+from registry.definitions import Right, TeamDefinition
 
 register = template.Library()
 
@@ -29,7 +35,14 @@ register.filter("summary", jobs.summary)
 register.filter("name_url", addresses.name_url)
 register.filter("subject_url", addresses.subject_url)
 
-for _filter in (cells.moment, cells.relative, cells.rate, cells.preview, cells.property_list):
+for _filter in (
+    cells.moment,
+    cells.clock,
+    cells.relative,
+    cells.rate,
+    cells.preview,
+    cells.property_list,
+):
     register.filter(_filter.__name__, _filter)
 for _tag in (
     cells.icon,
@@ -40,28 +53,43 @@ for _tag in (
 ):
     register.simple_tag(_tag)
 
-# Heading, then each entry's section, label, icon, address and whether it takes an operator.
-_NAVIGATION = {
+
+def _anyone(caller: Caller) -> bool:
+    return True
+
+
+def _configures(caller: Caller) -> bool:
+    return caller.may_somewhere(Right.CONFIGURE)
+
+
+_operator, _sees_all = attrgetter("is_operator"), attrgetter("sees_everything")
+
+# Heading, then each entry's section, label and icon, and to whom it is offered.
+_NAVIGATION: dict[str, list[tuple[str, str, str, Callable[[Caller], bool]]]] = {
     "Messages": [
-        ("home", "Destinations", "overview", False),
-        ("subscriptions", "Subscriptions", "subscription", False),
-        ("jobs", "Jobs", "jobs", False),
+        ("home", "Destinations", "overview", _anyone),
+        ("subscriptions", "Subscriptions", "subscription", _anyone),
+        ("alerts", "Alerts", "warning", _anyone),
+        ("jobs", "Jobs", "jobs", _anyone),
     ],
     "Registry": [
-        ("name", "Names", "names", False),
-        ("factories", "Factories", "connection_factory", False),
-        ("definitions", "Definitions", "file", True),
+        ("name", "Names", "names", _anyone),
+        ("factories", "Factories", "connection_factory", _anyone),
+        ("policies", "Policies", "policy", _anyone),
+        ("definitions", "Definitions", "file", _configures),
     ],
     "Broker": [
-        ("connections", "Connections", "connections", False),
-        ("transactions", "Transactions", "transactions", True),
-        ("health", "Health", "health", False),
+        ("connections", "Connections", "connections", _anyone),
+        ("transactions", "Transactions", "transactions", _operator),
+        ("health", "Health", "health", _sees_all),
     ],
     "Access": [
-        ("access", "Users and rights", "user", True),
-        ("audit", "Audit log", "clock", True),
+        ("teams", "Teams", "team", _anyone),
+        ("access", "Users and rights", "user", _operator),
+        ("audit", "Audit log", "clock", _operator),
     ],
 }
+_address_of = functools.cache(addresses.url)
 
 
 @dataclass(frozen=True)
@@ -72,22 +100,40 @@ class _Entry:
     url: str
 
 
-@functools.cache
-def _navigation(is_operator: bool) -> list[tuple[str, list[_Entry]]]:
-    groups = {
-        heading: [
-            _Entry(key, label, icon, addresses.url(key))
-            for key, label, icon, restricted in entries
-            if is_operator or not restricted
-        ]
+@register.simple_tag(takes_context=True)
+def navigation(context: template.RequestContext) -> list[tuple[str, list[_Entry]]]:
+    caller = _caller(context)
+    return [
+        (
+            heading,
+            [
+                _Entry(key, label, icon, _address_of(key))
+                for key, label, icon, is_for in entries
+                if is_for(caller)
+            ],
+        )
         for heading, entries in _NAVIGATION.items()
-    }
-    return [(heading, entries) for heading, entries in groups.items() if entries]
+    ]
 
 
 @register.simple_tag(takes_context=True)
-def navigation(context: template.RequestContext) -> list[tuple[str, list[_Entry]]]:
-    return _navigation(_caller(context).is_operator)
+def teams_to_view(context: template.RequestContext) -> list[TeamDefinition]:
+    """Empty where there is nothing to choose between."""
+    caller = _caller(context)
+    seen = teams.seen_by(caller.catalog, caller.principal)
+    return seen if len(seen) > 1 or caller.sees_everything or caller.team else []
+
+
+@register.simple_tag(takes_context=True)
+def guards(context: template.RequestContext) -> SafeString:
+    """What each form that changes something sends along: its marks, and where the user was."""
+    request = context["request"]
+    marks = {
+        "csrfmiddlewaretoken": get_token(request),
+        once.FIELD: secrets.token_urlsafe(16),
+        "back": context.get("here") or addresses.tab_left(request, ""),
+    }
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', marks.items())
 
 
 def _caller(context: template.RequestContext) -> Caller:
@@ -171,6 +217,12 @@ def details(detail: dict[str, Any]) -> str:
         for key, value in detail.items()
     }
     return ", ".join(f"{key}: {text}" for key, text in texts.items() if text)
+
+
+@register.filter
+def in_short(settings: dict[str, Any]) -> str:
+    """A policy's settings, in one line."""
+    return ", ".join(f"{key}: {settings_page.spelt(key, value)}" for key, value in settings.items())
 
 
 @register.filter

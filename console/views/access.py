@@ -1,7 +1,8 @@
-"""Users, groups, their rights, API tokens and the audit log."""
+"""Users, groups, their rights, passwords and API tokens."""
 
 from typing import Any
 
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import Group, User
 from django.db.models import Q
 from django.forms import HiddenInput
@@ -12,11 +13,15 @@ from django.views.decorators.http import require_POST, require_safe
 from console import paging
 from console.addresses import url
 from console.middleware import Request
-from console.views.dialogs import ask, done, form_page, get_or_post
-from registry import access, audit, forms
-from registry.models import AuditEntry, Grant
+from console.views.dialogs import ask, done, form_page, get_or_post, show_once
+from registry import access, audit, auth
+from registry.forms import access as forms
+from registry.forms.base import ServiceForm
+from registry.loading_access import mapped_groups
+from registry.models import Grant, Identity, Membership
+from waypost.errors import IllegalState
 
-_FORMS: dict[str, type[forms.ServiceForm]] = {"user": forms.UserForm, "group": forms.GroupForm}
+_FORMS: dict[str, type[ServiceForm]] = {"user": forms.UserForm, "group": forms.GroupForm}
 
 
 def _frame() -> dict[str, Any]:
@@ -26,6 +31,12 @@ def _frame() -> dict[str, Any]:
 def _holder(request: Request, kind: str, key: int) -> User | Group:
     request.caller.require_operator()
     return get_object_or_404(User, pk=key) if kind == "user" else get_object_or_404(Group, pk=key)
+
+
+def _own_or_managed(request: Request, key: int) -> User:
+    if key != request.user.pk and not access.manages(request.caller.principal, key):
+        request.caller.require_operator()
+    return get_object_or_404(User, pk=key)
 
 
 @require_safe
@@ -43,9 +54,8 @@ def index(request: Request) -> HttpResponse:
 
 @require_safe
 def holder(request: Request, kind: str, key: int) -> HttpResponse:
-    """A user's or a group's page. Anyone may see their own."""
-    own = kind == "user" and key == request.user.pk
-    found = User.objects.get(pk=key) if own else _holder(request, kind, key)
+    """A user's or a group's page. Anyone may see their own, and their team's applications."""
+    found = _own_or_managed(request, key) if kind == "user" else _holder(request, kind, key)
     context = {
         **(_frame() if request.caller.is_operator else {}),
         "title": str(found),
@@ -54,10 +64,19 @@ def holder(request: Request, kind: str, key: int) -> HttpResponse:
         "audit": paging.page_of(audit.of(audit.uid_of(found)), request),
     }
     if isinstance(found, User):
-        grants = Grant.objects.filter(Q(user=found) | Q(group__in=found.groups.all()))
-        context |= {"grants": grants.select_related("group"), "tokens": found.tokens.all()}
+        identity = Identity.objects.filter(user=found).first()
+        mapped = [group for _, group in mapped_groups([identity] if identity else [])]
+        reaching = Q(user=found) | Q(group__in=found.groups.all()) | Q(group__in=mapped)
+        context |= {
+            "tokens": found.tokens.all(),
+            "identity": identity,
+            "is_own": key == request.user.pk,
+        }
     else:
-        context |= {"grants": found.grants.all(), "members": found.user_set.order_by("username")}
+        reaching = Q(group=found)
+        context["members"] = found.user_set.order_by("username")
+    context["grants"] = Grant.objects.filter(reaching).select_related("group")
+    context["memberships"] = Membership.objects.filter(reaching).select_related("group", "team")
     return render(request, "console/access/holder.html", context)
 
 
@@ -125,22 +144,33 @@ def revoke_grant(request: Request, key: int) -> HttpResponse:
     return done(request, "The rights are revoked.", back)
 
 
-class _TokenForm(forms.TokenForm):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.fields["user"].widget, self.fields["user"].disabled = HiddenInput(), True
+@get_or_post
+def new_token(request: Request, key: int) -> HttpResponse:
+    user = _own_or_managed(request, key)
+    page = {"title": f"New API token for {user}", "verb": "Create", "back": url("user", key)}
+    shown = page | {"what": "token", "is_token": True}
+    return form_page(
+        request, forms.TokenForm, lambda made: show_once(request, made[1], shown), page, user=user
+    )
 
 
 @get_or_post
-def new_token(request: Request, key: int) -> HttpResponse:
-    if key != request.user.pk:
-        _holder(request, "user", key)
-    page = {"title": "New API token", "verb": "Create", "back": url("user", key)}
+def password(request: Request) -> HttpResponse:
+    back = url("user", request.user.pk)
+    if hasattr(request.user, "identity"):
+        raise IllegalState("Your password is the identity provider's. Change it there.")
 
-    def show_once(result: tuple[object, str]) -> HttpResponse:
-        return render(request, "console/access/token.html", page | {"secret": result[1]})
+    def changed(user: User) -> HttpResponse:
+        update_session_auth_hash(request, user)
+        return done(request, "Your password is changed.", back)
 
-    return form_page(request, _TokenForm, show_once, page, initial={"user": key})
+    page = {
+        "title": "Change your password",
+        "lead": "Your other sessions end, as do connections that gave the old one. Tokens go on.",
+        "verb": "Change it",
+        "back": back,
+    }
+    return form_page(request, forms.PasswordForm, changed, page, peer=auth.peer_of(request))
 
 
 @require_POST
@@ -148,18 +178,3 @@ def revoke_token(request: Request, key: int) -> HttpResponse:
     token = get_object_or_404(access.tokens(request.caller.principal), pk=key)
     access.revoke_token(key, request.caller.principal)
     return done(request, f"The token “{token.label}” is revoked.", url("user", token.user_id))
-
-
-@require_safe
-def log(request: Request) -> HttpResponse:
-    request.caller.require_operator()
-    entries = AuditEntry.objects.all()
-    if text := request.GET.get("q", "").replace("\0", "").strip():
-        entries = entries.filter(Q(name__icontains=text) | Q(actor=text) | Q(action=text))
-    context = {
-        "section": "audit",
-        "title": "Audit log",
-        "lead": "Every administrative act, however it was made.",
-        "audit": paging.page_of(entries, request),
-    }
-    return render(request, "console/access/log.html", context)

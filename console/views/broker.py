@@ -8,6 +8,7 @@ from console import paging
 from console.addresses import url
 from console.middleware import Request
 from console.views.dialogs import ask, done, get_or_post
+from console.views.policies import declared
 from messaging.operations.observe import broker, storage
 from messaging.operations.wording import counted
 
@@ -23,7 +24,8 @@ _HEADINGS = {
 def live_page(request: Request, section: str) -> HttpResponse:
     title, lead = _HEADINGS[section]
     context = {"section": section, "title": title, "lead": lead, "text": request.GET.get("q", "")}
-    return render(request, "console/broker/live.html", context)
+    more = declared(request) if section == "subscriptions" else {}
+    return render(request, "console/broker/live.html", context | more)
 
 
 @get_or_post

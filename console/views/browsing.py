@@ -12,6 +12,7 @@ from console.addresses import changed_query, url
 from console.middleware import Request
 from console.views import frames
 from messaging.api.views import streamed
+from messaging.model.stored import State
 from messaging.operations import backlogs, dead_letters
 from messaging.operations.backlogs import Backlog
 from messaging.operations.exchange import files
@@ -29,6 +30,7 @@ SEARCH_BY = {
     "correlation_id": "Correlation id",
 }
 _MOST_CAUSES = 100
+_SEARCHED: tuple[State, ...] = ("ready", "held", "delayed")
 
 
 def _rows(backlog: Backlog, state: str, found: search.Found) -> dict[str, Any]:
@@ -57,10 +59,16 @@ def messages(request: Request, key: str) -> HttpResponse:
             context["has_dead_letters"] = front and dead_origin(front[0].envelope)
             if context["only"]:
                 context["following"] = url("search", key) + changed_query(request)
+                context |= {"total": _searchable(backlog), "state": "any"}
                 context["searched"] = paging.whole_number(request, "searched")
             else:
                 context |= _page(request, backlog, context["total"])
     return frames.tab(request, backlog, "messages", state, **context)
+
+
+def _searchable(backlog: Backlog) -> int:
+    counts = search.counts(backlog)
+    return counts.depth - counts.unreadable
 
 
 def _page(request: Request, backlog: Backlog, total: int) -> dict[str, Any]:
@@ -93,27 +101,28 @@ def _page(request: Request, backlog: Backlog, total: int) -> dict[str, Any]:
 
 @require_safe
 def search_step(request: Request, key: str) -> HttpResponse:
-    """One moment's worth of a search. The page asks for the next until it is cancelled."""
-    backlog, state = frames.backlog_of(request, key), frames.state_of(request)
+    """One moment's worth of a search of every tab. The page asks for the next until cancelled."""
+    backlog = frames.backlog_of(request, key)
+    state = next((each for each in _SEARCHED if each == request.GET.get("in")), _SEARCHED[0])
     matched = min(paging.whole_number(request, "matched"), paging.SIZE - 1)
-    found = search.page(
-        request.caller,
-        backlog,
-        state,
-        frames.filter_of(request),
-        request.GET.get("cursor", ""),
-        limit=paging.SIZE - matched,
-    )
+    only, cursor = frames.filter_of(request), request.GET.get("cursor", "")
+    found = search.page(request.caller, backlog, state, only, cursor, limit=paging.SIZE - matched)
     matched += len(found.messages)
     searched = paging.whole_number(request, "searched") + found.searched
-    context = _rows(backlog, state, found) | {
+    context = _rows(backlog, "any", found) | {
         "can": backlog.rights(request.caller),
         "matched": matched,
         "searched": searched,
-        "total": max(getattr(search.counts(backlog), state), searched),
+        "total": max(_searchable(backlog), searched),
     }
-    if found.cursor is not None:
-        on = {"cursor": found.cursor, "searched": searched}
+    counts = search.counts(backlog)
+    ahead = [each for each in _SEARCHED[_SEARCHED.index(state) + 1 :] if getattr(counts, each)]
+    if found.cursor is not None or ahead:
+        on = {
+            "in": state if found.cursor is not None else ahead[0],
+            "cursor": found.cursor,
+            "searched": searched,
+        }
         if matched < paging.SIZE:
             context["following"] = request.path + changed_query(request, matched=matched, **on)
         else:
@@ -128,8 +137,8 @@ def dead(request: Request, key: str) -> HttpResponse:
     queue = backlogs.dead_letters_of(caller, backlog) or (
         backlog if backlog.kind == "queue" else None
     )
-    context: dict[str, Any] = {"queue": queue, "may": queue and caller.rights_on(queue.name)}
-    if not request.htmx or queue is None:
+    context: dict[str, Any] = {"queue": queue, "may": queue and queue.rights(caller)}
+    if not request.htmx or queue is None or "whole" in request.GET:
         return frames.tab(request, backlog, "dead", **context)
     causes, searched = search.causes(caller, queue)
     own = [each for each in causes if queue is backlog or _belongs(each, backlog)]

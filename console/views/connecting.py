@@ -10,7 +10,6 @@ from registry.models import ConnectionFactory, Destination
 from waypost.model.destinations import Name, parse_destination
 
 _USUAL_FACTORY = "ConnectionFactory"
-_EXAMPLE = Name("jms/orders")
 
 
 def _factory_for(request: Request, kind: str) -> ConnectionFactory:
@@ -26,16 +25,15 @@ def _factory_for(request: Request, kind: str) -> ConnectionFactory:
 
 
 def snippets(request: Request, row: Destination | ConnectionFactory) -> dict[str, Any]:
+    destination = None
     if isinstance(row, ConnectionFactory):
-        factory, kind, bound = row, "topic" if row.domain == "topic" else "queue", [_EXAMPLE.name]
+        factory, kind = row, "topic" if row.domain == "topic" else "queue"
     else:
-        factory, kind, bound = (
-            _factory_for(request, row.kind),
-            row.kind,
-            frames.names_of(request, row.uid),
-        )
+        factory, kind = _factory_for(request, row.kind), row.kind
+        bound = frames.names_of(request, row.uid)
+        destination = Name(bound[0]) if bound else parse_destination(str(row))
     target = programs.Target(
-        destination=Name(bound[0]) if bound else parse_destination(str(row)),
+        destination=destination,
         kind=kind,
         url=request.build_absolute_uri("/").removesuffix("/"),
         user=request.caller.principal.name,

@@ -1,5 +1,6 @@
 """All definitions as a file: download them, or see a file's diff and apply it."""
 
+from itertools import zip_longest
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -15,46 +16,65 @@ from messaging.operations import wording
 from registry import transfer
 from registry.addresses import Origin
 from registry.api.errors import describe
-from waypost.errors import WaypostError
+from registry.catalog import refusal
+from registry.definitions import Right
+from waypost.errors import IllegalArgument, WaypostError
 
 
 @require_safe
 def download(request: Request, format: transfer.Format, file_name: str) -> HttpResponse:
+    team = request.caller.team.name if request.caller.team and format == "yaml" else ""
     return HttpResponse(
-        transfer.export(request.caller.principal, format, Origin.of(request)),
+        transfer.export(request.caller.principal, format, Origin.of(request), team),
         content_type="text/plain; charset=utf-8",
         headers={"Content-Disposition": content_disposition_header(True, file_name)},
     )
 
 
-def _content(request: Request) -> tuple[bytes, transfer.Format]:
-    """The file as uploaded or typed. After the diff, the page sends back exactly those bytes."""
+def _files(request: Request) -> tuple[list[tuple[str, bytes]], transfer.Format]:
+    """As uploaded or typed. After the diff, the page sends back exactly those bytes."""
     posted = request.POST
     format: transfer.Format = "properties" if posted.get("format") == "properties" else "yaml"
     if "expect" in posted:
-        return bytes.fromhex(posted.get("content", "")), format
-    if file := request.FILES.get("file"):
-        is_properties = str(file.name).lower().endswith(".properties")
-        return file.read(transfer.MAX_BYTES + 1), "properties" if is_properties else format
-    return posted.get("text", "").encode(), format
+        sent_back = zip_longest(
+            posted.getlist("file_name"), posted.getlist("content"), fillvalue=""
+        )
+        return [(name, bytes.fromhex(content)) for name, content in sent_back], format
+    if uploaded := request.FILES.getlist("file"):
+        is_properties = str(uploaded[0].name).lower().endswith(".properties")
+        files = [(str(file.name), file.read(transfer.MAX_BYTES + 1)) for file in uploaded]
+        return files, "properties" if is_properties else format
+    return [("", posted.get("text", "").encode())], format
+
+
+def _variables(text: str) -> dict[str, str] | None:
+    lines = [line.strip().partition("=") for line in text.splitlines() if line.strip()]
+    if not all(equals for _, equals, _ in lines):
+        raise IllegalArgument("Give each variable on a line of its own, as NAME=value.")
+    return {name.strip(): value.strip() for name, _, value in lines} or None
 
 
 @get_or_post
 def apply(request: Request) -> HttpResponse:
-    request.caller.require_operator()
+    caller, posted = request.caller, request.POST
+    if not caller.may_somewhere(Right.CONFIGURE):
+        raise refusal(caller.principal, Right.CONFIGURE, "any name")
     context: dict[str, Any] = {
         "section": "definitions",
         "title": "Definitions",
-        "lead": "Destinations, factories, names and rights as one file for version control.",
+        "lead": "Destinations, policies, names, teams and rights as files for version control.",
     }
     if request.method == "POST":
-        expect = request.POST.get("expect", "")
-        prune, force = "prune" in request.POST, "force" in request.POST
+        expect = posted.get("expect", "")
         try:
-            content, format = _content(request)
+            files, format = _files(request)
+            # If anything is wrong, the form comes back with the text in it.
+            if len(files) == 1 and len(files[0][1]) <= transfer.MAX_BYTES:
+                context |= {"text": files[0][1].decode("utf-8-sig", "replace"), "format": format}
             outcome = transfer.apply(
-                content, format, request.caller.principal,
-                dry_run=not expect, prune=prune, force=force, expect=expect,
+                files, format, caller.principal, variables=_variables(posted.get("variables", "")),
+                dry_run=not expect, prune="prune" in posted, force="force" in posted, expect=expect,
+                team=caller.team.name if caller.team else "",
             )  # fmt: skip
         except (WaypostError, ValidationError, ValueError) as error:
             context["problem"] = describe(error) if isinstance(error, ValidationError) else error
@@ -62,6 +82,7 @@ def apply(request: Request) -> HttpResponse:
             if expect:
                 applied = wording.counted(len(outcome.changes), "change")
                 return done(request, f"Applied {applied}.", url("definitions"))
-            context |= {"outcome": outcome, "content": content.hex(), "format": format}
+            sent_back = [(name, content.hex()) for name, content in files]
+            context |= {"outcome": outcome, "files": sent_back, "format": format}
     status = 400 if "problem" in context else 200
     return render(request, "console/names/definitions.html", context, status=status)

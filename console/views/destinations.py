@@ -4,35 +4,27 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_POST, require_safe
 
-from console import paging
-from console.addresses import url
+from console import settings_page
+from console.addresses import tab_left, url
 from console.middleware import Request
 from console.views import connecting, frames
+from console.views.audit_log import filtered_log
 from console.views.dialogs import ask, done, form_page, get_or_post
 from messaging.model import limits
 from messaging.operations import wording
 from messaging.operations.backlogs import Backlog
-from messaging.operations.observe import search, series
+from messaging.operations.observe import reach, search, series
 from messaging.operations.repair import deletions
 from registry import audit, destinations
 from registry.catalog import refusal
 from registry.definitions import COMPANIONS, Right
-from registry.forms import QueueForm, TopicForm
+from registry.forms.objects import QueueForm, TopicForm
 from registry.models import Destination
-from registry.models.destinations import MODELS, SETTINGS
+from registry.models.destinations import MODELS
 from waypost.errors import IllegalState, InvalidDestination
 
 _FORMS: dict[str, type[QueueForm | TopicForm]] = {"queue": QueueForm, "topic": TopicForm}
-_GROUPS = {
-    "Delivery": ("paused", "exclusive", "last_value_property", "retain_count", "retain_ms"),
-    "Limits": ("max_depth", "max_bytes", "when_full", "full_wait_ms"),
-    "Failures and expiry": (
-        "max_deliveries", "dead_letter_queue", "redelivery_delay_ms", "redelivery_max_delay_ms",
-        "expiry_queue", "drop_expired",
-    ),
-    "Routing": ("forward_to", "subscribes_to", "shard_key"),
-    "Thresholds": ("alert_depth", "alert_age_ms"),
-}  # fmt: skip
+_SUGGESTED = dict.fromkeys(COMPANIONS, "queue")
 
 
 def _row(backlog: Backlog) -> Destination:
@@ -60,7 +52,14 @@ def create(request: Request, kind: str) -> HttpResponse:
         "verb": "Create",
         "back": url("home"),
     }
-    return form_page(request, _FORMS[kind], lambda row: _saved(request, row), page, _GROUPS)
+    return form_page(
+        request,
+        _FORMS[kind],
+        lambda row: _saved(request, row),
+        page,
+        settings_page.GROUPS,
+        suggest=_SUGGESTED,
+    )
 
 
 @get_or_post
@@ -69,8 +68,20 @@ def edit(request: Request, key: str) -> HttpResponse:
     backlog.require(request.caller, Right.CONFIGURE)
     row = _row(backlog)
     page = frames.below(request, backlog, f"Edit {backlog.name}") | {"verb": "Save"}
+
+    def if_renamed(form: QueueForm | TopicForm) -> reach.Reach | None:
+        return reach.of_backlog(request.caller, backlog) if "name" in form.edited else None
+
+    page["outcome"] = "All of these follow the rename, and its old name goes on leading to it."
     return form_page(
-        request, _FORMS[row.kind], lambda row: _saved(request, row), page, _GROUPS, instance=row
+        request,
+        _FORMS[row.kind],
+        lambda row: done(request, f"The {row.kind} {row.name} is saved.", page["back"]),
+        page,
+        settings_page.GROUPS,
+        if_renamed,
+        _SUGGESTED,
+        instance=row,
     )
 
 
@@ -95,14 +106,19 @@ def delete(request: Request, key: str) -> HttpResponse:
         else:
             back = url("subscriptions" if backlog.subscription else "home")
             return done(request, f"The {backlog.kind} {backlog.name} is deleted.", back)
-    count = _going_with(backlog)
+    count, entry = _going_with(backlog), backlog.subscription
     going = {"queue": "Its names go with it.", "topic": "Its names and subscriptions go with it."}
     sentences = (
         f"It holds {wording.counted(count)}." if count else "It is empty.",
         going.get(backlog.kind, ""),
+        "It is declared, so an empty one takes its place." if entry and entry.declared else "",
         f"You can undo this for {wording.duration(limits.UNDO_MS)}.",
     )
     page = frames.below(request, backlog, f"Delete the {backlog.kind} {backlog.name}?")
+    page["reach"] = reach.of_backlog(caller, backlog)
+    page["outcome"] = (
+        "Links will lead nowhere, forwarded sends will fail, and its consumers are closed."
+    )
     if count:
         page |= {"hidden": {"messages": count}, "verb": f"Delete it and {wording.counted(count)}"}
     response = ask(request, consequence=" ".join(filter(None, sentences)), problem=problem, **page)
@@ -129,6 +145,7 @@ def free(request: Request, key: str) -> HttpResponse:
         f"create a new {backlog.kind} if they have the right to."
     )
     page = frames.below(request, backlog, f"Free the name {name}?") | {"back": back}
+    page["reach"] = reach.of_backlog(request.caller, backlog)
     return ask(request, consequence=consequence, verb="Free it", **page)
 
 
@@ -137,44 +154,14 @@ def pause(request: Request, key: str, paused: bool) -> HttpResponse:
     backlog = frames.backlog_of(request, key)
     destinations.set_paused(_row(backlog).definition(), paused, request.caller.principal)
     message = f"{backlog.name} is {'paused' if paused else 'resumed'}."
-    return done(request, message, url("destination", key))
-
-
-def _spelt(row: Destination, name: str) -> str:
-    value = getattr(row, name)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, list):
-        routes = (
-            f"{r['kind']}://{r['name']}" + (f" where {r['selector']}" if r["selector"] else "")
-            for r in value
-        )
-        return "; ".join(routes) or "none"
-    if name == "when_full":
-        return row.get_when_full_display()
-    if name in COMPANIONS:
-        return row.definition().companion(name)
-    if not value:
-        return "no limit" if name.startswith("max_") else "none"
-    if isinstance(value, int):
-        spell = (
-            wording.duration if name.endswith("_ms") else wording.size if "bytes" in name else None
-        )
-        return spell(value) if spell else f"{value:,}"
-    return str(value)
+    return done(request, message, tab_left(request, url("destination", key)))
 
 
 @require_safe
 def settings(request: Request, key: str) -> HttpResponse:
     backlog = frames.backlog_of(request, key)
     row = _row(backlog)
-    labels = {
-        field.name: str(field.verbose_name).removesuffix(" (ms)") for field in row._meta.fields
-    }
-    groups = {
-        heading: [(labels[name], _spelt(row, name)) for name in names if name in SETTINGS[row.kind]]
-        for heading, names in _GROUPS.items()
-    }
+    groups = settings_page.in_groups(row, request.caller.catalog.policies)
     formerly = request.caller.catalog.physical_names(backlog.definition)[1:]
     return frames.tab(request, backlog, "settings", row=row, groups=groups, former_names=formerly)
 
@@ -205,5 +192,4 @@ def connect(request: Request, key: str) -> HttpResponse:
 @require_safe
 def log(request: Request, key: str) -> HttpResponse:
     backlog = frames.backlog_of(request, key)
-    entries = audit.of(backlog.key)
-    return frames.tab(request, backlog, "audit", audit=paging.page_of(entries, request))
+    return frames.tab(request, backlog, "audit", **filtered_log(request, audit.of(backlog.key)))

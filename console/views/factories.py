@@ -9,10 +9,11 @@ from console.addresses import url
 from console.middleware import Request
 from console.views import connecting, frames
 from console.views.dialogs import ask, done, form_page, get_or_post
+from messaging.operations.observe import reach
 from registry import addresses, audit, factories
 from registry.catalog import refusal
 from registry.definitions import Right
-from registry.forms import FactoryForm
+from registry.forms.objects import FactoryForm
 from registry.models import ConnectionFactory
 
 _FOLDED = {
@@ -91,5 +92,13 @@ def delete(request: Request, key: int) -> HttpResponse:
     if request.method == "POST":
         factories.delete(found, request.caller.principal)
         return done(request, f"{found.name} is deleted.", url("factories"))
+    reached = reach.of_paths(request.caller, request.caller.catalog.names_of(found))
     consequence = "Its names go with it. Connections that were made from it stay open."
-    return ask(request, f"Delete {found.name}?", consequence, url("factory", key), **_frame())
+    return ask(
+        request,
+        f"Delete {found.name}?",
+        consequence,
+        url("factory", key),
+        reach=reached,
+        **_frame(),
+    )

@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from console.addresses import url
+from console.addresses import tab_left, url
 from console.middleware import Request
 from messaging.model.stored import State
 from messaging.operations import backlogs
@@ -49,12 +49,12 @@ def _top(backlog: Backlog) -> tuple[str, list[tuple[str, str]]]:
 def below(request: Request, backlog: Backlog, title: str) -> dict[str, Any]:
     """For a page that lies below the backlog's own, such as a form."""
     section, crumbs = _top(backlog)
-    back = url("destination", backlog.key)
+    own = url("destination", backlog.key)
     return {
         "section": section,
-        "crumbs": [*crumbs, (backlog.name, back)],
+        "crumbs": [*crumbs, (backlog.name, own)],
         "title": title,
-        "back": back,
+        "back": tab_left(request, own),
         "backlog": backlog,
         "can": backlog.rights(request.caller),
     }
@@ -69,6 +69,7 @@ def tab(
         "crumbs": _top(backlog)[1],
         "names": names_of(request, backlog.key),
         "tab": name or template,
+        "team": backlog.team(request.caller.catalog),
     }
     return render(request, f"console/destinations/{template}.html", frame | context)
 

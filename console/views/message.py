@@ -121,7 +121,7 @@ def send(request: Request, key: str) -> HttpResponse:
 @get_or_post
 def resend(request: Request, key: str, ticket: str) -> HttpResponse:
     caller, backlog = request.caller, frames.backlog_of(request, key)
-    backlog.require(caller, Right.REPAIR)
+    backlog.require(caller, Right.REPAIR, Right.CONSUME)
     stored, home = search.one(caller, backlog, ticket, whole=True), None
     with suppress(WaypostError):  # Where it failed may be gone.
         home = sending.home_of(caller, backlog, stored)
@@ -136,6 +136,7 @@ def resend(request: Request, key: str, ticket: str) -> HttpResponse:
         lambda sent: done(request, f"Sent the edited copy, {sent.id}.", url("destination", key)),
         page,
         {"Headers": forms.HEADERS},
+        suggest={"to": "address"},
         caller=caller,
         backlog=backlog,
         stored=stored,

@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST, require_safe
 
 from console import forms, paging
-from console.addresses import changed_query, url
+from console.addresses import changed_query, tab_left, url
 from console.middleware import Request
 from console.views import frames
 from console.views.dialogs import ask, form_page, get_or_post
@@ -18,7 +18,7 @@ from messaging.models import Job
 from messaging.operations import backlogs, wording
 from messaging.operations.callers import Caller
 from messaging.operations.repair import actions, deletions, jobs
-from waypost.errors import InvalidDestination, NamingError
+from waypost.errors import IllegalArgument, InvalidDestination, JMSSecurity, NamingError
 
 _WAIT_SECONDS = 1.0  # a job that takes longer is watched on a page of its own
 _UNDO = wording.duration(limits.UNDO_MS)
@@ -28,10 +28,12 @@ def _started(request: Request, job: Job) -> HttpResponse:
     job = jobs.get(request.caller, job.pk, _WAIT_SECONDS)
     if job.status != Job.Status.DONE:
         return HttpResponseRedirect(url("job", job.pk))
-    if not jobs.can_undo(job):  # Otherwise the page tells of it, with the button to undo.
+    own = url("destination", job.backlog)
+    back = tab_left(request, own)
+    if not (jobs.can_undo(job) and back.startswith(own)):  # whose page has the button to undo
         messages.success(request, jobs.summary(job))
     is_there = backlogs.exists(Caller.now(request.caller.principal), job.backlog)
-    return HttpResponseRedirect(url("destination", job.backlog) if is_there else url("home"))
+    return HttpResponseRedirect(back if is_there else url("home"))
 
 
 @get_or_post
@@ -50,10 +52,11 @@ def act(request: Request, key: str) -> HttpResponse:
         name = "erase" if name == "delete" and "for_good" in request.POST else name
         try:
             to = backlogs.parse(caller, request.POST.get("to", "")) if action.takes_target else None
-        except (NamingError, InvalidDestination) as error:
+            started = jobs.start(caller, backlog, name, selection, to)
+        except (NamingError, InvalidDestination, IllegalArgument, JMSSecurity) as error:
             problem = error
         else:
-            return _started(request, jobs.start(caller, backlog, name, selection, to))
+            return _started(request, started)
 
     found = jobs.preview(caller, backlog, name, selection, request.GET.get("cursor", ""))
     progress = {
@@ -61,7 +64,7 @@ def act(request: Request, key: str) -> HttpResponse:
         "searched": paging.whole_number(request, "searched") + found.searched,
         "last": selection.last_sequence,
     }
-    is_purge = name == "delete" and selection.is_everything and "state" not in request.GET
+    is_purge = name == "delete" and selection.is_purge
     verb = "Purge" if is_purge else action.verb
     title = f"Purge {backlog.name}?" if is_purge else f"{verb} from {backlog.name}?"
     context: dict[str, Any] = frames.below(request, backlog, title) | progress

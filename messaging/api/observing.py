@@ -10,8 +10,8 @@ from rest_framework.response import Response
 from messaging.api import inputs, outputs
 from messaging.api.outputs import ConnectionState, ConsumerState, answer, schema
 from messaging.api.views import MessagingView
-from messaging.operations import backlogs
-from messaging.operations.observe import broker, diagnosis, figures, prometheus, series, storage
+from messaging.operations import backlogs, prometheus
+from messaging.operations.observe import broker, diagnosis, figures, series, storage
 from messaging.operations.repair import deletions
 
 _tagged = extend_schema(tags=["broker"])

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from messaging.api import exchanging, finding, observing, repairing
+from messaging.api import alerting, exchanging, finding, observing, repairing
 
 urlpatterns = [
     path("send", exchanging.BatchView.as_view()),
@@ -36,6 +36,11 @@ urlpatterns = [
     path("connections/<str:connection>", observing.ConnectionView.as_view()),
     path("subscriptions", observing.SubscriptionsView.as_view()),
     path("subscriptions/<str:subscription>", observing.SubscriptionView.as_view()),
+    path("alerts", alerting.AlertsView.as_view()),
+    path("silences", alerting.SilencesView.as_view()),
+    path("silences/<int:silence>", alerting.SilenceView.as_view()),
+    path("notifiers/<str:name>/test", alerting.NotifierTestView.as_view()),
+    path("teams/<str:name>/usage", alerting.UsageView.as_view()),
     path("health", observing.HealthView.as_view()),
     path("damaged-segments/<str:segment>", observing.DamagedSegmentView.as_view()),
     path("transactions", observing.BranchesView.as_view()),

@@ -4,7 +4,7 @@ Those who come this way check an operator's rights themselves. The engine checks
 that a client would need too, such as to send.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from messaging.engine.delivery.leases import Leases
@@ -13,6 +13,7 @@ from messaging.engine.operating.deletions import Deletions, check_deletion
 from messaging.engine.operating.inspector import Inspector
 from messaging.engine.operating.repair import Repair, new_bin
 from messaging.engine.routing.retirement import Retirements
+from messaging.engine.routing.standing import Standing
 from messaging.engine.sending import admission
 from messaging.engine.session import Consumer, OnEnd, Session
 from messaging.engine.transactions.prepared import Prepared
@@ -31,6 +32,9 @@ class Admin:
     repair: Repair
     deletions: Deletions  # of destinations
     retirements: Retirements  # of subscriptions
+    standing: Standing
+    # What counts against the quotas of these teams, by their ids.
+    bytes_waiting: Callable[[Iterable[int]], Awaitable[dict[int, int]]]
     branches: Prepared
     leases: Leases
     calls: Calls

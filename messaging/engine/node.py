@@ -32,16 +32,19 @@ from messaging.engine.operating.inspector import Inspector
 from messaging.engine.operating.repair import Repair
 from messaging.engine.routing import upgrade
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.routing.name_uses import NameUses
 from messaging.engine.routing.replay import Histories
 from messaging.engine.routing.retirement import Retirements
 from messaging.engine.routing.router import Router
 from messaging.engine.routing.sources import Sources
+from messaging.engine.routing.standing import Standing
 from messaging.engine.routing.subscriptions import Subscriptions
 from messaging.engine.sending.capacity import Capacities
 from messaging.engine.sending.crossings import finish_abandoned
 from messaging.engine.sending.meter import GROWTH_SECONDS, Meter
 from messaging.engine.sending.outbox import Outbox
 from messaging.engine.sending.producer import Producers
+from messaging.engine.sending.quotas import Quotas
 from messaging.engine.session import Parts
 from messaging.engine.sessions import Sessions
 from messaging.engine.tasks import Tasks
@@ -93,13 +96,18 @@ class Node:
         router = Router(cluster, addresses, sources, clock)
         dispatchers = Dispatchers(cluster, addresses, capacities, tasks)
         outbox = Outbox(cluster, dispatchers.expect, tasks)
-        producers = Producers(cluster, addresses, router, capacities, outbox, tasks, clock)
+        quotas, name_uses = Quotas(cluster, addresses, tasks, clock), NameUses(registry.note_use)
+        producers = Producers(
+            cluster, addresses, router, capacities, quotas, name_uses, outbox, tasks, clock
+        )
 
         retirements = Retirements(cluster, addresses, sources, registry, clock)
         histories = Histories(cluster, sources, meter.let_spool_catch_up, producers.send_all, clock)
         subscriptions = Subscriptions(
             cluster, addresses, sources, retirements, histories, registry, clock
         )
+
+        standing = Standing(cluster, addresses, retirements, clock)
 
         burial = Burial(cluster, addresses, capacities, producers)
         settlement = Settlement(store, addresses, burial, tasks, clock)
@@ -130,6 +138,8 @@ class Node:
             repair=Repair(cluster, addresses, producers),
             deletions=deletions,
             retirements=retirements,
+            standing=standing,
+            bytes_waiting=quotas.bytes_waiting,
             branches=prepared,
             leases=leases,
             calls=Calls(self.sessions, producers, subscriptions, leases),
@@ -172,6 +182,9 @@ class Node:
                 Chore("timing XA branches out", 5, branches.time_out),
                 Chore("following rebinds", 60, sources.follow_rebinds, store.home),
                 Chore("erasing subscriptions", 60, retirements.tidy, store.home),
+                Chore("making declared subscriptions", 5, standing.declare, store.home),
+                Chore("expiring subscriptions", 5, standing.expire_unused, store.home),
+                Chore("noting the names in use", 60, name_uses.repeat),
                 *(chore for shard in store.shards for chore in shard_chores(shard)),
             ]
         catalog_copy.watchers.append(

@@ -37,10 +37,11 @@ from messaging.model.send import Done, Send
 from messaging.store import ops, reading
 from messaging.store.shard import Shard
 from messaging.store.writer import ignore
+from registry.catalog import Catalog
 from registry.definitions import Principal, Right
 from waypost import errors
 from waypost.errors import WaypostError
-from waypost.model.destinations import Destination, Temporary
+from waypost.model.destinations import Destination, Name, Temporary
 from waypost.wire.frames import ConsumerSpec
 
 __all__ = ["Browser", "Consumer", "LogIn", "Session", "Transaction", "Window", "XaResource"]
@@ -206,6 +207,8 @@ class Session:
             self._check_room_for_consumer()
             await feeds.open()
             self._consumers.add(feeds)
+            if isinstance(address := spec.destination, Name):
+                self._parts.producers.name_uses.note(self.principal, self.connection, address.name)
             return feeds.consumer
 
     async def open_window(
@@ -310,6 +313,10 @@ class Session:
         if not self.connection.closing:
             self.close(why)
             self.connection.tell(self._on_end, reason)
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._cluster.catalog
 
     def review(self) -> None:
         """Take in a change of the catalog."""

@@ -22,6 +22,7 @@ class Wire(Protocol):
 
     peer: str
     is_websocket: bool
+    certificate: bytes  # the client's, as DER, if TLS has verified one
 
     def write(self, pieces: list[bytes]) -> None: ...
     def set_reading(self, reading: bool) -> None: ...
@@ -228,6 +229,7 @@ class Gateway:
                 self._session.close()
 
     async def _connect(self, credentials: Credentials, hello: Hello) -> Session:
+        credentials = credentials or Credentials(certificate=self.wire.certificate)
         if self.wire.is_websocket and not credentials:
             raise JMSSecurity("A WebSocket needs a user name and password, or a token.")
         return await self._log_in(credentials, hello, self.close)

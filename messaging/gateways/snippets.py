@@ -14,6 +14,8 @@ from urllib.parse import quote, urlsplit
 from messaging.gateways.stomp.addresses import spell
 from waypost.model.destinations import Destination, Name
 
+_OWN = "JMSCorrelationID = 'hello'"
+
 
 @dataclass(frozen=True, slots=True)
 class Snippet:
@@ -26,11 +28,12 @@ class Snippet:
 class Target:
     """What to reach, and by which way.
 
-    `destination` is a Name where it has one, and `kind` what that holds. `url` is the server's HTTP
-    address. `factory` is a lookup's answer for `factory_name`.
+    `destination` is a Name where it has one, and `kind` what that holds. With none, the programs
+    use a temporary one. `url` is the server's HTTP address. `factory` is a lookup's answer for
+    `factory_name`.
     """
 
-    destination: Destination
+    destination: Destination | None
     kind: str
     url: str
     user: str
@@ -39,7 +42,7 @@ class Target:
 
 
 def snippets(target: Target) -> list[Snippet]:
-    """For each kind of client, a whole program that sends one message and receives it."""
+    """For each kind of client, a whole program that sends a message and takes no other."""
     return [
         Snippet("Python", "python", _python(target)),
         Snippet("Java", "java", _java(target)),
@@ -49,28 +52,32 @@ def snippets(target: Target) -> list[Snippet]:
 
 
 def _python(target: Target) -> str:
-    destination = target.destination
-    found = "names.lookup" if isinstance(destination, Name) else f"waypost.{target.kind.title()}"
+    destination, kind = target.destination, target.kind
+    found = "names.lookup" if isinstance(destination, Name) else f"waypost.{kind.title()}"
+    looked_up = f"    {kind} = {found}({destination.name!r})\n" if destination else ""
+    made = "" if destination else f"    {kind} = session.temporary_{kind}()\n"
     return f"""\
 import waypost
 
 # The password comes from WAYPOST_PASSWORD.
 with waypost.InitialContext({target.url!r}, user={target.user!r}) as names:
     factory = names.lookup({target.factory_name!r})
-    {target.kind} = {found}({destination.name!r})
-
+{looked_up}
 with factory.connect() as connection:
     session = connection.session()
-    with session.consumer({target.kind}) as consumer:
-        session.send({target.kind}, "hello")
+{made}    with session.consumer({kind}, selector="{_OWN}") as consumer:
+        session.send({kind}, "hello", correlation_id="hello")
         print(consumer.receive(timeout=5).body)
 """
 
 
 def _java(target: Target) -> str:
     # An ASCII JSON string is a Java string too, whatever the source file's encoding.
-    name, factory = json.dumps(target.destination.name), json.dumps(target.factory_name)
-    if isinstance(target.destination, Name):
+    name = json.dumps(target.destination.name if target.destination else "")
+    factory = json.dumps(target.factory_name)
+    if target.destination is None:
+        found = f"session.createTemporary{target.kind.title()}()"
+    elif isinstance(target.destination, Name):
         found = f"(Destination) names.lookup({name})"
     else:
         found = f"session.create{target.kind.title()}({name})"
@@ -94,8 +101,10 @@ public class Hello {{
         connection.start();
         Session session = connection.createSession(false, Session.AUTO_ACKNOWLEDGE);
         Destination {target.kind} = {found};
-        MessageConsumer consumer = session.createConsumer({target.kind});
-        session.createProducer({target.kind}).send(session.createTextMessage("hello"));
+        MessageConsumer consumer = session.createConsumer({target.kind}, "{_OWN}");
+        Message message = session.createTextMessage("hello");
+        message.setJMSCorrelationID("hello");
+        session.createProducer({target.kind}).send(message);
         System.out.println(((TextMessage) consumer.receive(5000)).getText());
         connection.close();
     }}
@@ -109,6 +118,7 @@ def _stomp(target: Target) -> str:
         hosts = [(url.hostname, url.port or 61613)]
     except ValueError:  # An operator may have written any text there.
         hosts = [(url.netloc, 61613)]
+    address = spell(target.destination) if target.destination else f"/temp-{target.kind}/hello"
     tls = f"connection.set_ssl({hosts!r})\n" if "ssl" in url.scheme else ""
     return f"""\
 import os
@@ -116,7 +126,7 @@ import queue
 
 import stomp  # pip install "stomp.py>=9"
 
-DESTINATION = {spell(target.destination)!r}
+DESTINATION = {address!r}
 
 frames = queue.Queue()
 listener = stomp.ConnectionListener()
@@ -124,8 +134,8 @@ listener.on_message = listener.on_error = frames.put
 connection = stomp.Connection12({hosts!r}, auto_content_length=False)
 {tls}connection.set_listener("frames", listener)
 connection.connect({target.user!r}, os.environ["WAYPOST_PASSWORD"], wait=True)
-connection.subscribe(DESTINATION, id="1", ack="client-individual")
-connection.send(DESTINATION, "hello")
+connection.subscribe(DESTINATION, id="1", ack="client-individual", selector="{_OWN}")
+connection.send(DESTINATION, "hello", headers={{"correlation-id": "hello"}})
 message = frames.get(timeout=5)
 print(message.body)
 connection.ack(message.headers["ack"])
@@ -136,21 +146,24 @@ connection.disconnect()
 def _curl(target: Target) -> str:
     destination = target.destination
     curl = f'curl -sS -u {shlex.quote(target.user + ":")}"$WAYPOST_PASSWORD"'
+    if destination is None:
+        url = f"{target.url}/api/v1/lookup/{quote(target.factory_name)}"
+        return f"# REST needs no factory. This is what others get.\n{curl} {shlex.quote(url)}\n"
 
     def call(path: str, **query: str) -> str:
         query = query if isinstance(destination, Name) else {"kind": target.kind, **query}
-        options = "&".join(f"{name}={value}" for name, value in query.items())
+        options = "&".join(f"{name}={quote(value)}" for name, value in query.items())
         url = f"{target.url}/api/v1/{path}/{quote(destination.name)}?{options}"
         return f"{curl} -X POST {shlex.quote(url.removesuffix('?'))}"
 
-    send = f"{call('send')} -d hello\n"
+    send = f"{call('send', correlation_id='hello')} -d hello\n"
     if target.kind == "topic":
         return send
     leases = shlex.quote(f"{target.url}/api/v1/leases/")
     return f"""\
 {send}
 # Take it under a lease, then acknowledge with the receipt from the answer.
-answer=$({call("receive", wait="5")})
+answer=$({call("receive", wait="5", selector=_OWN)})
 printf '%s\\n' "$answer"
 receipt=$(printf '%s' "$answer" | sed 's/.*"receipt": *"\\([^"]*\\)".*/\\1/')
 {curl} -X POST {leases}"$receipt"/ack

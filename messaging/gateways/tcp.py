@@ -20,7 +20,7 @@ class TcpWire(asyncio.Protocol):
     is_websocket = False
 
     def __init__(self, choose: Chooser, log_in: LogIn) -> None:
-        self.peer = ""
+        self.peer, self.certificate = "", b""
         self._choose = choose
         self._log_in = log_in
         self._gateway: Gateway | None = None
@@ -30,6 +30,8 @@ class TcpWire(asyncio.Protocol):
         self._transport.set_write_buffer_limits(_HIGH_WATER)
         host, port, *_ = transport.get_extra_info("peername") or ("unknown", 0)
         self.peer = peer_name(host, port)
+        if tls := transport.get_extra_info("ssl_object"):
+            self.certificate = tls.getpeercert(binary_form=True) or b""
         self._silent = asyncio.get_running_loop().call_later(limits.LOGIN_SECONDS, self.abort)
 
     def data_received(self, data: bytes) -> None:

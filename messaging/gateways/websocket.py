@@ -70,6 +70,7 @@ class _WebSocketWire:
 
     def __init__(self, consumer: GatewayConsumer) -> None:
         host, port = consumer.scope["client"]
+        self.certificate = consumer.scope.get("client_certificate", b"")
         self.peer = peer_name(host, port)
         self._consumer = consumer
         self._socket = Socket(consumer.scope, self)

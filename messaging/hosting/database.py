@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from django.db import Error, connection
@@ -11,7 +12,7 @@ from messaging.hosting import records
 from messaging.model.entries import SubscriptionEntry
 from messaging.model.errors import DatabaseFailed
 from messaging.model.logins import Credentials
-from registry import auth, destinations, naming
+from registry import auth, destinations, naming, usage
 from registry.catalog import Catalog
 from registry.definitions import Definition, Kind, Principal
 from registry.loading import load_catalog
@@ -24,6 +25,7 @@ _loading = ThreadPoolExecutor(1, "waypost-catalog")
 _writing = ThreadPoolExecutor(2, "waypost-sql")
 # Hashing a password is slow on purpose, and may take no more than this from messages.
 _logins = ThreadPoolExecutor(2, "waypost-login")
+_providers = ThreadPoolExecutor(2, "waypost-sign-on")  # so that a slow one holds up no other login
 
 
 async def in_sql(function: Callable[[], R], threads: ThreadPoolExecutor = _writing) -> R:
@@ -53,10 +55,15 @@ async def in_sql(function: Callable[[], R], threads: ThreadPoolExecutor = _writi
 async def authenticate(given: Credentials, peer: str) -> Principal:
     if not given:
         return auth.anonymous()
+    check = partial(
+        auth.authenticate, given.user, given.password, given.token,
+        peer=peer, certificate=given.certificate,
+    )  # fmt: skip
     try:
-        return await in_sql(
-            lambda: auth.authenticate(given.user, given.password, given.token, peer=peer), _logins
-        )
+        try:
+            return await in_sql(partial(check, may_ask=False), _logins)
+        except auth.MustAsk:
+            return await in_sql(check, _providers)
     except DatabaseFailed:
         raise ConnectionLost("The server cannot check logins just now.") from None
 
@@ -80,3 +87,6 @@ class SqlRegistry:
         self, entry: SubscriptionEntry, topic: Definition, messages: int
     ) -> None:
         await in_sql(lambda: records.subscription_retired(entry, topic, messages))
+
+    def note_use(self, name: str, by: Principal, peer: str) -> None:
+        usage.note_name(name, by, auth.address_of(peer))

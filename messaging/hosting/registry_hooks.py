@@ -24,6 +24,8 @@ def _announce(revision: int) -> None:
     async def announce(admin: Admin) -> None:
         if admin.inspector.store_is_up:
             await admin.announce(revision)
+            # So that a declared subscription collects from the moment that its maker is answered.
+            await admin.standing.declare()
 
     try:
         if _has_store():

@@ -17,11 +17,13 @@ from messaging.engine.admin import Admin
 from messaging.engine.node import Node, NodeConfig
 from messaging.engine.session import OnEnd, Session
 from messaging.hosting import database, listeners
+from messaging.hosting.lapsing import Lapsing
 from messaging.model.clock import Clock
 from messaging.model.entries import NodeEntry
 from messaging.model.logins import Credentials, Hello
 from messaging.model.spooling import SpoolPolicy
 from messaging.store.shard import StoreConfig
+from registry import auth
 from registry.models import Placing, Registry
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -45,7 +47,8 @@ class _Runtime:
         self.node: Node | None = None
         self.trouble = "It is starting."
         self.listeners: list[asyncio.Server] = []
-        self.keeper: asyncio.Task[None] | None = None
+        self.keepers: list[asyncio.Task[None]] = []
+        self.lapsing = Lapsing()
         self._starting = asyncio.Lock()
 
     def live(self) -> Node | None:
@@ -85,8 +88,8 @@ class _Runtime:
         return current()
 
     async def stop(self) -> None:
-        if self.keeper:
-            self.keeper.cancel()
+        for keeper in self.keepers:
+            keeper.cancel()
         for listener in self.listeners:
             listener.close()
         self.listeners = []
@@ -139,7 +142,7 @@ async def start(tls: ssl.SSLContext | None) -> None:
     _runtime = runtime = _Runtime(serves=True)
     runtime.listeners = await listeners.listen(tls, log_in)
     await runtime.start_node()
-    runtime.keeper = asyncio.create_task(runtime.keep())
+    runtime.keepers = [*map(asyncio.create_task, (runtime.keep(), runtime.lapsing.run()))]
 
 
 async def stop() -> None:
@@ -162,7 +165,12 @@ def current() -> Node:
 async def log_in(credentials: Credentials, hello: Hello, on_end: OnEnd) -> Session:
     """The gateways' way in."""
     principal = await database.authenticate(credentials, hello.peer)
-    return await current().sessions.open(principal, hello, on_end)
+    session = await current().sessions.open(principal, hello, on_end)
+    # A local user's password lapses only by a change to the registry, which the engine sees.
+    is_lasting = credentials.password and not auth.may_lapse(session.catalog, principal)
+    if _runtime and credentials and not is_lasting:
+        _runtime.lapsing.watch(credentials, session)
+    return session
 
 
 def is_running() -> bool:

@@ -34,6 +34,7 @@ class ConnectionEntry(_Entry, frozen=True, kw_only=True, tag="connection"):
     since_ms: int
     client_id: str = ""
     user_id: int | None = None
+    team_id: int = 0  # whose quota of connections it counts against
 
 
 class ConsumerEntry(_Entry, frozen=True, kw_only=True, tag="consumer"):
@@ -89,6 +90,8 @@ class SubscriptionEntry(_Entry, frozen=True, kw_only=True, tag="subscription"):
     last_topic_name: str = ""
     tracks_sources: bool = False  # whether Redis knows all the topics that have fed it
     retired: Retired | None = None
+    declared: bool = False  # It was made, or has been adopted, for a declaration in the registry.
+    unused_since_ms: int = 0  # kept only where unused subscriptions expire
 
     @property
     def bound_name(self) -> str:

@@ -30,7 +30,7 @@ class NoRoom(ResourceAllocation):
 
 
 class Outrun(NoRoom):
-    """Senders have outrun the spool, which is making room. They should wait a moment."""
+    """Senders have outrun the spool, or the measuring of a quota. They should wait a moment."""
 
     code = ResourceAllocation.code
 

@@ -8,9 +8,10 @@ class Credentials:
     user: str | None = None
     password: str | None = field(default=None, repr=False)
     token: str | None = field(default=None, repr=False)
+    certificate: bytes = field(default=b"", repr=False)  # as DER, and verified by TLS
 
     def __bool__(self) -> bool:
-        return bool(self.user or self.password or self.token)
+        return bool(self.user or self.password or self.token or self.certificate)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from messaging.hosting import runtime
 from messaging.model import lanes
 from messaging.model.entries import SubscriptionEntry
 from messaging.operations.callers import Caller
-from registry.catalog import refusal
-from registry.definitions import Definition, Right
+from registry.catalog import Catalog, refusal
+from registry.definitions import Declaration, Definition, Right, TeamDefinition
 from waypost.errors import InvalidDestination, JMSSecurity
 from waypost.model.destinations import Destination, Name, Queue, Topic, parse_destination
 
@@ -52,8 +52,18 @@ class Backlog:
     def destination(self) -> Destination:
         return (Queue if self.kind == "queue" else Topic)(self.definition.name)
 
+    def team(self, known: Catalog) -> TeamDefinition | None:
+        if self.subscription:
+            return known.team_of_subscription(self.definition.name, self.subscription.owner)
+        return known.team_of(self.name)
+
     def is_visible(self, caller: Caller) -> bool:
         return caller.sees_everything or caller.catalog.sees(caller.principal, self.definition)
+
+    def is_listed(self, caller: Caller) -> bool:
+        return self.is_visible(caller) and (
+            not caller.team or caller.team == self.team(caller.catalog)
+        )
 
     def require(self, caller: Caller, *rights: Right) -> None:
         """On a subscription, a right is needed on every topic whose messages it holds."""
@@ -72,7 +82,11 @@ class Backlog:
     def rights(self, caller: Caller) -> dict[str, bool]:
         """For a page to offer only what would be allowed."""
         on_its_name = caller.rights_on(self.definition.name)
-        return {r: held and self.allows(caller, Right(r)) for r, held in on_its_name.items()}
+        can = {r: held and self.allows(caller, Right(r)) for r, held in on_its_name.items()}
+        # To move, copy, retry or resend is to take a message here and send it somewhere.
+        return can | {
+            "reroute": can["repair"] and can["consume"] and caller.may_somewhere(Right.SEND)
+        }
 
 
 def _require_on_all(caller: Caller, right: Right, entry: SubscriptionEntry) -> None:
@@ -92,10 +106,20 @@ def subscriptions(caller: Caller, topic: Definition | None = None) -> list[Backl
         await admin.sync()
         return of_subscriptions(admin, admin.inspector.subscriptions(topic))
 
-    visible = (each for each in runtime.run(read) if each.is_visible(caller))
+    visible = (b for b in runtime.run(read) if b.is_listed(caller.unfocused if topic else caller))
     return sorted(
         visible, key=lambda each: (not (each.subscription and each.subscription.name), each.name)
     )
+
+
+def fulfilling(declared: list[Declaration]) -> list[str]:
+    """The key of each one's subscription. Empty if another of that name is in its way."""
+
+    async def read(admin: Admin) -> list[str]:
+        await admin.sync()
+        return [entry.id if entry else "" for entry in map(admin.standing.fulfilling, declared)]
+
+    return runtime.run(read) if declared else []
 
 
 def by_key(caller: Caller, key: str) -> Backlog:
@@ -142,15 +166,15 @@ def parse(caller: Caller, text: str) -> Backlog:
     return find(caller, destination.name, cast(AddressKind, destination.kind))
 
 
-_visible: dict[tuple[str, int, str], list[Backlog]] = {}
+_visible: dict[tuple[object, ...], list[Backlog]] = {}
 
 
 def destinations(caller: Caller) -> list[Backlog]:
     """The queues and topics that the caller may see, by name. Kept until the catalog changes."""
     known = caller.catalog
-    key = known.registry_id, known.revision, caller.principal.credential
+    key = known.registry_id, known.revision, caller.principal.credential, caller.team
     if (found := _visible.get(key)) is None:
-        visible = (each for each in map(Backlog, known.by_uid.values()) if each.is_visible(caller))
+        visible = (each for each in map(Backlog, known.by_uid.values()) if each.is_listed(caller))
         found = sorted(visible, key=lambda each: (each.name.casefold(), each.name, each.kind))
         if len(_visible) >= 16:
             _visible.clear()

@@ -1,12 +1,12 @@
 """Who is asking, and the catalog that answers for their rights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from registry import auth
+from registry import auth, teams
 from registry.catalog import Catalog
-from registry.definitions import Principal, Right
+from registry.definitions import Principal, Right, TeamDefinition
 from registry.loading import current_catalog
 
 
@@ -14,6 +14,7 @@ from registry.loading import current_catalog
 class Caller:
     principal: Principal
     catalog: Catalog
+    team: TeamDefinition | None = None  # if lists are to show only what this one owns
 
     @classmethod
     def now(cls, principal: Principal) -> Self:
@@ -23,6 +24,15 @@ class Caller:
     @classmethod
     def of(cls, request: Any) -> Self:
         return cls.now(auth.principal_of(request))
+
+    def focused_on(self, team_id: object) -> Self:
+        """On no team, unless the caller may see that one."""
+        seen = teams.seen_by(self.catalog, self.principal) if team_id else ()
+        return replace(self, team=next((team for team in seen if team.id == team_id), None))
+
+    @property
+    def unfocused(self) -> Self:
+        return replace(self, team=None) if self.team else self
 
     @property
     def is_operator(self) -> bool:

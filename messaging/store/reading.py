@@ -1,7 +1,7 @@
 """Reading messages and indexes, wherever they are. This changes no message."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 
 import msgspec
 
@@ -63,15 +63,21 @@ async def knows_sender(shard: Shard, name: str) -> bool:
 
 
 async def lane_counts(shard: Shard, lanes: list[str]) -> dict[str, Counts]:
+    stored = await _stored_counts(shard, lanes)
+    return {lane: counts.decode(value) if value else _NOTHING for lane, value in stored}
+
+
+async def lane_sizes(shard: Shard, lanes: list[str]) -> dict[str, int]:
+    stored = await _stored_counts(shard, lanes)
+    return {lane: int(counts.decode_bytes(value)) for lane, value in stored if value}
+
+
+async def _stored_counts(shard: Shard, lanes: list[str]) -> Iterator[tuple[str, bytes | None]]:
     starts = range(0, len(lanes), _FIELDS_A_CALL)
     pages = await shard.ask_all(
         [("HMGET", shard.keys.lanes, *lanes[start : start + _FIELDS_A_CALL]) for start in starts]
     )
-    stored = (value for page in pages for value in page)
-    return {
-        lane: counts.decode(value) if value else _NOTHING
-        for lane, value in zip(lanes, stored, strict=True)
-    }
+    return zip(lanes, (value for page in pages for value in page), strict=True)
 
 
 async def all_counts(shard: Shard) -> dict[str, Counts]:

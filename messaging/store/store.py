@@ -136,6 +136,12 @@ class Store:
         found = await self.ask_each(lambda s: reading.lane_counts(s, wanted[s]), wanted)
         return {lane: counts for its in found.values() for lane, counts in its.items()}
 
+    async def sizes(self, lanes: Iterable[str]) -> dict[str, int]:
+        """Only the bytes of `counts`, which is quicker for many lanes."""
+        wanted = self.split(lanes, str)
+        found = await self.ask_each(lambda s: reading.lane_sizes(s, wanted[s]), wanted)
+        return {lane: size for its in found.values() for lane, size in its.items()}
+
     async def every_count(self, lanes: Iterable[str]) -> dict[str, Counts]:
         """Like `counts`, but raises ShardAway."""
         found: dict[str, Counts] = {}

@@ -10,13 +10,13 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from registry import access, audit, destinations, patterns, rights
+from registry import access, audit, auth, destinations, patterns, rights
 from registry.api import serializers as forms
 from registry.api.objects import Collection
 from registry.api.views import View
 from registry.catalog import Catalog
 from registry.loading import current_catalog
-from registry.models import AuditEntry, ConnectionFactory
+from registry.models import AuditEntry, ConnectionFactory, Notifier, Policy, Team
 from waypost.errors import NameNotFound
 
 
@@ -26,9 +26,10 @@ class _OperatorCollection(Collection):
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         # Before the body is checked, whose errors would tell which users exist.
-        current_catalog().require_operator(self.principal)
+        self.query_set()
 
     def query_set(self) -> QuerySet[Any]:
+        """Raises JMSSecurity for a caller who manages none."""
         raise NotImplementedError
 
     def rows(self) -> Sequence[Any]:
@@ -45,7 +46,10 @@ class _OperatorCollection(Collection):
 
 
 class Users(_OperatorCollection):
-    """Users. Deleting or deactivating one, or setting its password, ends its connections."""
+    """Users. Deleting or deactivating one, or setting its password, ends its connections.
+
+    A team's operators have its applications here, and may not change their names or groups.
+    """
 
     serializer_class = forms.UserSerializer
     key = "username"
@@ -53,6 +57,12 @@ class Users(_OperatorCollection):
 
     def query_set(self) -> QuerySet[Any]:
         return access.users(self.principal)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        given = request.data if request.method == "PATCH" and isinstance(request.data, dict) else {}
+        if request.method == "POST" or given.keys() & {"username", "groups"}:
+            current_catalog().require_operator(self.principal)
 
     def save(self, row: Any, **extras: Any) -> None:
         access.save_user(row, self.principal, **extras)
@@ -63,12 +73,13 @@ class Groups(_OperatorCollection):
 
     serializer_class = forms.GroupSerializer
     key = "name"
+    extra_fields = ("provider_groups",)
 
     def query_set(self) -> QuerySet[Any]:
         return access.groups(self.principal)
 
     def save(self, row: Any, **extras: Any) -> None:
-        access.save_group(row, self.principal)
+        access.save_group(row, self.principal, **extras)
 
 
 class Grants(_OperatorCollection):
@@ -89,17 +100,24 @@ class Grants(_OperatorCollection):
 class TokensView(View):
     @extend_schema(responses=forms.TokenSerializer(many=True))
     def get(self, request: Request) -> Response:
-        """Everyone's tokens for an operator; otherwise the caller's own."""
+        """The caller's tokens, and those of the users whom they manage."""
         return Response(forms.TokenSerializer(access.tokens(self.principal), many=True).data)
 
     @extend_schema(request=forms.TokenSerializer, responses={201: forms.NewTokenSerializer})
     def post(self, request: Request) -> Response:
         """Make a token. The answer is the only place where it ever appears."""
         own = self.principal.name
-        if isinstance(request.data, dict) and request.data.get("user", own) != own:
+        user = request.data.get("user", own) if isinstance(request.data, dict) else own
+        # Before the body is checked, whose errors would tell which users exist.
+        if user != own and not any(each.username == user for each in access.users(self.principal)):
             current_catalog().require_operator(self.principal)
         body = self.body(forms.TokenSerializer)
-        token, secret = access.create_token(body["label"], self.principal, user=body.get("user"))
+        expiry = (
+            access.expiry_in(body["expires_in"]) if "expires_in" in body else body.get("expires_at")
+        )
+        token, secret = access.create_token(
+            body["label"], self.principal, user=body.get("user"), expires_at=expiry
+        )
         shown = {**forms.TokenSerializer(token).data, "token": secret}
         return Response(shown, 201, headers={"Cache-Control": "no-store"})
 
@@ -116,6 +134,9 @@ _NAMED: dict[str, tuple[Any, str]] = {
     "user": (User, "username"),
     "group": (Group, "name"),
     "connection_factory": (ConnectionFactory, "name"),
+    "team": (Team, "name"),
+    "policy": (Policy, "name"),
+    "notifier": (Notifier, "name"),
 }
 
 
@@ -123,6 +144,9 @@ class AuditOptions(forms.Strict):
     kind = serializers.CharField(required=False, help_text="Such as queue, name or user.")
     name = serializers.CharField(required=False)
     actor = serializers.CharField(required=False)
+    text = serializers.CharField(default="", help_text="Words from any of those, or the action.")
+    since = serializers.DateField(required=False, help_text="The first day, in UTC.")
+    until = serializers.DateField(required=False, help_text="The last.")
     before = serializers.IntegerField(required=False, help_text="Entries with a lower id.")
     limit = serializers.IntegerField(default=100, min_value=1, max_value=1000)
 
@@ -143,6 +167,7 @@ class AuditView(View):
         """Administrative acts, newest first. All but one destination's take an operator."""
         wanted = self.query(AuditOptions)
         limit, before = wanted.pop("limit"), wanted.pop("before", None)
+        search = wanted.pop("text"), wanted.pop("since", None), wanted.pop("until", None)
         known = current_catalog()
         entries = AuditEntry.objects.all()
         if not known.is_operator(self.principal) and wanted.get("kind") in ("queue", "topic"):
@@ -153,6 +178,7 @@ class AuditView(View):
             if uid := _present_holder(known, wanted.get("kind", ""), wanted.get("name", "")):
                 entries = audit.of(uid)
                 del wanted["name"]
+        entries = audit.matching(entries, *search)
         if before is not None:
             entries = entries.filter(pk__lt=before)
         return Response(forms.AuditSerializer(entries.filter(**wanted)[:limit], many=True).data)
@@ -164,4 +190,17 @@ class WhoView(View):
         """The caller, and the patterns on which each right is held."""
         known, by = current_catalog(), self.principal
         held = {str(right): sorted({*on}) for right, on in known.allowance(by).granted.items()}
-        return Response({"user": by.name, "operator": known.is_operator(by), "rights": held})
+        teams = {known.teams[team].name: role for team, role in known.roles(by).items()}
+        who = {"user": by.name, "operator": known.is_operator(by), "rights": held, "teams": teams}
+        return Response(who)
+
+
+class PasswordView(View):
+    @extend_schema(request=forms.PasswordSerializer, responses={204: None}, tags=["users"])
+    def post(self, request: Request) -> Response:
+        """Change the caller's own password."""
+        body = self.body(forms.PasswordSerializer)
+        access.change_own_password(
+            self.principal, body["old_password"], body["password"], peer=auth.peer_of(request)
+        )
+        return Response(status=204)

@@ -1,4 +1,4 @@
-"""Basic, Bearer and session logins. The first two leave the principal in `request.auth`."""
+"""The API's logins. All but a session leave the principal in `request.auth`."""
 
 from typing import Any
 
@@ -14,14 +14,24 @@ from registry.throttle import TooManyFailures
 from waypost.errors import JMSSecurity
 
 
-def _log_in(request: Any, user: str, password: str, token: str) -> tuple[User, Principal]:
+def _log_in(
+    request: Any, user: str, password: str, token: str, certificate: bytes = b""
+) -> tuple[User, Principal]:
     try:
-        principal = auth.authenticate(user, password, token, peer=auth.peer_of(request))
+        peer = auth.peer_of(request)
+        principal = auth.authenticate(user, password, token, peer=peer, certificate=certificate)
     except TooManyFailures:
         raise
     except JMSSecurity as error:
         raise exceptions.AuthenticationFailed(str(error)) from error
     return User(pk=principal.user_id, username=principal.name), principal
+
+
+def _refuse_other_sites(request: Any, login: str) -> None:
+    """A browser repeats such a login by itself, even for a form on another site's page."""
+    origin = request.headers.get("Origin")
+    if origin and origin.partition("://")[2] != request.get_host():
+        raise JMSSecurity(f"Another site's page cannot use {login}. Use a token.")
 
 
 class Basic(authentication.BasicAuthentication):
@@ -30,10 +40,7 @@ class Basic(authentication.BasicAuthentication):
     def authenticate_credentials(
         self, userid: str, password: str, request: Any = None
     ) -> tuple[User, Any]:
-        # A browser repeats a Basic login by itself, even for a form on another site's page.
-        origin = request.headers.get("Origin")
-        if origin and origin.partition("://")[2] != request.get_host():
-            raise JMSSecurity("Another site's page cannot use a Basic login. Use a token.")
+        _refuse_other_sites(request, "a Basic login")
         return _log_in(request, userid, password, "")
 
 
@@ -49,6 +56,22 @@ class Session(authentication.SessionAuthentication):
     def enforce_csrf(self, request: Any) -> None:
         # On the REST request the check would parse the body as JSON, which a message need not be.
         super().enforce_csrf(request._request)
+
+
+class Certificate(authentication.BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, Principal] | None:
+        if not (certificate := getattr(request, "scope", {}).get("client_certificate")):
+            return None
+        _refuse_other_sites(request, "a client certificate")
+        return _log_in(request, "", "", "", certificate)
+
+
+class _CertificateScheme(OpenApiAuthenticationExtension):
+    target_class = Certificate
+    name = "certificateAuth"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "mutualTLS"}
 
 
 class _SessionScheme(SessionScheme):

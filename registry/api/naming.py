@@ -11,7 +11,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from registry import auth, lookups, naming
+from registry import auth, lookups, naming, usage
 from registry.addresses import Origin
 from registry.api import serializers as forms
 from registry.api.views import View
@@ -55,7 +55,7 @@ class LookupView(View):
         if entry.type == "context":
             found["name"] = name  # the way to it decides its rights, and whether it is writable
         else:
-            lookups.note(name, self.principal, auth.peer_of(request))
+            usage.note_name(name, self.principal, auth.peer_of(request))
         return _cacheable(request, found)
 
 
@@ -141,5 +141,5 @@ class ReadersView(View):
     @extend_schema(responses=forms.LookupSerializer(many=True))
     def get(self, request: Request, name: str) -> Response:
         """Who has looked a name up lately."""
-        readers = lookups.recent(name, self.principal)[:_MOST_ROWS]
+        readers = lookups.recent(name, self.principal, _MOST_ROWS)
         return Response(forms.LookupSerializer(readers, many=True).data)

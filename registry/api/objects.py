@@ -1,6 +1,7 @@
 """REST: queues, topics and connection factories."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from drf_spectacular.utils import extend_schema
@@ -12,6 +13,7 @@ from rest_framework.viewsets import ViewSetMixin
 from registry import changes, destinations, factories
 from registry.api import serializers as forms
 from registry.api.views import View
+from registry.inheritance import EVERY_SETTING
 from registry.loading import current_catalog
 
 
@@ -69,9 +71,12 @@ class Collection(ViewSetMixin, View):
         body = dict(form.validated_data)
         extras = {field: body.pop(field) for field in self.extra_fields if field in body}
         for field, value in body.items():
-            setattr(row, field, value)
+            self.assign(row, field, value)
         self.save(row, **extras)
         return row
+
+    def assign(self, row: Any, field: str, value: Any) -> None:
+        setattr(row, field, value)
 
     def _show(self, shown: Any, many: bool = False) -> Any:
         context = {"principal": self.principal, "catalog": current_catalog()}
@@ -80,6 +85,9 @@ class Collection(ViewSetMixin, View):
 
 class _Destinations(Collection):
     extra_fields = ("bind", "former_names")
+
+    def assign(self, row: Any, field: str, value: Any) -> None:
+        (row.set_own if field in EVERY_SETTING else partial(setattr, row))(field, value)
 
     def rows(self) -> Sequence[Any]:
         return destinations.visible(self.serializer_class.Meta.model.KIND, self.principal)

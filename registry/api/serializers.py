@@ -8,8 +8,9 @@ from drf_spectacular.extensions import OpenApiSerializerFieldExtension
 from drf_spectacular.utils import Direction
 from rest_framework import serializers
 
-from registry import names
+from registry import names, units
 from registry.definitions import Principal, Right
+from registry.inheritance import EVERY_SETTING, SETTINGS
 from registry.models import (
     AuditEntry,
     BindingChange,
@@ -21,7 +22,7 @@ from registry.models import (
     Topic,
 )
 from registry.models import factories as factory_models
-from registry.models.destinations import MAX_ROUTES, SETTINGS
+from registry.models.destinations import MAX_ROUTES
 from registry.rights import ROLES
 
 _TYPES = get_args(names.Type)
@@ -36,21 +37,37 @@ class Strict(serializers.Serializer[Any]):
         return super().to_internal_value(data)
 
 
-class _Row(Strict, serializers.ModelSerializer[Any]):
+class Row(Strict, serializers.ModelSerializer[Any]):
     def build_standard_field(self, field_name: str, model_field: Any) -> Any:
         field, options = super().build_standard_field(field_name, model_field)
         options.pop("validators", None)  # the model runs them, under the registry's lock
         return field, options
 
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(without_units(data))
 
-class _Routes(serializers.JSONField):
+
+def without_units(data: Any) -> Any:
+    """Sizes and spans may be given as text, such as "5gb" and "30s"."""
+    if not isinstance(data, dict):
+        return data
+    plain = {}
+    for key, value in data.items():
+        try:
+            plain[key] = units.plain(key, value)
+        except ValueError as error:
+            raise serializers.ValidationError({key: str(error)}) from None
+    return plain
+
+
+class Routes(serializers.JSONField):
     def __init__(self, *kinds: str) -> None:
-        super().__init__(required=False)
+        super().__init__(required=False, allow_null=True)
         self.kinds = kinds
 
 
 class _RoutesSchema(OpenApiSerializerFieldExtension):
-    target_class = _Routes
+    target_class = Routes
 
     def map_serializer_field(self, auto_schema: Any, direction: Direction) -> dict[str, Any]:
         name = {"type": "string", "minLength": 1}
@@ -62,10 +79,11 @@ class _RoutesSchema(OpenApiSerializerFieldExtension):
             route = {
                 "oneOf": [route | {"required": ["name"], "additionalProperties": False}, short]
             }
-        return {"type": "array", "items": route, "maxItems": MAX_ROUTES}
+        type = ["array", "null"] if direction == "request" else "array"
+        return {"type": type, "items": route, "maxItems": MAX_ROUTES}
 
 
-class _Bindable(_Row):
+class _Bindable(Row):
     bind: Any = serializers.ListField(
         child=serializers.CharField(),
         write_only=True,
@@ -86,8 +104,22 @@ class _FormerNames(serializers.ListField):
         return held[1:]
 
 
-class _DestinationSerializer(_Bindable):
-    forward_to = _Routes("queue", "topic")
+class Settings(Row):
+    """A destination's settings, of which null makes one inherited again."""
+
+    def build_standard_field(self, field_name: str, model_field: Any) -> Any:
+        field, options = super().build_standard_field(field_name, model_field)
+        return field, options | ({"allow_null": True} if field_name in EVERY_SETTING else {})
+
+
+class _DestinationSerializer(Settings, _Bindable):
+    """The values are those in effect: its own, a policy's or the defaults."""
+
+    team = serializers.SerializerMethodField(help_text="Its owner, or empty.")
+    sources = serializers.SerializerMethodField(
+        help_text='For each value that is no default: "own", or "policy" and that one\'s pattern.'
+    )
+    forward_to = Routes("queue", "topic")
     former_names = _FormerNames(
         child=serializers.CharField(),
         required=False,
@@ -95,19 +127,33 @@ class _DestinationSerializer(_Bindable):
         "one out frees that name.",
     )
 
+    def get_team(self, row: Any) -> str:
+        team = self.context["catalog"].team_of(row.name)
+        return team.name if team else ""
+
+    def get_sources(self, row: Any) -> dict[str, str]:
+        sources: dict[str, str] = row.sources(self.context["catalog"].policies)
+        return sources
+
+    def to_representation(self, row: Any) -> Any:
+        return super().to_representation(row) | row.in_effect(self.context["catalog"].policies)
+
+
+_DESTINATION = ("name", "uid", "description", "team", "names", "bind", "former_names", "sources")
+
 
 class QueueSerializer(_DestinationSerializer):
-    subscribes_to = _Routes("topic")
+    subscribes_to = Routes("topic")
 
     class Meta:
         model = Queue
-        fields = ("name", "uid", "description", "names", "bind", "former_names", *SETTINGS["queue"])
+        fields = (*_DESTINATION, *SETTINGS["queue"])
 
 
 class TopicSerializer(_DestinationSerializer):
     class Meta:
         model = Topic
-        fields = ("name", "uid", "description", "names", "bind", "former_names", *SETTINGS["topic"])
+        fields = (*_DESTINATION, *SETTINGS["topic"])
 
 
 class FactorySerializer(_Bindable):
@@ -160,16 +206,16 @@ class RenameSerializer(Strict):
     parents = serializers.BooleanField(default=False, help_text="Create missing contexts.")
 
 
-class ChangeSerializer(_Row):
+class ChangeSerializer(Row):
     class Meta:
         model = BindingChange
         exclude = ("old_key",)
 
 
-class LookupSerializer(_Row):
+class LookupSerializer(Row):
     class Meta:
         model = Lookup
-        fields = ("user", "peer", "at")
+        fields = ("path", "user", "peer", "at")
 
 
 def _user_name(**options: Any) -> serializers.SlugRelatedField[User]:
@@ -180,7 +226,7 @@ def _group_name(**options: Any) -> Any:
     return serializers.SlugRelatedField(slug_field="name", queryset=Group.objects.all(), **options)
 
 
-class UserSerializer(_Row):
+class UserSerializer(Row):
     password = serializers.CharField(
         write_only=True,
         required=False,
@@ -194,13 +240,36 @@ class UserSerializer(_Row):
     )
     groups = _group_name(many=True, required=False, help_text="Roles and other groups.")
 
+    provider = serializers.SerializerMethodField(help_text="oidc or ldap, if they sign on by it.")
+
+    def get_provider(self, user: User) -> str:
+        return str(user.identity.provider) if hasattr(user, "identity") else ""
+
     class Meta:
         model = User
-        fields = ("username", "password", "groups", "is_active", "is_superuser", "last_login")
+        fields = (
+            "username",
+            "password",
+            "groups",
+            "provider",
+            "is_active",
+            "is_superuser",
+            "last_login",
+        )
         read_only_fields = ("is_superuser", "last_login")
 
 
-class GroupSerializer(_Row):
+class _ProviderGroups(serializers.ListField):
+    def get_attribute(self, group: Group) -> list[str]:
+        return [row.name for row in group.provider_groups.all()]
+
+
+class GroupSerializer(Row):
+    provider_groups = _ProviderGroups(
+        child=serializers.CharField(),
+        required=False,
+        help_text="Whoever is in one of these at the identity provider is in this group.",
+    )
     members = serializers.SerializerMethodField()
 
     def get_members(self, group: Group) -> list[str]:
@@ -208,10 +277,10 @@ class GroupSerializer(_Row):
 
     class Meta:
         model = Group
-        fields = ("name", "members")
+        fields = ("name", "members", "provider_groups")
 
 
-class GrantSerializer(_Row):
+class GrantSerializer(Row):
     user = _user_name(required=False, allow_null=True)
     group = _group_name(required=False, allow_null=True)
     rights = serializers.ListField(child=serializers.ChoiceField([*map(str, Right)]), default=list)
@@ -224,12 +293,25 @@ class GrantSerializer(_Row):
         fields = ("id", "user", "group", "pattern", "rights", "role")
 
 
-class TokenSerializer(_Row):
+class TokenSerializer(Row):
     user = _user_name(required=False, help_text="The caller, if left out.")
+
+    expires_in = serializers.CharField(
+        write_only=True, required=False, help_text="Such as 90d, in place of `expires_at`."
+    )
 
     class Meta:
         model = Token
-        fields = ("id", "user", "label", "created_at")
+        fields = (
+            "id",
+            "user",
+            "label",
+            "prefix",
+            "created_at",
+            "expires_at",
+            "expires_in",
+            "last_used_at",
+        )
 
 
 class NewTokenSerializer(TokenSerializer):
@@ -240,7 +322,7 @@ class NewTokenSerializer(TokenSerializer):
         fields = (*TokenSerializer.Meta.fields, "token")
 
 
-class AuditSerializer(_Row):
+class AuditSerializer(Row):
     class Meta:
         model = AuditEntry
         exclude = ("uid", "actor_id")
@@ -250,3 +332,9 @@ class WhoSerializer(Strict):
     user = serializers.CharField()
     operator = serializers.BooleanField()
     rights = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))
+    teams = serializers.DictField(child=serializers.CharField(), help_text="The role in each.")
+
+
+class PasswordSerializer(Strict):
+    old_password = serializers.CharField(trim_whitespace=False)
+    password = serializers.CharField(trim_whitespace=False)

@@ -4,7 +4,8 @@ from django.contrib.auth.decorators import login_required
 from django.urls import URLPattern, path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from registry.api import access, naming, objects, transfer
+from registry import teams
+from registry.api import access, naming, objects, sharing, transfer
 
 
 def _collection(prefix: str, view: type[objects.Collection], converter: str) -> list[URLPattern]:
@@ -30,10 +31,22 @@ urlpatterns = [
     *_collection("users", access.Users, "str"),
     *_collection("groups", access.Groups, "str"),
     *_collection("grants", access.Grants, "int"),
+    *_collection("teams", sharing.Teams, "str"),
+    *(
+        path(f"teams/<str:name>/{kind}s/<str:member>", sharing.MemberView.as_view(kind=kind))
+        for kind in teams.MEMBER_KINDS
+    ),
+    *_collection("policies", sharing.Policies, "path"),
+    *_collection("declared-subscriptions", sharing.Declarations, "path"),
+    *_collection("notifiers", sharing.Notifiers, "str"),
+    path("notifiers/<str:name>/secret", sharing.NotifierSecretView.as_view()),
+    path("password", access.PasswordView.as_view()),
     path("tokens", access.TokensView.as_view()),
     path("tokens/<int:token>", access.TokenView.as_view()),
     path("export", transfer.ExportView.as_view()),
     path("apply", transfer.ApplyView.as_view()),
+    path("apply-files", transfer.ApplyFilesView.as_view()),
+    path("definitions-schema", transfer.SchemaView.as_view()),
     path("audit", access.AuditView.as_view()),
     path("whoami", access.WhoView.as_view()),
     path("schema", SpectacularJSONAPIView.as_view(), name="api-schema"),

@@ -6,6 +6,7 @@ from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.core.validators import ProhibitNullCharactersValidator
 from django.db import models
+from django.utils import timezone
 
 from registry import patterns
 from registry.definitions import Right
@@ -51,13 +52,21 @@ class Token(Administered):
         max_length=100, validators=[ProhibitNullCharactersValidator()], help_text="What it is for."
     )
     digest = models.CharField(max_length=64, unique=True, editable=False)
+    # The start of the secret, by which people tell which token they have found.
+    prefix = models.CharField(max_length=12, blank=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True, editable=False)  # to the minute
 
     class Meta:
         ordering = ["id"]
 
     def __str__(self) -> str:
         return f"{self.label} ({self.user})"
+
+    @property
+    def has_expired(self) -> bool:
+        return bool(self.expires_at and self.expires_at <= timezone.now())
 
     @staticmethod
     def digest_of(secret: str) -> str:

@@ -1,5 +1,6 @@
 """What the administered objects share."""
 
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from django.db import models, transaction
 
 from registry import patterns
 from waypost.errors import WaypostError
+
+_MOST_PATTERNS = 100
 
 
 def new_uid() -> str:
@@ -32,6 +35,31 @@ def validate_physical_name(name: str) -> None:
 def validate_pattern(pattern: str) -> None:
     with as_validation_error():
         patterns.check_pattern(pattern)
+
+
+def validate_whole_words(pattern: str) -> None:
+    """A name may hold `*` or `>` in a word, but in a pattern that is mostly a slip."""
+    for word in re.split("[./]", pattern):
+        if len(word) > 1 and {"*", ">"} & set(word):
+            meant = pattern.replace(word, word.strip("*>") + ".>", 1)
+            raise ValidationError(
+                f"In {pattern!r} the wildcard is only part of a word, where it matches just "
+                f"itself. Did you mean {meant!r}?"
+            )
+
+
+def clean_patterns(field: str, given: object) -> list[str]:
+    try:
+        if not (isinstance(given, list) and all(isinstance(each, str) for each in given)):
+            raise ValidationError("Give a list of patterns.")
+        if len(given) > _MOST_PATTERNS:
+            raise ValidationError(f"Give at most {_MOST_PATTERNS} patterns.")
+        for pattern in given:
+            validate_pattern(pattern)
+            validate_whole_words(pattern)
+    except ValidationError as error:
+        raise ValidationError({field: error}) from None
+    return list(dict.fromkeys(given))
 
 
 class Administered(models.Model):

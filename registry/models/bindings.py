@@ -30,6 +30,8 @@ class Binding(Administered):
         help_text="Another name: from the root, or from this context if it starts with ./",
     )
 
+    goes_along = False  # with a context that is being renamed
+
     class Meta:
         ordering = ["path"]
 
@@ -100,6 +102,8 @@ class BindingChange(models.Model):
     old_key = models.CharField(max_length=names.MAX_LENGTH, blank=True)  # survives a rename
     new_type = models.CharField(max_length=20, blank=True)
     new_target = models.CharField(max_length=names.MAX_LENGTH, blank=True)
+    # A rename is one change, which is in the history of both names. `path` is the new one.
+    renamed_from = models.CharField(max_length=names.MAX_LENGTH, blank=True, db_index=True)
 
     class Meta:
         ordering = ["-id"]

@@ -1,6 +1,8 @@
 """Queues and topics."""
 
+import copy
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from django.core.exceptions import ValidationError
@@ -9,6 +11,7 @@ from django.db import models
 
 from registry import patterns
 from registry.definitions import COMPANIONS, Definition, Kind, Route
+from registry.inheritance import EVERY_SETTING, SETTINGS, Policies
 from registry.models.base import (
     Administered,
     as_validation_error,
@@ -21,30 +24,13 @@ MAX_ROUTES = 100
 _LARGEST_AMOUNT = 10**14 - 1  # Redis's Lua prints 14 digits
 _DEFAULTS = Definition("", "queue", "")
 
-_SHARED_SETTINGS = (
-    "paused",
-    "max_depth",
-    "max_bytes",
-    "when_full",
-    "full_wait_ms",
-    "max_deliveries",
-    "redelivery_delay_ms",
-    "redelivery_max_delay_ms",
-    "dead_letter_queue",
-    "expiry_queue",
-    "drop_expired",
-    "forward_to",
-    "alert_depth",
-    "alert_age_ms",
-    "shard_key",
-)
-SETTINGS: dict[str, tuple[str, ...]] = {
-    "queue": (*_SHARED_SETTINGS, "exclusive", "last_value_property", "subscribes_to"),
-    "topic": (*_SHARED_SETTINGS, "retain_count", "retain_ms"),
+DEFAULT_VALUES: dict[str, Any] = {
+    setting: [] if (default := getattr(_DEFAULTS, setting)) == () else default
+    for setting in EVERY_SETTING
 }
 
 
-def _amount(default: int, label: str, help_text: str) -> "models.PositiveBigIntegerField[int, int]":
+def amount(default: int, label: str, help_text: str) -> "models.PositiveBigIntegerField[int, int]":
     return models.PositiveBigIntegerField(
         label, default=default, help_text=help_text, validators=[MaxValueValidator(_LARGEST_AMOUNT)]
     )
@@ -88,8 +74,8 @@ class Destination(Administered):
         validators=[ProhibitNullCharactersValidator()],
         help_text="A message replaces the waiting one that has the same value of this property.",
     )
-    max_depth = _amount(0, "most messages", "0 is no limit.")
-    max_bytes = _amount(0, "most bytes", "0 is no limit.")
+    max_depth = amount(0, "most messages", "0 is no limit.")
+    max_bytes = amount(0, "most bytes", "0 is no limit.")
     when_full = models.CharField(
         max_length=11,
         default=_DEFAULTS.when_full,
@@ -99,20 +85,20 @@ class Destination(Administered):
             ("drop_oldest", "The oldest message is dropped"),
         ],
     )
-    full_wait_ms = _amount(
+    full_wait_ms = amount(
         _DEFAULTS.full_wait_ms, "wait when full (ms)", "How long a sender waits for room."
     )
-    max_deliveries = _amount(
+    max_deliveries = amount(
         _DEFAULTS.max_deliveries,
         "most deliveries",
         "After this many failures a message is dead-lettered. 0 means never.",
     )
-    redelivery_delay_ms = _amount(
+    redelivery_delay_ms = amount(
         _DEFAULTS.redelivery_delay_ms,
         "redelivery delay (ms)",
         "The wait before the second redelivery. It doubles with each further one.",
     )
-    redelivery_max_delay_ms = _amount(
+    redelivery_max_delay_ms = amount(
         _DEFAULTS.redelivery_max_delay_ms, "longest redelivery delay (ms)", "Where doubling stops."
     )
     dead_letter_queue = _queue_name("dead-letter queue", "Empty means DLQ. and this name.")
@@ -120,17 +106,27 @@ class Destination(Administered):
     drop_expired = models.BooleanField(
         default=False, help_text="Drop expired messages instead of moving them."
     )
-    retain_count = _amount(0, "retained messages", "History kept for replay. 0 sets no count.")
-    retain_ms = _amount(0, "retention (ms)", "History kept for replay. 0 sets no age.")
+    retain_count = amount(0, "retained messages", "History kept for replay. 0 sets no count.")
+    retain_ms = amount(0, "retention (ms)", "History kept for replay. 0 sets no age.")
+    unused_subscription_ms = amount(
+        0,
+        "unused subscriptions expire (ms)",
+        "Delete a durable subscription that has had no consumer for so long. 0 means never.",
+    )
     forward_to = models.JSONField(
         default=list, blank=True, help_text="Sends go to all of these instead, or to none."
     )
     subscribes_to = models.JSONField(
         default=list, blank=True, help_text="The queue stores what these topics carry."
     )
-    alert_depth = _amount(0, "alert at depth", "Flag the destination from this depth. 0 is off.")
-    alert_age_ms = _amount(
+    alert_depth = amount(0, "alert at depth", "Flag the destination from this depth. 0 is off.")
+    alert_age_ms = amount(
         0, "alert at age (ms)", "Flag it when its oldest message is this old. 0 is off."
+    )
+    alert_stuck_ms = amount(
+        _DEFAULTS.alert_stuck_ms,
+        "alert when stuck (ms)",
+        "Alert when messages wait and none is acknowledged for so long. 0 is off.",
     )
     shard_key = models.CharField(
         max_length=255,
@@ -138,6 +134,9 @@ class Destination(Administered):
         validators=[ProhibitNullCharactersValidator()],
         help_text="On a Redis Cluster, destinations with the same key are kept on one shard.",
     )
+
+    # The settings that it holds at their defaults on purpose. Any other such one is inherited.
+    pinned = models.JSONField(default=list, blank=True, editable=False)
 
     # Set once its deletion has passed the guards: how many messages go with it.
     messages_going: int | None = None
@@ -165,18 +164,21 @@ class Destination(Administered):
         if errors:
             raise ValidationError(errors)
 
-    def problems(self) -> dict[str, Any]:
-        """What is wrong with its settings, by field. Also spells its routes as they are stored."""
+    def problems(self, *, offline: bool = False) -> dict[str, Any]:
+        """What is wrong with its settings, by field. Also spells its routes as they are stored.
+
+        `offline` asks the database nothing, and so leaves former names in them.
+        """
         errors: dict[str, Any] = {}
         for field in ("forward_to", "subscribes_to"):
             try:
                 setattr(self, field, _clean_routes(getattr(self, field), field == "subscribes_to"))
             except ValidationError as error:
                 errors[field] = error
-        if not errors:
+        if not (errors or offline):
             self._use_present_names()
         if self.kind in SETTINGS:
-            for field in {*SETTINGS["queue"], *SETTINGS["topic"]} - {*SETTINGS[self.kind]}:
+            for field in {*EVERY_SETTING} - {*SETTINGS[self.kind]}:
                 if getattr(self, field):
                     errors[field] = f"A {self.kind} has no such setting."
         for field in COMPANIONS:
@@ -188,8 +190,37 @@ class Destination(Administered):
     def catalog_key(self) -> str:
         return self.uid
 
-    def definition(self) -> Definition:
-        return definition_from({name: getattr(self, name) for name in DEFINITION_FIELDS})
+    @property
+    def own(self) -> dict[str, Any]:
+        """The settings that no policy changes."""
+        return own_values(self.kind, vars(self))
+
+    def set_own(self, setting: str, value: Any) -> None:
+        """With None, the setting is inherited again."""
+        default = DEFAULT_VALUES[setting]
+        setattr(self, setting, copy.copy(default) if value is None else value)
+        self.pinned = sorted(
+            {*self.pinned} - {setting} | ({setting} if value == default else set())
+        )
+
+    def choose(self, setting: str, value: Any, policies: Policies) -> None:
+        """Give a setting this value: as its own only if it would inherit another."""
+        inherited = DEFAULT_VALUES | policies.values(self.kind, self.name)
+        self.set_own(setting, None if value == inherited[setting] else value)
+
+    def in_effect(self, policies: Policies) -> dict[str, Any]:
+        defaults = {setting: DEFAULT_VALUES[setting] for setting in SETTINGS[self.kind]}
+        return defaults | policies.values(self.kind, self.name) | self.own
+
+    def sources(self, policies: Policies) -> dict[str, str]:
+        """Where each value that is no default comes from: "own", or "policy" and its pattern."""
+        given = policies.sources(self.kind, self.name)
+        inherited = {setting: f"policy {pattern}" for setting, (pattern, _) in given.items()}
+        return inherited | dict.fromkeys(self.own, "own")
+
+    def definition(self, policies: Policies | None = None) -> Definition:
+        """Without `policies`, by its own settings alone."""
+        return definition_from({name: getattr(self, name) for name in COLUMNS}, policies)
 
     def repoint(self, kind: str, old: str, new: str) -> None:
         """Make the settings that name the destination `old` name `new`."""
@@ -230,10 +261,21 @@ class FormerName(models.Model):
         return self.name
 
 
-DEFINITION_FIELDS = tuple(field.name for field in dataclasses.fields(Definition))
+COLUMNS = (*(field.name for field in dataclasses.fields(Definition)), "pinned")
 
 
-def definition_from(row: dict[str, Any]) -> Definition:
+def own_values(kind: str, row: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        setting: row[setting]
+        for setting in SETTINGS[kind]
+        if row[setting] != DEFAULT_VALUES[setting] or setting in row["pinned"]
+    }
+
+
+def definition_from(row: dict[str, Any], policies: Policies | None = None) -> Definition:
+    if policies and (inherited := policies.values(row["kind"], row["name"])):
+        row |= inherited | own_values(row["kind"], row)
+    del row["pinned"]
     for field in ("forward_to", "subscribes_to"):
         row[field] = tuple(Route(**route) for route in row[field])
     return Definition(**row)

@@ -1,6 +1,7 @@
 """Connection factories: how a client reaches the broker, as an operator decides it."""
 
 import math
+import re
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
@@ -28,6 +29,7 @@ SETTINGS = (
     "heartbeat",
 )
 _SCHEMES = {"websocket": ("ws", "wss"), "tcp": ("tcp", "tls")}
+_URL = re.compile(r"[A-Za-z][\w+:.-]*:(//[^\s/]\S*|\(\S(, |\S)*\)\S*)")
 
 
 def validate_finite(value: float) -> None:
@@ -38,6 +40,8 @@ def validate_finite(value: float) -> None:
 def validate_no_login(url: str) -> None:
     if "@" in url or "password" in url.lower() or patterns.UNPRINTABLE.search(url):
         raise ValidationError("Give an address without a login: every lookup returns it.")
+    if not _URL.fullmatch(url):
+        raise ValidationError("Give a URL, such as tcp://host:61616 or failover:(tcp://a:61616).")
 
 
 def _seconds(

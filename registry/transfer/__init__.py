@@ -1,51 +1,78 @@
-"""Definitions as files: export them, and apply a file atomically.
+"""Definitions as files: export them, and apply some atomically.
 
-`export(by, format, origin)` gives text. `apply(content, format, by, dry_run=True)` gives the
-changes that a file would make, and without `dry_run` makes them.
+`export(by, format, origin)` gives text. `apply(files, format, by, dry_run=True)` gives the
+changes that files would make, and without `dry_run` makes them.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from registry.addresses import Origin
+from registry.catalog import Catalog
 from registry.definitions import Principal
 from registry.loading import current_catalog
-from registry.transfer import properties_file, yaml_file
+from registry.transfer import properties_file, validating, yaml_export, yaml_file
 from registry.transfer.applying import apply_document
 from registry.transfer.changes import Change, Outcome
+from registry.transfer.document import Document
+from registry.transfer.scope import Scope
 from waypost.errors import IllegalArgument
 
-__all__ = ["MAX_BYTES", "Change", "Format", "Outcome", "apply", "export"]
+__all__ = ["MAX_BYTES", "Change", "Format", "Outcome", "apply", "export", "validate"]
 
 Format = Literal["yaml", "properties"]
+Files = bytes | Sequence[tuple[str, bytes]]  # one, or each with its name
+Variables = Mapping[str, str] | None  # With None, only a file's own section turns them on.
 MAX_BYTES = 4 * 1024 * 1024
 
 
-def export(by: Principal, format: Format, origin: Origin) -> str:
-    """All that the caller may see. It holds no passwords or tokens."""
+def export(by: Principal, format: Format, origin: Origin, team: str = "") -> str:
+    """All that the caller may see, or only a team's. It holds no secrets."""
     if format == "properties":
+        if team:
+            raise IllegalArgument("Only YAML can be exported for one team.")
         return properties_file.write(current_catalog(), by, origin)
-    return yaml_file.write(current_catalog(), by)
+    return yaml_export.write(Scope.named(current_catalog(), by, team))
 
 
 def apply(
-    content: bytes,
+    files: Files,
     format: Format,
     by: Principal,
     *,
+    variables: Variables = None,
     dry_run: bool = False,
     prune: bool = False,
     force: bool = False,
     expect: str = "",
+    team: str = "",
 ) -> Outcome:
-    """Make the registry agree with a file, or raise an error that names the line and do nothing.
+    """Make the registry agree with files, or raise an error that names the line and do nothing.
 
-    `prune` also removes what the file leaves out, and `force` lets that take messages with it.
-    `expect` is the fingerprint of a dry run: if the changes now differ, none is made.
+    `prune` also removes what they leave out, within `team` if one is named, and `force` lets that
+    take messages with it. `expect` is the fingerprint of a dry run: if the changes now differ,
+    none is made.
     """
-    if len(content) > MAX_BYTES:
-        raise IllegalArgument(f"The file has {len(content)} bytes; the limit is {MAX_BYTES}.")
-    if format == "properties":
-        document = properties_file.read(content, current_catalog())
-    else:
-        document = yaml_file.read(content)
-    return apply_document(document, by, dry_run=dry_run, prune=prune, force=force, expect=expect)
+    document = _read(files, format, variables, current_catalog())
+    return apply_document(
+        document, by, dry_run=dry_run, prune=prune, force=force, expect=expect, team=team
+    )
+
+
+def validate(files: Files, format: Format, variables: Variables = None) -> list[str]:
+    """Raise what `apply` would for the files' own mistakes, or give notes. It needs no database."""
+    document = _read(files, format, variables, Catalog())
+    validating.check(document)
+    return document.notes
+
+
+def _read(files: Files, format: Format, variables: Variables, known: Catalog) -> Document:
+    named = [("", files)] if isinstance(files, bytes) else files
+    if (size := sum(len(content) for _, content in named)) > MAX_BYTES:
+        what = "The file has" if len(named) == 1 else "Together the files have"
+        raise IllegalArgument(f"{what} {size} bytes; the limit is {MAX_BYTES}.")
+    if format == "yaml":
+        return yaml_file.read(named, variables)
+    if len(named) != 1 or variables is not None:
+        raise IllegalArgument("A jndi.properties file is applied alone, and without variables.")
+    return properties_file.read(named[0][1], known)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.contrib.auth.models import Group, User
+from django.db.models import Q
 
 from registry import access
 from registry.definitions import Principal
@@ -25,11 +26,18 @@ def apply_accounts(document: Document, by: Principal, prune: bool) -> list[Chang
                 with at_line(item.line):
                     access.save_group(groups[item.name], by)
                 made.append(Change("create", "group", item.name))
+            made += _provider_groups(groups[item.name], item, by, prune)
             made += _grants("group", groups[item.name], item, by, prune)
         for item in document.items.get("user", {}).values():
             user = users.get(item.name) or User(username=item.name)
             made += _user(user, item, groups, by, prune)
             made += _grants("user", user, item, by, prune)
+        # Those who sign on are the provider's to remove, and applications their teams'.
+        elsewhere = User.objects.filter(
+            Q(identity__isnull=False) | Q(memberships__is_application=True)
+        )
+        for name in elsewhere.values_list("username", flat=True):
+            users.pop(name, None)
         kinds: dict[str, dict[str, Any]] = {"user": users, "group": groups}
         for kind, rows in kinds.items():
             for name, row in rows.items():
@@ -37,6 +45,15 @@ def apply_accounts(document: Document, by: Principal, prune: bool) -> list[Chang
                     access.delete(row, by)
                     made.append(Change("delete", kind, name))
     return made
+
+
+def _provider_groups(group: Group, item: Item, by: Principal, prune: bool) -> Iterator[Change]:
+    held = sorted(row.name for row in group.provider_groups.all())
+    wanted = sorted({*item.values.get("provider_groups", ()), *([] if prune else held)})
+    if wanted != held:
+        with at_line(item.line):
+            access.save_group(group, by, provider_groups=wanted)
+        yield Change("change", "group", group.name, {"provider_groups": (held, wanted)})
 
 
 def _user(

@@ -12,24 +12,47 @@ from typing import Any
 
 from django.db import transaction
 
-from registry import audit, changes, destinations, factories, hooks, names, naming
+from registry import audit, changes, destinations, factories, hooks, impact, names, naming, quotas
 from registry.catalog import Catalog
 from registry.definitions import COMPANIONS, Principal, Right
+from registry.inheritance import EVERY_SETTING
+from registry.loading import current_catalog
 from registry.models import Binding, ConnectionFactory, Destination
 from registry.models.bindings import read_entry
-from registry.transfer import bulk
+from registry.transfer import bulk, sharing
 from registry.transfer.accounts import apply_accounts
 from registry.transfer.changes import Change, Outcome
 from registry.transfer.document import MODELS, SETTINGS, Document, Item, Name, at_line
+from registry.transfer.scope import Scope
 from waypost.errors import IllegalState, NamingError
 
 
 def apply_document(
-    document: Document, by: Principal, *, dry_run: bool, prune: bool, force: bool, expect: str
+    document: Document,
+    by: Principal,
+    *,
+    dry_run: bool,
+    prune: bool,
+    force: bool,
+    expect: str,
+    team: str,
 ) -> Outcome:
     with changes.editing(by) as known:
-        application = _Application(document, known, by, prune, force)
-        made = [*apply_accounts(document, by, prune), *application.run()]
+        pruning = Scope.of_pruning(known, by, team) if prune else None
+        application = _Application(document, known, by, pruning, force)
+        made = [
+            *apply_accounts(document, by, bool(pruning and pruning.is_whole)),
+            *sharing.apply_teams(document, by, pruning),
+            *sharing.apply_policies(document, by, pruning),
+            *application.run(),
+            *sharing.apply_subscriptions(document, by, pruning),
+            *sharing.apply_notifiers(document, by, pruning),
+        ]
+        going = {row.uid for row, _ in application.condemned}
+        created = (change.name for change in made if change.is_new_destination)
+        quotas.require_room(known, created, going)
+        if made:
+            document.notes += impact.newly_broken(known, current_catalog(), going, by)
         outcome = Outcome(made, document.notes)
         if expect and expect != outcome.fingerprint:
             news = "".join(
@@ -49,7 +72,7 @@ class _Application:
     document: Document
     known: Catalog
     by: Principal
-    prune: bool
+    pruning: Scope | None
     force: bool
     condemned: list[tuple[Destination, int]] = field(default_factory=list)  # with their depths
 
@@ -68,9 +91,9 @@ class _Application:
             (kind, row)
             for kind, stored in rows.items()
             for row in stored.values()
-            if self.prune and not self._is_wanted(kind, row.name)
+            if self._is_pruned(row.name) and not self._is_wanted(kind, row.name)
         ]
-        if self.prune:
+        if self.pruning:
             yield from self._prune_names([row for _, row in doomed])
         yield from self._bind_names(fresh)
 
@@ -132,6 +155,9 @@ class _Application:
             return {row.name: row for row in factories.visible(self.by)}
         return {row.name: row for row in destinations.visible(kind, self.by)}
 
+    def _is_pruned(self, name: str) -> bool:
+        return bool(self.pruning and self.pruning.may_remove(name))
+
     def _is_wanted(self, kind: str, name: str) -> bool:
         """The broker's own queues stay for as long as the destination that they serve does."""
         prefix, dot, origin = name.partition(".")
@@ -146,22 +172,23 @@ class _Application:
     def _save(
         self, kind: str, item: Item, row: Any, writing: bulk.Destinations
     ) -> Iterator[Change]:
-        is_new = row.pk is None
-        before = {key: getattr(row, key) for key in SETTINGS[kind]}
-        values = item.values
-        if self.prune and self.document.lossless:
+        is_new, before, values = row.pk is None, _stated(kind, row), item.values
+        if self._is_pruned(row.name) and self.document.lossless:
             # Pausing is an operator's passing act, which a file does not undo by silence.
-            defaults = MODELS[kind]()
-            values = {key: getattr(defaults, key) for key in before if key != "paused"} | values
+            left_out = _stated(kind, MODELS[kind]())
+            values = {key: value for key, value in left_out.items() if key != "paused"} | values
         if not is_new and all(before[key] == value for key, value in values.items()):
             return
         stored = None if is_new else copy.copy(row)
         for key, value in values.items():
-            setattr(row, key, value)
+            if isinstance(row, Destination) and key in EVERY_SETTING:
+                row.set_own(key, value)
+            else:
+                setattr(row, key, value)
         if not is_new:
             # Either spells the values as they are stored, so that they can be compared.
             (row.problems if isinstance(row, Destination) else row.clean)()
-            if all(before[key] == getattr(row, key) for key in before):
+            if before == _stated(kind, row):
                 return
         if isinstance(row, ConnectionFactory):
             factories.save(row, self.by, bind=())
@@ -173,9 +200,8 @@ class _Application:
             )
         else:
             writing.add(stored, row)
-        differing = {
-            k: (old, getattr(row, k)) for k, old in before.items() if getattr(row, k) != old
-        }
+        after = _stated(kind, row)
+        differing = {key: (old, after[key]) for key, old in before.items() if after[key] != old}
         yield Change("create" if is_new else "change", kind, row.name, differing)
 
     def _prune_names(self, doomed: list[Any]) -> list[Change]:
@@ -193,7 +219,8 @@ class _Application:
             if entry.type != "context"
             and (entry.path in going or (entry.path not in needed and self._is_left_out(entry)))
         ]
-        bulk.unbind({entry.path for entry in unbound}, self.known, self.by)
+        # Those that go with their destination take no right of their own, as when it is deleted.
+        bulk.unbind({entry.path for entry in unbound}, going, self.known, self.by)
         # Children first, so that a context is looked at once all that goes from it has gone.
         for entry in entries:
             if entry.type == "context" and entry.path not in needed and self._is_left_out(entry):
@@ -204,7 +231,9 @@ class _Application:
 
     def _is_left_out(self, entry: names.Entry) -> bool:
         items = self.document.items.get(entry.type)
-        if items is None or not self.known.permits(self.by, Right.LOOKUP, entry.path):
+        if items is None or not (self.pruning and self.pruning.may_unbind(entry.path)):
+            return False
+        if not self.known.permits(self.by, Right.LOOKUP, entry.path):
             return False
         if entry.type == "context":
             return not Binding.objects.filter(parent=entry.path).exists()
@@ -232,6 +261,14 @@ class _Application:
         if self.known.bindings.get(entry.path) == entry:
             return _holding(entry.type, self.known.target_name(entry))
         return _holding(entry.type, Binding.objects.get(path=entry.path).target_name)
+
+
+def _stated(kind: str, row: Any) -> dict[str, Any]:
+    """Each key that a file may give, with the row's value: None for a setting that it inherits."""
+    values = {key: getattr(row, key) for key in SETTINGS[kind]}
+    if isinstance(row, Destination):
+        values |= dict.fromkeys(values.keys() & EVERY_SETTING) | row.own
+    return values
 
 
 def _holds(row: Destination, depth: int) -> str:

@@ -15,13 +15,13 @@ from django.db.models.deletion import Collector
 from registry import changes, destinations, hooks, names, naming, placing, signals
 from registry.catalog import Catalog
 from registry.definitions import Principal
+from registry.inheritance import EVERY_SETTING, SETTINGS
 from registry.models import Binding, Destination
 from registry.models.bindings import read_entries
-from registry.models.destinations import SETTINGS
 from waypost.errors import NamingError
 
 _ROWS_A_STATEMENT = 500
-_CHANGEABLE = sorted({"description", *SETTINGS["queue"], *SETTINGS["topic"]})
+_CHANGEABLE = ["description", "pinned", *EVERY_SETTING]
 
 
 class Destinations:
@@ -101,12 +101,13 @@ class Names:
             self._entries[each] = row.entry()
 
 
-def unbind(paths: set[str], known: Catalog, by: Principal) -> None:
+def unbind(paths: set[str], unchecked: set[str], known: Catalog, by: Principal) -> None:
     """For names that are not contexts."""
     every = Binding.objects.select_related("destination", "factory") if paths else ()
     rows = [row for row in every if row.path in paths]
     for row in rows:
-        naming.require_change(known, by, row.path, row)
+        if row.path not in unchecked:
+            naming.require_change(known, by, row.path, row)
     _delete(rows)
 
 

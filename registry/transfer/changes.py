@@ -15,11 +15,15 @@ class Change:
     name: str
     values: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # before and after
 
+    @property
+    def is_new_destination(self) -> bool:
+        return self.action == "create" and self.kind in ("queue", "topic")
+
     def __str__(self) -> str:
         lines = [f"{_SIGNS[self.action]} {self.kind.replace('_', ' ')} {self.name}"]
         for key, (old, new) in self.values.items():
             shown = {"create": [new], "change": [old, new], "delete": [old]}[self.action]
-            texts = (json.dumps(value, ensure_ascii=False) for value in shown)
+            texts = ("(not set)" if v is None else json.dumps(v, ensure_ascii=False) for v in shown)
             lines.append(f"    {key}: {' -> '.join(texts)}")
         return "\n".join(lines)
 

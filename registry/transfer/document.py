@@ -9,15 +9,15 @@ from typing import Any
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
 
-from registry import names
-from registry.models import ConnectionFactory, Queue, Topic, destinations, factories
+from registry import inheritance, names, units
+from registry.models import ConnectionFactory, Queue, Topic, factories
 from waypost.errors import IllegalArgument, WaypostError
 
 MODELS: dict[str, Any] = {"connection_factory": ConnectionFactory, "queue": Queue, "topic": Topic}
 SETTINGS = {
     "connection_factory": ("description", *factories.SETTINGS),
-    "queue": ("description", *destinations.SETTINGS["queue"]),
-    "topic": ("description", *destinations.SETTINGS["topic"]),
+    "queue": ("description", *inheritance.SETTINGS["queue"]),
+    "topic": ("description", *inheritance.SETTINGS["topic"]),
 }
 _BOOLEANS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
@@ -25,14 +25,26 @@ _BOOLEANS = {
 }
 
 
+@dataclass(frozen=True)
+class Line:
+    number: int
+    file: str = ""  # named only where there are several
+
+    def __str__(self) -> str:
+        return f"line {self.number}" + (f" of {self.file}" if self.file else "")
+
+    def says(self, text: object) -> str:
+        return f"L{str(self)[1:]}: {text}"
+
+
 @dataclass
 class Item:
-    """A destination, factory, group or user."""
+    """One member of a section, such as a queue or a user."""
 
     name: str
-    line: int
+    line: Line
     values: dict[str, Any] = field(default_factory=dict)
-    lines: dict[str, int] = field(default_factory=dict)  # of each value
+    lines: dict[str, Line] = field(default_factory=dict)  # of each value
     lists_names: bool = False  # if not, the file says nothing of which names hold it
 
 
@@ -40,7 +52,7 @@ class Item:
 class Name:
     type: names.Type
     target: str
-    line: int
+    line: Line
 
 
 @dataclass
@@ -56,11 +68,11 @@ class Document:
             path = names.join(names.split_for_writing(name))
             earlier = self.names.setdefault(path, bound)
             if (earlier.type, earlier.target) != (bound.type, bound.target):
-                raise IllegalArgument(f"{path!r} is bound on line {earlier.line} already.")
+                raise IllegalArgument(f"{path!r} is bound on {earlier.line} already.")
 
 
 @contextmanager
-def at_line(line: int, lines: dict[str, int] | None = None) -> Iterator[None]:
+def at_line(line: Line, lines: dict[str, Line] | None = None) -> Iterator[None]:
     """Put the line before the text of any error: the bad field's line, if that is known."""
     try:
         yield
@@ -70,21 +82,21 @@ def at_line(line: int, lines: dict[str, int] | None = None) -> Iterator[None]:
         label = "" if name == NON_FIELD_ERRORS else f"{name}: "
         raise mistake((lines or {}).get(name, line), label + text) from error
     except WaypostError as error:
-        raise type(error)(f"Line {line}: {error}") from error
+        raise type(error)(line.says(error)) from error
 
 
-def mistake(line: int, text: str) -> IllegalArgument:
-    return IllegalArgument(f"Line {line}: {text}")
+def mistake(line: Line, text: str) -> IllegalArgument:
+    return IllegalArgument(line.says(text))
 
 
-def unknown(line: int, what: str, given: str, known: Iterable[str]) -> IllegalArgument:
+def unknown(line: Line, what: str, given: str, known: Iterable[str]) -> IllegalArgument:
     choices = list(known)
     near = difflib.get_close_matches(given.lower()[:100], choices, n=1)
     hint = f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join(choices)}."
     return mistake(line, f"{given[:100]!r} is not {what}. {hint}")
 
 
-def typed(column: "models.Field[Any, Any]", text: str, line: int) -> Any:
+def typed(column: "models.Field[Any, Any]", text: str, line: Line) -> Any:
     """A setting's text as its column's type. The column decides, so a queue may be named `no`."""
     if column.choices:
         choices = [value for value, _ in column.flatchoices]
@@ -94,7 +106,9 @@ def typed(column: "models.Field[Any, Any]", text: str, line: int) -> Any:
     try:
         if isinstance(column, models.BooleanField):
             return _BOOLEANS[text.strip().lower()]
-        return column.to_python(text)
+        return column.to_python(units.plain(column.name, text))
+    except ValueError as error:
+        raise mistake(line, f"{column.name}: {error}") from None
     except KeyError:
         raise mistake(line, f"{column.name} is true or false, not {text!r}.") from None
     except ValidationError:

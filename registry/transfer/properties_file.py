@@ -12,7 +12,7 @@ from registry.catalog import Catalog
 from registry.definitions import Principal, Right
 from registry.models import ConnectionFactory
 from registry.patterns import UNSTORABLE
-from registry.transfer.document import Document, Item, Name, mistake, typed
+from registry.transfer.document import Document, Item, Line, Name, mistake, typed
 from waypost.errors import IllegalArgument, NamingError
 
 _CONTEXT_FACTORY = "org.apache.activemq.jndi.ActiveMQInitialContextFactory"
@@ -28,7 +28,7 @@ _SETTINGS = {
 # What else a real file holds: JNDI's own keys, and properties of the Java connection factory.
 _FOR_JAVA = re.compile(r"java\.naming\..+|\w+Policy\.\w+|[a-z]\w*")
 
-Properties = dict[str, tuple[int, str]]  # each key's line and value
+Properties = dict[str, tuple[Line, str]]  # each key's line and value
 
 
 def read(content: bytes, known: Catalog) -> Document:
@@ -36,7 +36,7 @@ def read(content: bytes, known: Catalog) -> Document:
     properties: Properties = {}
     for line, key, value in _entries(content):
         if key in properties:
-            document.notes.append(f"Line {line}: {key} replaces line {properties[key][0]}.")
+            document.notes.append(line.says(f"{key} replaces {properties[key][0]}."))
         properties[key] = line, value
     if not properties:
         raise IllegalArgument("The file has no properties.")
@@ -57,8 +57,8 @@ def read(content: bytes, known: Catalog) -> Document:
     return document
 
 
-def _entries(content: bytes) -> Iterator[tuple[int, str, str]]:
-    line = 1
+def _entries(content: bytes) -> Iterator[tuple[Line, str, str]]:
+    line = Line(1)
     # Comments may be in any encoding, since they are never read.
     text = content.decode("utf-8-sig", "surrogateescape")
     try:
@@ -72,14 +72,14 @@ def _entries(content: bytes) -> Iterator[tuple[int, str, str]]:
                 ):
                     raise mistake(line, "Take the quotes away: here they are part of the value.")
                 yield line, element.key, element.value.strip()
-            line += len(re.findall(r"\r\n?|\n", element.source))
+            line = Line(line.number + len(re.findall(r"\r\n?|\n", element.source)))
     except javaproperties.InvalidUEscapeError as error:
         raise mistake(line, f"{error}.") from error
 
 
 def _read_factories(document: Document, properties: Properties, known: Catalog) -> dict[str, Item]:
     """The factories, by the names that they are bound to."""
-    line, listed = properties.pop("connectionFactoryNames", (1, _DEFAULT_FACTORIES))
+    line, listed = properties.pop("connectionFactoryNames", (Line(1), _DEFAULT_FACTORIES))
     items = document.items["connection_factory"] = {}
     by_bound_name = {}
     for bound in filter(None, map(str.strip, listed.split(","))):
@@ -94,19 +94,19 @@ def _read_factories(document: Document, properties: Properties, known: Catalog) 
     return by_bound_name
 
 
-def _read_destination(document: Document, kind: Any, name: str, value: str, line: int) -> None:
+def _read_destination(document: Document, kind: Any, name: str, value: str, line: Line) -> None:
     physical, _, options = value.removeprefix(f"{kind}://").partition("?")
     if not physical:
         raise mistake(line, f"{kind}.{name} needs the {kind}'s physical name as its value.")
     if " #" in physical:
         raise mistake(line, "A comment needs a line of its own: here it is part of the name.")
     if options:
-        document.notes.append(f"Line {line}: options after ? are not kept: {options}")
+        document.notes.append(line.says(f"options after ? are not kept: {options}"))
     document.items[kind].setdefault(physical, Item(physical, line, lists_names=True))
     document.bind(name, Name(kind, physical, line))
 
 
-def _read_setting(document: Document, items: list[Item], key: str, text: str, line: int) -> None:
+def _read_setting(document: Document, items: list[Item], key: str, text: str, line: Line) -> None:
     if key in _SETTINGS:
         column: Any = ConnectionFactory._meta.get_field(_SETTINGS[key])
         for item in items:
@@ -114,9 +114,9 @@ def _read_setting(document: Document, items: list[Item], key: str, text: str, li
     elif not _FOR_JAVA.fullmatch(key) or key in ("queue", "topic", "queues", "topics"):
         raise mistake(line, f"{key[:100]!r} is neither queue.NAME, topic.NAME nor a known key.")
     elif key in ("java.naming.provider.url", "brokerURL"):
-        document.notes.append(f"Line {line}: {key} is not kept: factories lead to this broker.")
+        document.notes.append(line.says(f"{key} is not kept: factories lead to this broker."))
     elif key != "java.naming.factory.initial":
-        document.notes.append(f"Line {line}: {key} is not kept: it is the Java program's to set.")
+        document.notes.append(line.says(f"{key} is not kept: it is the Java program's to set."))
 
 
 def write(known: Catalog, by: Principal, origin: addresses.Origin) -> str:

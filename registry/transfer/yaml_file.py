@@ -1,58 +1,41 @@
-"""The YAML form of the definitions. docs/definitions.md describes it."""
+"""Reading the YAML form of the definitions. docs/definitions.md describes it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import yaml
-from django.contrib.auth.models import User
 from django.db import models
 from yaml import MappingNode, Node, SequenceNode
 
-from registry import access, destinations, factories, rights
-from registry.catalog import Catalog
-from registry.definitions import Principal, Right
-from registry.models import Grant
+from registry import rights
+from registry.definitions import Right
+from registry.inheritance import EVERY_SETTING
+from registry.transfer import variables
 from registry.transfer import yaml_nodes as nodes
-from registry.transfer.document import (
-    MODELS,
-    SETTINGS,
-    Document,
-    Item,
-    Name,
-    mistake,
-    typed,
-    unknown,
-)
+from registry.transfer.document import Document, Item, Line, Name, mistake, typed, unknown
+from registry.transfer.sections import COLUMNS, KINDS, OTHERS
 from waypost.errors import IllegalArgument
 
-_SECTIONS = {
-    "connection_factories": "connection_factory",
-    "queues": "queue",
-    "topics": "topic",
-    "links": "link",
-    "contexts": "context",
-    "groups": "group",
-    "users": "user",
-}
-_ACCOUNT_KEYS = {"group": ("grants",), "user": ("groups", "grants", "is_active")}
 
-
-def read(content: bytes) -> Document:
-    document = Document()
-    for root in nodes.compose(content):
+def read(files: Sequence[tuple[str, bytes]], given: Mapping[str, str] | None = None) -> Document:
+    """Files, each with its name, as one document. `given` has the values of variables."""
+    roots = [
+        root for name, content in files for root in nodes.compose(content, name * (len(files) > 1))
+    ]
+    document = Document(notes=variables.substitute(roots, given))
+    for root in roots:
         for section, line, node in nodes.pairs(root, "The file"):
-            if section.startswith("x-"):  # a place for anchors
+            if section.startswith("x-") or section == variables.SECTION:  # x- is for anchors
                 continue
-            if section not in _SECTIONS:
-                raise unknown(line, "a section", section, _SECTIONS)
+            if section not in KINDS:
+                raise unknown(line, "a section", section, (*KINDS, variables.SECTION))
             _read_section(document, section, node)
     if not document.items:
-        raise IllegalArgument(f"The file has none of the sections {', '.join(_SECTIONS)}.")
+        raise IllegalArgument(f"The file has none of the sections {', '.join(KINDS)}.")
     return document
 
 
 def _read_section(document: Document, section: str, node: Node) -> None:
-    kind = _SECTIONS[section]
+    kind = KINDS[section]
     items = document.items.setdefault(kind, {})
     if kind == "context":
         for member in nodes.each(node):
@@ -63,17 +46,16 @@ def _read_section(document: Document, section: str, node: Node) -> None:
     else:
         for name, line, settings in _named(node, section):
             if name in items:
-                raise mistake(line, f"{name!r} is on line {items[name].line} already.")
+                raise mistake(line, f"{name!r} is on {items[name].line} already.")
             item = items[name] = Item(name, line)
             for key, key_line, value in settings:
                 item.lines[key] = key_line
-                if kind in MODELS:
-                    _read_setting(document, kind, item, key, value)
-                else:
-                    _read_account(kind, item, key, value)
+                _read_key(document, kind, item, key, value)
 
 
-def _named(node: Node, section: str) -> Iterator[tuple[str, int, Iterable[tuple[str, int, Node]]]]:
+def _named(
+    node: Node, section: str
+) -> Iterator[tuple[str, Line, Iterable[tuple[str, Line, Node]]]]:
     """A section's members: a mapping by name, or a list of names or of mappings with `name`."""
     if not isinstance(node, SequenceNode):
         for name, line, settings in nodes.pairs(node, section):
@@ -90,23 +72,44 @@ def _named(node: Node, section: str) -> Iterator[tuple[str, int, Iterable[tuple[
         yield nodes.text(pairs.pop("name")[2], "name"), line, pairs.values()
 
 
-def _read_setting(document: Document, kind: Any, item: Item, key: str, node: Node) -> None:
-    line = item.lines[key]
-    if key == "bind":
-        item.lists_names = True
-        for name in nodes.each(node):
-            document.bind(nodes.text(name, key), Name(kind, item.name, nodes.line_of(name)))
+def _read_key(document: Document, kind: Any, item: Item, key: str, node: Node) -> None:
+    (model, columns), others = COLUMNS[kind], OTHERS.get(kind, {})
+    if key in columns:
+        item.values[key] = _read_column(model._meta.get_field(key), node, item.lines[key])
         return
-    if key not in SETTINGS[kind]:
-        what = f"a setting of a {kind.replace('_', ' ')}"
-        raise unknown(line, what, key, ("bind", *SETTINGS[kind]))
-    column = MODELS[kind]._meta.get_field(key)
+    match others.get(key):
+        case "names":
+            item.lists_names = True
+            for name in nodes.each(node):
+                document.bind(nodes.text(name, key), Name(kind, item.name, nodes.line_of(name)))
+        case "text":
+            item.values[key] = nodes.text(node, key)
+        case "list":
+            item.values[key] = [nodes.text(member, key) for member in nodes.each(node)]
+        case "grants":
+            item.values[key] = [_read_grant(member) for member in nodes.each(node)]
+        case "roles":
+            item.values[key] = dict(_read_roles(node, key))
+        case _:
+            what = f"a setting of a {kind.replace('_', ' ')}"
+            raise unknown(item.lines[key], what, key, (*others, *columns))
+
+
+def _read_column(column: "models.Field[Any, Any]", node: Node, line: Line) -> Any:
+    """A destination's setting that is left empty is None, which means inherited."""
+    if nodes.is_empty(node):
+        is_inherited = column.name in EVERY_SETTING and hasattr(column.model, "pinned")
+        return None if is_inherited else column.get_default()
     if isinstance(column, models.JSONField):
-        item.values[key] = [_text_or_mapping(member, key) for member in nodes.each(node)]
-    elif nodes.is_empty(node):
-        item.values[key] = column.get_default()
-    else:
-        item.values[key] = typed(column, nodes.text(node, key), line)
+        return [_text_or_mapping(member, column.name) for member in nodes.each(node)]
+    return typed(column, nodes.text(node, column.name), line)
+
+
+def _read_roles(node: Node, what: str) -> Iterator[tuple[str, str]]:
+    for name, line, value in nodes.pairs(node, what):
+        if (role := nodes.text(value, name)) not in rights.ROLES:
+            raise unknown(line, "a role", role, rights.ROLES)
+        yield name, role
 
 
 def _text_or_mapping(node: Node, what: str) -> str | dict[str, str]:
@@ -115,19 +118,7 @@ def _text_or_mapping(node: Node, what: str) -> str | dict[str, str]:
     return nodes.text(node, what)
 
 
-def _read_account(kind: str, item: Item, key: str, node: Node) -> None:
-    line = item.lines[key]
-    if key not in _ACCOUNT_KEYS[kind]:
-        raise unknown(line, f"a setting of a {kind}", key, _ACCOUNT_KEYS[kind])
-    if key == "is_active":
-        item.values[key] = typed(User._meta.get_field("is_active"), nodes.text(node, key), line)
-    elif key == "groups":
-        item.values[key] = [nodes.text(member, key) for member in nodes.each(node)]
-    else:
-        item.values[key] = [_read_grant(member) for member in nodes.each(node)]
-
-
-def _read_grant(node: Node) -> tuple[int, str, list[str]]:
+def _read_grant(node: Node) -> tuple[Line, str, list[str]]:
     pattern, granted = "", set()
     for key, line, value in nodes.pairs(node, "A grant"):
         if key == "pattern":
@@ -143,49 +134,3 @@ def _read_grant(node: Node) -> tuple[int, str, list[str]]:
     if not pattern:
         raise mistake(nodes.line_of(node), "A grant needs a pattern. Put > in quotes: '>'.")
     return nodes.line_of(node), pattern, [right.value for right in Right if right in granted]
-
-
-def write(known: Catalog, by: Principal) -> str:
-    def may_see(path: str) -> bool:
-        return known.permits(by, Right.LOOKUP, path)
-
-    def section(kind: str, rows: Iterable[Any]) -> dict[str, Any]:
-        defaults = MODELS[kind]()
-        return {
-            row.name: {
-                "bind": [*filter(may_see, known.names_of(row))],
-                **{
-                    key: getattr(row, key)
-                    for key in SETTINGS[kind]
-                    if getattr(row, key) != getattr(defaults, key)
-                },
-            }
-            for row in rows
-        }
-
-    entries = [entry for path, entry in sorted(known.bindings.items()) if may_see(path)]
-    sections: dict[str, Any] = {
-        "connection_factories": section("connection_factory", factories.visible(by)),
-        "queues": section("queue", destinations.visible("queue", by)),
-        "topics": section("topic", destinations.visible("topic", by)),
-        "links": {entry.path: entry.target for entry in entries if entry.type == "link"},
-        "contexts": [
-            e.path for e in entries if e.type == "context" and e.path not in known.children
-        ],
-    }
-    if known.is_operator(by):
-        groups = access.groups(by).prefetch_related("grants")
-        users = access.users(by).prefetch_related("grants")
-        sections["groups"] = {group.name: _grants(group.grants.all()) for group in groups}
-        sections["users"] = {user.username: _user(user) for user in users}
-    return yaml.dump(sections, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
-
-
-def _user(user: User) -> dict[str, Any]:
-    groups = sorted(group.name for group in user.groups.all())
-    inactive = {} if user.is_active else {"is_active": False}
-    return {"groups": groups, **_grants(user.grants.all()), **inactive}
-
-
-def _grants(grants: Iterable[Grant]) -> dict[str, Any]:
-    return {"grants": [{"pattern": grant.pattern, "rights": grant.rights} for grant in grants]}

@@ -1,5 +1,7 @@
 """YAML as a tree of nodes, which know their lines and have not been given types."""
 
+import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,37 +12,40 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 from yaml.resolver import Resolver
 
-from registry.transfer.document import mistake
+from registry.transfer.document import Line, mistake
 from waypost.errors import IllegalArgument
 
 _MOST_NODES = 500_000  # with aliases expanded
+_AFTER_SCHEME = re.compile(r"(?<=://)\S+|(?<=secret: )\S+")
 
 
 class _Loader(Composer, CParser, Resolver):
     """libyaml's parser under Python's composer: libyaml's own overflows the stack on deep input."""
 
-    def __init__(self, content: bytes) -> None:
-        CParser.__init__(self, content)
+    def __init__(self, stream: io.BytesIO) -> None:
+        CParser.__init__(self, stream)
         Composer.__init__(self)
         Resolver.__init__(self)
 
 
-def compose(content: bytes) -> list[Node]:
-    """The root of each document in the file."""
+def compose(content: bytes, file: str = "") -> list[Node]:
+    """The root of each document in a file. Its nodes know `file` as its name."""
+    stream = io.BytesIO(content)
+    stream.name = file
     try:
-        roots: list[Node] = list(yaml.compose_all(content, _Loader))  # type: ignore[arg-type]
+        roots: list[Node] = list(yaml.compose_all(stream, _Loader))  # type: ignore[arg-type]
     except ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
+        line = Line(content.count(b"\n", 0, error.position) + 1, file)
         raise mistake(line, f"Save the file as UTF-8 text ({error.reason}).") from error
     except yaml.MarkedYAMLError as error:
-        raise _explained(error, content) from error
+        raise _explained(error, content, file) from error
     except RecursionError:
-        raise IllegalArgument("The file is nested too deeply.") from None
+        raise IllegalArgument(f"{file or 'The file'} is nested too deeply.") from None
     _check_size(roots)
     return roots
 
 
-def _explained(error: Any, content: bytes) -> IllegalArgument:
+def _explained(error: Any, content: bytes, file: str) -> IllegalArgument:
     at = error.problem_mark.line
     begun = error.context_mark.line if error.context_mark else at
     lines = content.splitlines()
@@ -51,7 +56,24 @@ def _explained(error: Any, content: bytes) -> IllegalArgument:
         hint = " YAML is indented with spaces, not tabs."
     elif "\N{NO-BREAK SPACE}".encode() in b"".join(lines[max(at - 1, 0) : at + 1]):
         hint = " This line, or the one above, has a no-break space where YAML needs a plain one."
-    return mistake(at + 1, f"{source.strip()[:60]!r} is not YAML: {problem}.{hint}")
+    elif "${" in source:
+        hint = " Between braces or brackets, put a value with a variable in quotes."
+    shown = _AFTER_SCHEME.sub("…", source.strip())[:60]  # A notifier's address is a secret.
+    return mistake(Line(at + 1, file), f"{shown!r} is not YAML: {problem}.{hint}")
+
+
+def scalars(roots: list[Node]) -> Iterator[ScalarNode]:
+    """Every key and value, once however many aliases it has."""
+    ahead, seen = roots[::-1], set()
+    while ahead:
+        if id(node := ahead.pop()) not in seen:
+            seen.add(id(node))
+            if isinstance(node, ScalarNode):
+                yield node
+            elif isinstance(node, SequenceNode):
+                ahead += node.value[::-1]
+            else:
+                ahead += (half for pair in node.value[::-1] for half in pair)
 
 
 def _check_size(roots: list[Node]) -> None:
@@ -65,8 +87,8 @@ def _check_size(roots: list[Node]) -> None:
             raise IllegalArgument(f"With its aliases, the file has over {_MOST_NODES} entries.")
 
 
-def line_of(node: Node) -> int:
-    return int(node.start_mark.line) + 1
+def line_of(node: Node) -> Line:
+    return Line(node.start_mark.line + 1, node.start_mark.name)
 
 
 def is_empty(node: Node) -> bool:
@@ -86,20 +108,20 @@ def each(node: Node) -> list[Node]:
     return [] if is_empty(node) else [node]
 
 
-def pairs(node: Node, what: str) -> Iterator[tuple[str, int, Node]]:
+def pairs(node: Node, what: str) -> Iterator[tuple[str, Line, Node]]:
     """A mapping's keys, their lines and their values, with `<<` merged in."""
     if is_empty(node):
         return
     if not isinstance(node, MappingNode):
         raise mistake(line_of(node), f"{what} takes indented `key: value` lines.")
-    lines: dict[str, int] = {}
+    lines: dict[str, Line] = {}
     merged = []
     for key, value in node.value:
         name = text(key, "A key")
         if key.tag == "tag:yaml.org,2002:merge":
             merged += each(value)
         elif name in lines:
-            raise mistake(line_of(key), f"{name!r} is on line {lines[name]} already.")
+            raise mistake(line_of(key), f"{name!r} is on {lines[name]} already.")
         else:
             lines[name] = line_of(key)
             yield name, line_of(key), value

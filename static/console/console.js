@@ -68,14 +68,7 @@ document.addEventListener("click", ({ target }) => {
   steps.querySelector(steps.matches(".cancelled") ? "[data-continue]" : "[data-cancel]").focus();
 });
 
-// A short list follows its queue, but never while someone is about to act on a row.
-function holdStill(event) {
-  const { target } = event;
-  const inUse = target.matches("[data-follows]") && target.querySelector("tbody tr:hover, :checked, :focus");
-  if (inUse || (event.type === "htmx:beforeRequest" && target.closest(".cancelled"))) event.preventDefault();
-}
-document.addEventListener("htmx:beforeRequest", holdStill);
-document.addEventListener("htmx:beforeSwap", holdStill);
+document.addEventListener("htmx:beforeRequest", (event) => event.target.closest(".cancelled") && event.preventDefault());
 
 // On a narrow screen the navigation scrolls sideways: bring the current entry into view.
 for (const current of all(".rail [aria-current], .tabs [aria-current]")) {

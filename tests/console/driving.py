@@ -1,5 +1,6 @@
 """Ways to use a running Waypost's console, and to fill it."""
 
+import html
 import json
 import re
 
@@ -62,3 +63,13 @@ def bodies(server, name, **params):
     """Every waiting message's body, through an export."""
     lines = server.http.get(f"/api/v1/export-messages/{name}", params=params).text.split("\n")
     return [json.loads(line)["body"] for line in lines if line]
+
+
+def text_of(response):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.text)).split())
+
+
+def submit(admin, path, **fields):
+    response = admin.post(path, data=fields)
+    assert response.status_code == 302, text_of(response)
+    return response.headers["location"]

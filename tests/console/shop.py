@@ -15,6 +15,26 @@ FAILURES = (
     *(f"KeyError: there is no customer {number}" for number in (4411, 902, 1377)),
     "ValueError: the currency XTS is not accepted",
 )
+SHARING = """
+groups:
+  finance: {provider_groups: [/staff/finance]}
+teams:
+  billing:
+    description: Invoices and payments.
+    owns: [invoices, payments, "payments.>", "jms/billing/>"]
+    max_bytes: 5gb
+    max_destinations: 50
+    groups: {finance: operator}
+    applications: {billing-api: application}
+  logistics: {owns: "shipments.>", max_connections: 20}
+policies:
+  "payments.>": {max_deliveries: 3, alert_age_ms: 10min}
+  orders: {max_depth: 100000}
+subscriptions:
+  "reports:archive": {topic: events.shipped}
+notifiers:
+  on-call: {url: "https://hooks.example.com/waypost", match: "payments.>"}
+"""
 
 
 class Shop:
@@ -29,6 +49,8 @@ class Shop:
         server.topic("events.shipped", bind=["jms/events/shipped"], retain_count=100)
         server.bind("jms/payments", "queue", "payments.v2")
         server.bind("inbox", "link", "jms/orders")
+        server.http.post("/api/v1/apply", content=SHARING).raise_for_status()
+        server.api("POST", "silences", {"pattern": "shipments.>", "span": "2h", "reason": "Moving"})
         self.connections = [connect(server), *map(self._service, ("warehouse", "billing"))]
         self.session = self.connections[0].session()
         self._fill()
@@ -117,7 +139,8 @@ class Shop:
         )
         plain = (
             "subscriptions", "jobs", "names", "factories", "definitions", "connections",
-            "transactions", "health", "access", "audit",
+            "transactions", "health", "access", "audit", "teams", "policies", "alerts",
+            "notifiers", "password",
         )  # fmt: skip
         return {
             "home": "/",
@@ -153,6 +176,25 @@ class Shop:
             "edit-user": "/users/2/edit/",
             "grant": "/users/2/grant/",
             "group": "/groups/2/",
+            "new-user": "/users/new/",
+            "edit-group": "/groups/2/edit/",
+            "new-token": "/users/2/token/",
+            "found": "/go/?q=ment",
+            "rename": "/names/rename/?name=jms",
+            "unbind": "/names/unbind/?name=jms/orders",
+            "rebind": "/names/bind/?name=jms/payments&replace=on",
+            "team": "/teams/1/",
+            "edit-team": "/teams/1/edit/",
+            "delete-team": "/teams/1/delete/",
+            "member": "/teams/1/users/set/",
+            "application": "/teams/1/applications/set/",
+            "edit-policy": "/policies/1/edit/",
+            "delete-policy": "/policies/1/delete/",
+            "declare": "/subscriptions/declare/",
+            "undeclare": "/subscriptions/declared/1/remove/",
+            "silence": "/alerts/silence/",
+            "edit-notifier": "/notifiers/1/edit/",
+            "delete-notifier": "/notifiers/1/delete/",
         }
 
     def close(self):

@@ -1,6 +1,5 @@
 """Every page, and the forms that the stories do not reach."""
 
-import html
 import json
 import re
 from contextlib import closing
@@ -9,24 +8,32 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect as open_socket
 
-from tests.console.driving import address_of, bodies, browse, fill, http_session, log_in, status
+from tests.console.driving import (
+    address_of,
+    bodies,
+    browse,
+    fill,
+    http_session,
+    log_in,
+    status,
+    submit,
+    text_of,
+)
 from tests.console.shop import Shop
+from tests.support import npm
 from tests.support.naming import unique
 from tests.support.waiting import wait_until
 
-
-def text_of(response):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.text)).split())
-
-
-def submit(admin, path, **fields):
-    response = admin.post(path, data=fields)
-    assert response.status_code == 302, text_of(response)
-    return response.headers["location"]
+AXE = """async () => {
+    const { violations } = await axe.run({ resultTypes: ["violations"] });
+    const grave = violations.filter((each) => ["serious", "critical"].includes(each.impact));
+    return grave.flatMap((each) => each.nodes.map((node) => `${each.id}: ${node.html}`));
+}"""
 
 
 def test_every_page_of_a_busy_broker(make_server, make_redis, page):
     """XA-8"""
+    page.add_init_script(path=npm.installed("axe-core/axe.min.js"))
     forgetful = make_redis(appendfsync="everysec")
     server = make_server(
         WAYPOST_REDIS_URL=forgetful.url, WAYPOST_ALLOW_WEAK_DURABILITY="true"
@@ -34,12 +41,17 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
     with closing(Shop(server)) as shop:
         shop.delete_some()
         log_in(page, server)
-        page.set_viewport_size({"width": 380, "height": 700})
         problems = []
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))
         for name, path in shop.pages().items():
+            page.set_viewport_size({"width": 1280, "height": 800})
+            page.emulate_media(color_scheme="light")
             assert page.goto(server.url + path).status == 200, name
+            problems += page.evaluate(AXE)
+            page.set_viewport_size({"width": 380, "height": 700})
+            page.emulate_media(color_scheme="dark")
+            problems += page.evaluate(AXE)
             is_too_wide, text, unlabelled = page.evaluate(
                 """() => [
                     document.documentElement.scrollWidth > innerWidth,
@@ -179,7 +191,7 @@ def test_a_file_is_applied_only_after_its_diff(server, admin):
 
 def test_a_user_is_made_granted_rights_and_given_a_token(server, admin):
     queue, name = server.queue(), unique("u")
-    user = submit(admin, "/users/new/", username=name, is_active="on")
+    user = submit(admin, "/users/new/", username=name, is_active="on", without_password="on")
     submit(admin, f"{user}grant/", pattern=queue, role="application")
     secret = re.search(r"wp_[\w-]+", admin.post(f"{user}token/", data={"label": "script"}).text)[0]
     shown = admin.get(user).text
@@ -203,7 +215,8 @@ def test_factories_and_names_are_edited(server, admin):
     submit(admin, f"/names/rename/?name={name}", name=name, to=f"{name}-moved/cf")
     found = server.api("GET", f"lookup/{name}-moved/cf")
     assert (found["prefetch"], found["transport"]) == (7, "tcp")
-    assert "admin 127.0.0.1" in text_of(admin.get("/names/", params={"name": f"{name}-moved/cf"}))
+    page = f"/names/?name={name}-moved/cf"
+    wait_until(lambda: "admin at 127.0.0.1" in text_of(admin.get(page)))
     assert f"{name}-moved/cf" in admin.get(factory, params={"from": "Java"}).text
     submit(admin, f"/names/unbind/?name={name}-moved/cf")
     submit(admin, f"{factory}delete/")

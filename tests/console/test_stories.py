@@ -215,7 +215,8 @@ def test_swap_a_binding_under_load(console, server):
             )
             wait_until(lambda: count(new) > 20)
             first_stint = count(old)
-            rows(console).first.get_by_role("button", name="Revert").click()
+            rows(console).first.get_by_role("link", name="Revert").click()
+            click(console, "Revert")
             wait_until(lambda: count(old) > first_stint + 20)
         finally:
             stop.set()
@@ -236,7 +237,7 @@ def test_a_viewer_is_refused_every_change_and_every_body(page, server, admin):
     expect(page.get_by_text("Messages are hidden")).to_be_visible()
     expect(page.locator("main .button")).to_have_count(0)
 
-    token = page.locator("#act input").input_value()
+    token = page.locator("#act [name=csrfmiddlewaretoken]").input_value()
     message = f"{at}messages/{ticket}/"
     changes = [
         f"{at}{verb}/" for verb in ("edit", "delete", "pause", "resume", "send", "act", "import")
@@ -333,6 +334,6 @@ def test_an_idle_page_is_still_live_and_ends_with_its_login(idle, server):
     expect(page.locator("#depth")).to_have_text("1")
     assert sockets == []  # It has not had to reconnect.
 
-    token = page.locator("#act input").input_value()
+    token = page.locator("#act [name=csrfmiddlewaretoken]").input_value()
     page.request.post(f"{server.url}/logout/", form={"csrfmiddlewaretoken": token})
     expect(page.get_by_role("button", name="Log in")).to_be_visible()

@@ -79,6 +79,9 @@ class MemoryRegistry:
     async def create_companion(self, name, place, settings):
         self.add("queue", name, place, **settings)
 
+    def note_use(self, name, by, peer):
+        pass
+
 
 class Taker:
     """A consumer, with what it has been given and the test has not looked at yet."""

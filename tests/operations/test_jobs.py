@@ -36,7 +36,7 @@ def test_a_purge_can_be_undone_with_order_and_delays_restored(server):
     assert bodies(server, queue, state="delayed") == ["tomorrow"]
     assert server.http.post(f"/api/v1/jobs/{job['id']}/undo").status_code == 409
     done = [entry["action"] for entry in server.api("GET", "audit", kind="queue", name=queue)]
-    assert done[:5] == ["export", "export", "restore", "delete", "start delete"]
+    assert done[:5] == ["export", "export", "undo", "purge", "start purge"]
 
 
 def test_only_the_chosen_messages_are_touched(server):

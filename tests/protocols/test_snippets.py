@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import pytest
 import trustme
 
 from messaging.gateways.snippets import Target, snippets
+from tests.console.driving import bodies, fill
 from tests.protocols.jvm import QUICK_START
 from tests.support.naming import unique
 from tests.support.server import Server
@@ -14,11 +16,11 @@ from waypost.model.destinations import Name, Topic
 AWKWARD = "a'b\"c $(exit 9) `d` \\u0022 #%2F&заказ{x}"
 
 
-def check_programs(server, jvm, folder, destination, kind, **environment):
+def check_programs(server, jvm, folder, destination, kind, name="ConnectionFactory", **environment):
     """Run each, and give curl's output: the others print the message that they sent."""
-    factory = server.api("GET", "lookup/ConnectionFactory")
+    factory = server.api("GET", f"lookup/{name}")
     source, outputs = folder / "Hello.java", {}
-    for snippet in snippets(Target(destination, kind, server.url, server.user, factory)):
+    for snippet in snippets(Target(destination, kind, server.url, server.user, factory, name)):
         assert server.password not in snippet.code
         source.write_text(snippet.code)
         command = {
@@ -39,8 +41,15 @@ def check_programs(server, jvm, folder, destination, kind, **environment):
 def test_a_queue_by_its_bound_name(server, jvm, tmp_path):
     bound = Name(f"{unique('jms')}/{AWKWARD}")
     name = server.queue(bind=[bound.name])
+    fill(server, name, ["a real order"])
     assert '"hello"' in check_programs(server, jvm, tmp_path, bound, "queue")
-    assert server.api("GET", f"browse/{name}", kind="queue")["total"] == 0
+    assert bodies(server, name, kind="queue") == ["a real order"]
+
+
+@pytest.mark.parametrize("kind", ["queue", "topic"])
+def test_a_factorys_programs_use_nothing_but_a_temporary_destination(server, jvm, tmp_path, kind):
+    name = server.factory(domain=kind)
+    assert name in check_programs(server, jvm, tmp_path, None, kind, name)
 
 
 def test_a_topic_by_its_physical_name_over_tls(jvm, tmp_path):

@@ -1,14 +1,12 @@
-"""@stomp/stompjs in Chromium, over WebSocket. The checks are in stompjs/checks.js."""
+"""@stomp/stompjs in Chromium, over WebSocket. The checks are in stompjs_checks.js."""
 
 from pathlib import Path
 
 import pytest
 
 from messaging.gateways.stomp.frames import WEBSOCKET_PATH
+from tests.support import npm
 from tests.support.naming import unique
-
-FOLDER = Path(__file__).parent / "stompjs"
-BUNDLE = FOLDER / "node_modules/@stomp/stompjs/bundles/stomp.umd.min.js"
 
 EXPECTED = {
     "textBytesAndHeaders": ["1.2", "v12.stomp", "é 😀", "a:b\nc", [0, 255]],
@@ -22,13 +20,12 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def tab(server, browser):
-    if not BUNDLE.exists():
-        pytest.skip("@stomp/stompjs is not installed (scripts/test installs it with npm).")
+    bundle = npm.installed("@stomp/stompjs/bundles/stomp.umd.min.js")
     context = browser.new_context(bypass_csp=True)
     page = context.new_page()
     page.goto(f"{server.url}/healthz")  # any page of the server's origin
-    page.add_script_tag(path=BUNDLE)
-    page.add_script_tag(path=FOLDER / "checks.js")
+    page.add_script_tag(path=bundle)
+    page.add_script_tag(path=Path(__file__).with_name("stompjs_checks.js"))
     yield page
     context.close()
 

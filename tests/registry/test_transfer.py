@@ -117,7 +117,10 @@ def test_nothing_goes_unless_asked_and_no_messages_unless_forced(admin):
     with pytest.raises(IllegalState):
         apply("queues: [orders]", admin, prune=True)
     plan = apply("queues: [orders]", admin, prune=True, force=True, dry_run=True)
-    assert plan.notes == ["The queue 'billing' holds 3 messages, which will go with it."]
+    assert plan.notes == [
+        "The queue 'billing' holds 3 messages, which will go with it.",
+        "The topic '007' forwards to queue://billing, which will not exist. Sends to it will fail.",
+    ]
     assert (current_catalog(), guarded) == (before, [])
     apply("queues: [orders]", admin, prune=True, force=True)
     assert {*guarded} == {"billing", "no"}

@@ -12,6 +12,7 @@ import waypost
 from tests.server.passing import session_on
 from tests.support.naming import unique
 from tests.support.waiting import wait_until
+from tests.support.webhook import Webhook
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Call:
     query: dict[str, Any] = field(default_factory=dict)
     body: Any = NOT_SET
     media_type: str | None = None
+    member: str = ""  # the second parameter, of a team's routes
 
 
 _BIND = Call("$fresh", body={"type": "queue", "target": "$queue"})
@@ -69,6 +71,36 @@ CALLS = {
     "DELETE tokens/{token}": [Call("$token")],
     "GET export": [Call(), Call(query={"format": "properties"})],
     "POST apply": [Call(body="queues: {applied: {max_depth: 9}}", media_type="text/plain")],
+    "POST apply-files": [
+        Call(body={"files": [{"name": "a", "content_base64": "cXVldWVzOiBbYV0="}]})
+    ],
+    "POST password": [Call(body={"old_password": "$password", "password": "$password"})],
+    "POST teams": [Call(body={"name": "$fresh", "owns": ["$fresh"], "max_bytes": 1000})],
+    "GET teams/{name}": [Call("$team")],
+    "PATCH teams/{name}": [Call("$team", body=_DESCRIBE)],
+    "DELETE teams/{name}": [Call("$team")],
+    "GET teams/{name}/usage": [Call("$team")],
+    **{
+        f"{method} teams/{{name}}/{kind}s/{{member}}": [Call("$team", body=body, member=f"${kind}")]
+        for method, body in (("PUT", {"role": "viewer"}), ("DELETE", NOT_SET))
+        for kind in ("user", "group", "application")
+    },
+    "POST policies": [Call(body={"name": "$fresh", "settings": {"forward_to": _ROUTES}})],
+    "GET policies/{name}": [Call("$policy")],
+    "PATCH policies/{name}": [Call("$policy", body={"settings": {"max_depth": None}})],
+    "DELETE policies/{name}": [Call("$policy")],
+    "POST declared-subscriptions": [Call(body={"name": "$fresh", "topic": "$topic"})],
+    "GET declared-subscriptions/{name}": [Call("$declared")],
+    "PATCH declared-subscriptions/{name}": [Call("$declared", body={"selector": "a = 1"})],
+    "DELETE declared-subscriptions/{name}": [Call("$declared")],
+    "POST notifiers": [Call(body={"name": "$fresh", "match": ["$fresh"]})],
+    "GET notifiers/{name}": [Call("$notifier")],
+    "PATCH notifiers/{name}": [Call("$notifier", body={"match": ["$fresh"]})],
+    "DELETE notifiers/{name}": [Call("$notifier")],
+    "POST notifiers/{name}/secret": [Call("$notifier")],
+    "POST notifiers/{name}/test": [Call("$notifier")],
+    "POST silences": [Call(body={"pattern": "$fresh", "span": "1min"})],
+    "DELETE silences/{silence}": [Call("$silence")],
     "POST send": [
         Call(body={"messages": [{"destination": "$queue"}], "acknowledge": ["$receipt"]})
     ],
@@ -282,3 +314,40 @@ class Objects(ExitStack):
     @cached_property
     def token(self):
         return self.api("POST", "tokens", {"user": self.user, "label": "theirs"})["id"]
+
+    @property
+    def password(self):
+        return self.server.password
+
+    @cached_property
+    def application(self):
+        return unique()
+
+    @cached_property
+    def team(self):
+        self.api("POST", "teams", {"name": (name := unique())})
+        for kind in ("user", "group", "application"):
+            self.api("PUT", f"teams/{name}/{kind}s/{getattr(self, kind)}", {"role": "developer"})
+        return name
+
+    @cached_property
+    def policy(self):
+        return self.api("POST", "policies", {"name": unique(), "settings": {"max_depth": 9}})[
+            "name"
+        ]
+
+    @cached_property
+    def declared(self):
+        declaration = {"name": unique(), "topic": self.server.topic()}
+        return self.api("POST", "declared-subscriptions", declaration)["name"]
+
+    @cached_property
+    def notifier(self):
+        url, name = self.enter_context(Webhook()).url, unique()
+        self.api("POST", "notifiers", {"name": name, "url": url, "match": [name]})
+        self.callback(self.server.http.delete, f"/api/v1/notifiers/{name}")
+        return name
+
+    @cached_property
+    def silence(self):
+        return self.api("POST", "silences", {"pattern": unique(), "span": "1min"})["id"]

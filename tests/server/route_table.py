@@ -15,7 +15,14 @@ API = {
     # A stranger has a login and no rights. These show only what the caller may see.
     "stranger": [
         "/metrics",
+        "/api/v1/alerts",
         "/api/v1/connections",
+        "/api/v1/definitions-schema",
+        "GET /api/v1/declared-subscriptions",
+        "GET /api/v1/policies",
+        "GET /api/v1/silences",
+        "GET /api/v1/teams",
+        ("/api/v1/password", {"old_password": "not-the-old-one", "password": "a-new-password"}),
         "/api/v1/export",
         "/api/v1/find?id={message}",
         "/api/v1/jobs",
@@ -44,9 +51,14 @@ API = {
         "GET /api/v1/names/{context}",
         "GET /api/v1/queues/{queue}",
         "GET /api/v1/topics/{topic}",
+        "GET /api/v1/declared-subscriptions/{declared}",
+        "GET /api/v1/policies/{policy}",
+        "GET /api/v1/teams/{team}",
+        "/api/v1/teams/{team}/usage",
     ],
     "application": [
         ("/api/v1/send", {"messages": [{"destination": "{spare}", "body": "x"}]}),
+        ("POST /api/v1/declared-subscriptions", {"name": "{fresh}", "topic": "{topic}"}),
         "/api/v1/send/{spare}",
         "/api/v1/receive/{spare}",
         "/api/v1/request/{spare}?timeout=0.01",
@@ -70,6 +82,9 @@ API = {
         "/api/v1/jobs/{job}/erase",
         "/api/v1/purge/{spare}",
         "/api/v1/subscriptions/{subscription}",
+        "PATCH DELETE /api/v1/declared-subscriptions/{declared}",
+        ("POST /api/v1/silences", {"pattern": "{spare}", "span": "1min"}),
+        "/api/v1/silences/{silence}",
     ],
     "operator": [
         "/api/v1/audit",
@@ -78,6 +93,18 @@ API = {
         "/api/v1/transactions/{xid}/commit",
         "/api/v1/transactions/{xid}/rollback",
         ("/api/v1/apply", _FILE),
+        ("/api/v1/apply-files", {"files": [{"name": "a", "content_base64": "{file}"}]}),
+        ("POST /api/v1/policies", _CREATE),
+        "PATCH DELETE /api/v1/policies/{policy}",
+        ("POST /api/v1/teams", _CREATE),
+        ("/api/v1/teams/{team}/users/{user}", {"role": "viewer"}),
+        ("/api/v1/teams/{team}/groups/{group}", {"role": "viewer"}),
+        ("/api/v1/teams/{team}/applications/{fresh}-app", {"role": "viewer"}),
+        "PATCH DELETE /api/v1/teams/{team}",
+        ("/api/v1/notifiers", _CREATE),
+        "/api/v1/notifiers/{notifier}/secret",
+        "/api/v1/notifiers/{notifier}/test",
+        "/api/v1/notifiers/{notifier}",
         ("POST /api/v1/tokens", {"label": "own"}),  # by token; by password anyone may
         ("POST /api/v1/factories", _CREATE),
         ("POST /api/v1/queues", _CREATE),
@@ -100,6 +127,10 @@ API = {
 
 FOR_NO_ROLE = [("POST PUT DELETE /api/v1/names/", _BIND)]  # the root itself (NAME-3)
 
+# Not found without an identity provider. tests/signon has one.
+SIGN_ON = ["/login/oidc/", "/login/oidc/callback/"]
+
+_TEAM = "/teams/{team_id}"
 _QUEUE, _SPARE = "/destinations/{queue_uid}", "/destinations/{spare_uid}"
 
 CONSOLE = {
@@ -107,6 +138,12 @@ CONSOLE = {
     "stranger": [
         "/",
         "/api/v1/docs",
+        "/alerts/",
+        "/password/",
+        "/policies/",
+        "/suggest/?of=address",
+        "/teams/",
+        "/view/",
         "/connections/",
         "/definitions/jndi.properties",
         "/definitions/waypost.yaml",
@@ -119,6 +156,7 @@ CONSOLE = {
     ],
     "viewer": [
         "/health/",
+        f"{_TEAM}/",
         "/factories/{factory_id}/",
         "/jobs/{job}/",
         f"{_QUEUE}/",
@@ -130,7 +168,7 @@ CONSOLE = {
         f"{_QUEUE}/settings/",
         "/destinations/{topic_uid}/tail/",
     ],
-    "application": [f"{_SPARE}/send/"],
+    "application": [f"{_SPARE}/send/", "/subscriptions/declare/"],
     "developer": [
         f"{_QUEUE}/export/",
         f"{_QUEUE}/search/?q=secret",
@@ -144,6 +182,10 @@ CONSOLE = {
         "/jobs/{job}/cancel/",
         "/jobs/{job}/undo/",
         "/jobs/{job}/erase/",
+        "/alerts/silence/",
+        "/alerts/silences/{silence}/end/",
+        "/subscriptions/declared/{declared_id}/edit/",
+        "/subscriptions/declared/{declared_id}/remove/",
     ],
     "operator": [
         "/access/",
@@ -163,6 +205,20 @@ CONSOLE = {
         "/names/rename/?name={context}/old",
         "/names/unbind/?name={context}/old",
         "/names/revert/{change}/",
+        "/policies/new/",
+        "/policies/{policy_id}/edit/",
+        "/policies/{policy_id}/delete/",
+        "/notifiers/",
+        "/notifiers/new/",
+        *(f"/notifiers/{{notifier_id}}/{act}/" for act in ("edit", "secret", "test", "delete")),
+        "/teams/new/",
+        f"{_TEAM}/edit/",
+        *(
+            f"{_TEAM}/{kind}/{act}/?name={{user}}"
+            for kind in ("users", "groups", "applications")
+            for act in ("set", "remove")
+        ),
+        f"{_TEAM}/delete/",
         "/users/new/",
         "/users/{user_id}/",
         "/users/{user_id}/edit/",

@@ -44,9 +44,12 @@ CHECKS = [
 # The only reasons for which a request that fits the schema may get 400.
 BEYOND_A_SCHEMA = [
     # Names, selectors, addresses and files have grammars of their own.
-    r"^InvalidName|^InvalidSelector|[Tt]he selector|^(forward_to|subscribes_to): ",
+    r"^InvalidName|^InvalidSelector|[Tt]he selector|^(forward_to|subscribes_to|selector): ",
     r"The name (has \d+ characters|.* (holds|has|starts) )|Use a name that|Enter a valid username",
     r"cannot name a property|without a login|Line \d+|The file has no",
+    r"is not a s(ize|pan)|span a unit|^(owns|match|pattern|secret): ",
+    r"wildcard is only part|valid “slug”",
+    r"printable name|Give a URL|is applied alone|Only YAML|is not base64|This time has passed",
     # No text field takes a NUL, and some are trimmed first. The manual says so once for all.
     r"Null characters are not allowed|This field may not be blank",
     # A value must be one that the server gave, or name something that is there.
@@ -56,7 +59,8 @@ BEYOND_A_SCHEMA = [
     # One option rules out or requires another, or does not suit the destination.
     r"subscription (has a name|cannot omit)|name a subscription|applies to .* messages only",
     r"take a target|either a user or a group|^rights: Choose from|cannot be sent as",
-    r"cannot have a JSON|keeps no messages itself|Name another queue|^MessageFormat: A property",
+    r"belongs to no name|not your present password|cannot have a JSON",
+    r"keeps no messages itself|Name another queue|^MessageFormat: A property",
     # JSON Schema counts 4.0 as an integer, and does not check base 64 or the range of a JMS type.
     r"Expected `int`, got `float`|Invalid base64|not (fit )?a JMS",
 ]
@@ -157,7 +161,10 @@ def limited(broker):
 def case_of(operation, call, objects):
     body = objects.fill(call.body)
     return operation.Case(
-        path_parameters={p.name: objects.fill(call.target) for p in operation.path_parameters},
+        path_parameters={
+            p.name: objects.fill(call.member if p.name == "member" else call.target)
+            for p in operation.path_parameters
+        },
         query=objects.fill(call.query),
         body=body,
         media_type=None if body is NOT_SET else call.media_type or "application/json",
@@ -243,6 +250,10 @@ def test_an_operation_answers_as_declared(name, broker, schema, operator, limite
             nonlocal objects
             aim(case, case_of(operation, calls[0], objects), how)
             hurry(case)
+            if isinstance(case.body, dict):
+                case.body.pop("url", None)  # The server would call a notifier's made-up address.
+                if name == "POST password":  # A new one, or wrong old ones, would lock us out.
+                    case.body |= dict.fromkeys(case.body.keys() & calls[0].body, broker.password)
             if broker.user in (case.path_parameters or {}).values():  # that is our own login
                 return
             limited.call(case, valid)

@@ -1,5 +1,6 @@
 """Every route against every role, on a real server with real objects."""
 
+import base64
 import json
 import re
 import sqlite3
@@ -55,7 +56,12 @@ def calls(rows, objects):
 
 
 def test_the_table_has_every_route():
-    tables = [*route_table.API.values(), *route_table.CONSOLE.values(), route_table.FOR_NO_ROLE]
+    tables = [
+        *route_table.API.values(),
+        *route_table.CONSOLE.values(),
+        route_table.FOR_NO_ROLE,
+        route_table.SIGN_ON,
+    ]
     rows = [row for table in tables for row in table]
     listed = [(method, route) for method, *_, route in calls(rows, defaultdict(lambda: 1))]
     existing = {
@@ -82,6 +88,11 @@ def objects(server):
     server.api("POST", "groups", {"name": group})
     server.bind(f"{context}/old", "queue", queue)
     server.api("POST", f"receive/{topic}", subscription=topic)
+    team, policy, notifier, declared = (unique() for _ in range(4))
+    server.api("POST", "teams", {"name": team, "owns": [f"{team}.>"]})
+    server.api("POST", "policies", {"name": policy})
+    server.api("POST", "notifiers", {"name": notifier, "match": [notifier]})
+    server.api("POST", "declared-subscriptions", {"name": declared, "topic": server.topic()})
     with session_on(server) as session:
         for name in (spare, topic, queue, queue):
             session.send(name, SECRET)
@@ -111,6 +122,16 @@ def objects(server):
             "grant": server.api("POST", "grants", {"group": group, "role": "viewer"})["id"],
             "token": server.api("POST", "tokens", {"user": user, "label": "theirs"})["id"],
             "own_token": 0,
+            "team": team,
+            "team_id": row_id("registry_team", "name", team),
+            "policy": policy,
+            "policy_id": row_id("registry_policy", "name", policy),
+            "notifier": notifier,
+            "notifier_id": row_id("registry_notifier", "name", notifier),
+            "declared": declared,
+            "declared_id": row_id("registry_declaredsubscription", "name", declared),
+            "silence": server.api("POST", "silences", {"pattern": queue, "span": "5min"})["id"],
+            "file": base64.b64encode(f"queues: [{unique()}]".encode()).decode(),
             "fresh": unique(),
             "message": message["id"],
             "ticket": message["ticket"],

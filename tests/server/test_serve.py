@@ -159,7 +159,14 @@ def test_the_demo_has_traffic_and_logs_are_json_without_bodies(make_server):
     ).items()
     assert "<invoice" not in server.log()
     assert "wp_" not in server.log()
+
+    # A restart keeps what was done to the samples.
+    server.api("PATCH", "queues/demo.orders", {"description": "Edited"})
+    first_token = server.api("GET", "tokens", user="waypost-demo")
     assert server.stop() == 0
+    server.start("--demo")
+    wait_until(lambda: server.api("GET", "tokens", user="waypost-demo") != first_token)
+    assert server.api("GET", "queues/demo.orders")["description"] == "Edited"
 
 
 def test_manage_py_works_on_the_running_servers_data(server):

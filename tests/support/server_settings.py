@@ -9,6 +9,8 @@ from tests.support import tiny_spool
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 shard.OUTAGE_SECONDS = float(os.environ.get("OUTAGE_SECONDS", shard.OUTAGE_SECONDS))
+if "SAMPLE_SECONDS" in os.environ:
+    CELERY_BEAT_SCHEDULE["sample"]["schedule"] = float(os.environ["SAMPLE_SECONDS"])  # noqa: F405
 
 if tiny_spool.is_wanted():
     SPOOL_POLICY = tiny_spool.POLICY

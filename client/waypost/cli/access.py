@@ -1,13 +1,12 @@
 """`waypost user`, `group`, `grant`, `token`, `whoami` and `audit`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from waypost.cli import output
 from waypost.cli.output import Json
-from waypost.cli.remote import call
+from waypost.cli.remote import call, rest
 from waypost.naming.rest import path_of
 
 Id = Annotated[int, typer.Argument(min=1, help="As `list` shows it.")]
@@ -25,16 +24,13 @@ token = typer.Typer(help="Make and revoke API tokens.")
 
 
 def _new_password() -> str:
-    """From the terminal or standard input, since arguments are visible to other users."""
-    if sys.stdin.isatty():
-        return str(typer.prompt("New password", hide_input=True, confirmation_prompt=True))
-    return sys.stdin.readline().rstrip("\r\n")
+    return output.ask_secret("New password", twice=True)
 
 
 @user.command("list")
 def list_users(as_json: Json = False) -> None:
     """List the users."""
-    columns = ("username", "groups", "is_superuser", "is_active", "last_login")
+    columns = ("username", "groups", "provider", "is_superuser", "is_active", "last_login")
     output.table(call("GET", "users"), as_json, *columns, empty="There are no users.")
 
 
@@ -82,13 +78,34 @@ def delete_user(name: str) -> None:
 @group.command("list")
 def list_groups(as_json: Json = False) -> None:
     """List the groups and their members."""
-    output.table(call("GET", "groups"), as_json, "name", "members", empty="There are no groups.")
+    output.table(
+        call("GET", "groups"),
+        as_json,
+        "name",
+        "members",
+        "provider_groups",
+        empty="There are no groups.",
+    )
 
 
 @group.command("create")
 def create_group(name: str, as_json: Json = False) -> None:
     """Create a group with no rights."""
     output.report(call("POST", "groups", {"name": name}), as_json, f"Created group {name}.")
+
+
+@group.command("map")
+def map_group(
+    name: str,
+    provider_groups: Annotated[
+        list[str] | None, typer.Argument(help="None removes them all.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say which groups of the identity provider have their members in this one."""
+    row = call("PATCH", f"groups/{path_of(name)}", {"provider_groups": provider_groups or []})
+    mapped = output.as_text(row["provider_groups"]) or "no group"
+    output.report(row, as_json, f"Group {name} takes in {mapped} of the provider.")
 
 
 @group.command("delete")
@@ -136,8 +153,8 @@ def revoke_grant(id: Id) -> None:
 
 @token.command("list")
 def list_tokens(as_json: Json = False) -> None:
-    """List your tokens, or everyone's if you are an operator."""
-    columns = ("id", "user", "label", "created_at")
+    """List your tokens, and those of the users whom you manage."""
+    columns = ("id", "user", "label", "prefix", "created_at", "expires_at", "last_used_at")
     output.table(call("GET", "tokens"), as_json, *columns, empty="There are no tokens.")
 
 
@@ -145,10 +162,12 @@ def list_tokens(as_json: Json = False) -> None:
 def create_token(
     label: Annotated[str, typer.Argument(help="What it is for.")],
     user: Annotated[str | None, typer.Option(help="For this user instead of you.")] = None,
+    expires: Annotated[str | None, typer.Option(metavar="SPAN", help="After such as 90d.")] = None,
     as_json: Json = False,
 ) -> None:
     """Make a token, and print it. It cannot be shown again."""
-    row = call("POST", "tokens", {"label": label, **({"user": user} if user else {})})
+    given = {key: value for key, value in (("user", user), ("expires_in", expires)) if value}
+    row = call("POST", "tokens", {"label": label, **given})
     output.report(row, as_json, row["token"])
 
 
@@ -157,6 +176,13 @@ def revoke_token(id: Id) -> None:
     """Revoke a token, and end the connections that use it."""
     call("DELETE", f"tokens/{id}")
     print(f"Revoked token {id}.")
+
+
+def password() -> None:
+    """Change your own password. The new one is asked for, or read from standard input."""
+    old = rest().access.password or output.ask_secret("Present password")
+    call("POST", "password", {"old_password": old, "password": _new_password()})
+    print("Changed your password.")
 
 
 def whoami(as_json: Json = False) -> None:
@@ -168,11 +194,31 @@ def audit(
     kind: Annotated[str | None, typer.Option(help="Such as queue, name or user.")] = None,
     name: Annotated[str | None, typer.Option(help="Only acts on this object.")] = None,
     actor: Annotated[str | None, typer.Option(help="Only this user's acts.")] = None,
+    text: Annotated[
+        str | None, typer.Option(help="Words from any of those, or the action.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="From this day, in UTC.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="Through this day.")
+    ] = None,
     limit: int = 100,
     before: Annotated[int | None, typer.Option(help="Only entries with a lower id.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show administrative acts, newest first."""
-    rows = call("GET", "audit", kind=kind, name=name, actor=actor, limit=limit, before=before)
+    rows = call(
+        "GET",
+        "audit",
+        kind=kind,
+        name=name,
+        actor=actor,
+        text=text,
+        since=since,
+        until=until,
+        limit=limit,
+        before=before,
+    )
     columns = ("id", "at", "actor", "action", "kind", "name", "detail")
     output.table(rows, as_json, *columns, empty="Nothing matches.")

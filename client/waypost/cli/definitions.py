@@ -1,6 +1,6 @@
 """`waypost export` and `waypost apply`."""
 
-import enum
+import base64
 import json
 import sys
 from pathlib import Path
@@ -8,57 +8,61 @@ from typing import Annotated, Any
 
 import typer
 
-from waypost.cli import output
-from waypost.cli.messages import read_file
+from waypost.cli import definition_files, output
+from waypost.cli.definition_files import ChosenFormat, FromEnvironment, Paths, Variables, format_of
 from waypost.cli.output import Json, Yes
 from waypost.cli.remote import transfer
 from waypost.errors import IllegalArgument
 
 
-class Format(enum.StrEnum):
-    YAML = "yaml"
-    PROPERTIES = "properties"
-
-
-ChosenFormat = Annotated[
-    Format | None, typer.Option(help="By default YAML, unless the file ends in .properties.")
-]
-
-
-def _format(file: Path, chosen: Format | None) -> str:
-    is_properties = ".properties" in map(str.lower, file.suffixes)
-    return chosen or (Format.PROPERTIES if is_properties else Format.YAML)
-
-
 def export(
     file: Annotated[Path, typer.Argument(help="Standard output, if left out.")] = Path("-"),
     format: ChosenFormat = None,
+    team: Annotated[str, typer.Option(help="Only what this team owns.", show_default=False)] = "",
 ) -> None:
     """Write all definitions as YAML, or the names as ActiveMQ's jndi.properties."""
-    content = transfer("GET", "export", format=_format(file, format))
+    content = transfer("GET", "export", format=format_of(file, format), **_of(team))
     try:
         (sys.stdout.buffer.write if str(file) == "-" else file.write_bytes)(content)
     except OSError as error:
         raise IllegalArgument(f"Cannot write {file}: {error.strerror}.") from None
 
 
+def _of(team: str) -> dict[str, Any]:
+    return {"team": team} if team else {}
+
+
 def apply(
-    file: Annotated[Path, typer.Argument(help="YAML or jndi.properties; - is standard input.")],
+    paths: Paths,
     format: ChosenFormat = None,
+    var: Variables = None,
+    env: FromEnvironment = False,
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove what the file leaves out.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Prune even what holds messages.")] = False,
+    team: Annotated[
+        str, typer.Option(help="Prune only what this team owns.", show_default=False)
+    ] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the diff.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="As --dry-run, and exit with 1 if the registry differs.")
+    ] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Show how a file of definitions differs from the registry, and apply it atomically."""
-    content = read_file(file)
+    """Show how files of definitions differ from the registry, and apply them atomically."""
+    files, format = definition_files.read(paths, format)
+    variables, dry_run = definition_files.variables_of(files, var, env), dry_run or check
+    body: dict[str, Any] = {} if variables is None else {"variables": variables}
+    body["files"] = [
+        {"name": output.as_text(name), "content_base64": base64.b64encode(content).decode()}
+        for name, content in files
+    ]
 
     def send(**options: Any) -> Any:
-        options |= {"format": _format(file, format), "prune": prune, "force": force}
-        return json.loads(transfer("POST", "apply", content, **options))
+        options |= {"format": format, "prune": prune, "force": force, **_of(team)}
+        return json.loads(transfer("POST", "apply-files", body, **options))
 
     outcome = send(dry_run=dry_run or not yes)
     count = len(outcome["changes"])
@@ -72,3 +76,4 @@ def apply(
         outcome = send(expect=outcome["fingerprint"])
     verb = "Would apply" if dry_run else "Applied"
     output.report(outcome, as_json, f"{verb} {changes}." if count else "Nothing to change.")
+    raise typer.Exit(1 if check and count else 0)

@@ -25,11 +25,19 @@ Settings = Annotated[
     ),
 ]
 
-_LISTS = ("endpoints", "former_names", "forward_to", "subscribes_to")
+Unset = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SETTING", help="Drop a value, so that it is inherited. Repeatable."),
+]
+
+_LISTS = ("endpoints", "former_names", "forward_to", "match", "owns", "subscribes_to")
 
 
-def _body(settings: list[str] | None, bind: list[str] | None) -> dict[str, Any]:
-    body: dict[str, Any] = {"bind": bind} if bind else {}
+def body_of(
+    settings: list[str] | None, bind: list[str] | None = None, unset: list[str] | None = None
+) -> dict[str, Any]:
+    body: dict[str, Any] = {key.strip().replace("-", "_"): None for key in unset or ()}
+    body |= {"bind": bind} if bind else {}
     for setting in settings or ():
         key, equals, value = setting.partition("=")
         if not equals:
@@ -66,7 +74,7 @@ def _commands(kind: str, collection: str, *columns: str) -> typer.Typer:
         name: Name, bind: Bind = None, settings: Settings = None, as_json: Json = False
     ) -> None:
         """Create one. Without --bind, it is bound under its own name."""
-        row = call("POST", collection, {**_body(settings, bind), "name": name})
+        row = call("POST", collection, {**body_of(settings, bind), "name": name})
         output.report(row, as_json, f"Created {kind} {row['name']}{where(row)}")
 
     @app.command()
@@ -76,13 +84,17 @@ def _commands(kind: str, collection: str, *columns: str) -> typer.Typer:
 
     @app.command()
     def update(
-        name: Name, bind: Bind = None, settings: Settings = None, as_json: Json = False
+        name: Name,
+        bind: Bind = None,
+        settings: Settings = None,
+        unset: Unset = None,
+        as_json: Json = False,
     ) -> None:
         """Change its settings, or add names. `--set name=NEW` renames it.
 
         A queue's or topic's old name still leads to it, until `--set former_names=` frees that.
         """
-        row = call("PATCH", f"{collection}/{path_of(name)}", _body(settings, bind))
+        row = call("PATCH", f"{collection}/{path_of(name)}", body_of(settings, bind, unset))
         output.report(row, as_json, f"Updated {kind} {row['name']}{where(row)}")
 
     @app.command()

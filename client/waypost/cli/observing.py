@@ -6,10 +6,11 @@ import typer
 
 from waypost.cli import addressing, deleting, output, remote
 from waypost.cli.output import Json, Yes
+from waypost.errors import NameNotFound
 from waypost.naming.rest import path_of
 
 connection = typer.Typer(help="List and close connections.")
-subscription = typer.Typer(help="List and delete subscriptions.")
+subscription = typer.Typer(help="List, declare and delete subscriptions.")
 transaction = typer.Typer(help="List and settle XA branches in doubt.")
 
 _FIGURES = ("ready", "held", "delayed", "consumers", "in_rate", "out_rate")
@@ -112,3 +113,36 @@ def commit(xid: Id, yes: Yes = False) -> None:
 def rollback(xid: Id, yes: Yes = False) -> None:
     """Roll a branch in doubt back."""
     _settle(xid, "rollback", yes)
+
+
+@subscription.command("declare")
+def declare_subscription(
+    name: Annotated[str, typer.Argument(help="With a client id, as `client-id:name`.")],
+    topic: Annotated[str, typer.Argument(help="Its physical name.")],
+    selector: str = "",
+    shared: Annotated[
+        bool, typer.Option("--shared", help="One without a client id is anyway.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Make a durable subscription collect ahead of its consumers."""
+    body = {"name": name, "topic": topic, "selector": selector, "shared": shared}
+    try:
+        row = remote.call("PATCH", f"declared-subscriptions/{path_of(name)}", body)
+    except NameNotFound:
+        row = remote.call("POST", "declared-subscriptions", body)
+    output.report(row, as_json, f"Declared the subscription {name} on {row['topic']}.")
+
+
+@subscription.command("declared")
+def list_declared(as_json: Json = False) -> None:
+    """List the declarations."""
+    rows = remote.call("GET", "declared-subscriptions")
+    output.table(rows, as_json, "name", "topic", "selector", empty="None is declared.")
+
+
+@subscription.command("undeclare")
+def undeclare_subscription(name: str) -> None:
+    """Remove a declaration. The subscription and its messages stay."""
+    remote.call("DELETE", f"declared-subscriptions/{path_of(name)}")
+    print(f"The subscription {name} is no longer declared.")

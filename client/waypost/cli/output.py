@@ -68,6 +68,13 @@ def confirm(question: str, yes: bool) -> None:
     typer.confirm(question, abort=True, err=True)
 
 
+def ask_secret(what: str, *, twice: bool = False) -> str:
+    """From the terminal or a line of standard input, since arguments are visible to other users."""
+    if sys.stdin.isatty():
+        return str(typer.prompt(what, hide_input=True, confirmation_prompt=twice))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
 def as_text(value: Any) -> str:
     """One line that a terminal shows and does not act on."""
     if isinstance(value, bool):

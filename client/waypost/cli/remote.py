@@ -13,7 +13,7 @@ from waypost.naming.rest import Access, Request, Rest
 @cache
 def rest() -> Rest:
     access = Access()
-    if not access.token and not access.user:
+    if not (access.token or access.user or access.ssl_context):
         raise JMSSecurity("Log in: set WAYPOST_USER and WAYPOST_PASSWORD, or WAYPOST_TOKEN.")
     if access.user and not access.password and sys.stdin.isatty():
         access.password = typer.prompt(f"Password of {access.user}", hide_input=True, err=True)
@@ -26,12 +26,15 @@ def call(method: str, path: str, body: Any = None, **params: Any) -> Any:
     return rest().call(Request(method, path, body, given))
 
 
-def transfer(method: str, path: str, content: bytes | None = None, **params: Any) -> bytes:
+def transfer(
+    method: str, path: str, content: bytes | dict[str, Any] | None = None, **params: Any
+) -> bytes:
     """As `call`, for a file in either direction, and for as long as the server takes."""
     import httpx
 
+    body: dict[str, Any] = {"json" if isinstance(content, dict) else "content": content}
     try:
-        response = rest().client.request(method, path, content=content, params=params, timeout=None)
+        response = rest().client.request(method, path, **body, params=params, timeout=None)
     except httpx.RequestError as error:
         raise rest().access.unreachable(error) from None
     if not response.is_success:

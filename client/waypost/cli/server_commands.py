@@ -7,7 +7,7 @@ import typer
 
 from waypost.errors import UnsupportedOperation
 
-_NAMES = ("serve", "backup", "restore", "doctor", "move-store", "manage")
+_NAMES = ("serve", "backup", "restore", "doctor", "validate", "move-store", "manage")
 _NOT_INSTALLED = (
     "Only Waypost's client is installed here. Install the server's package, `waypost`, in place "
     "of `waypost-client`: in a checkout of Waypost, `pip uninstall waypost-client; pip install .`"

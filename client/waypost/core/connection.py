@@ -20,7 +20,7 @@ from waypost.errors import (
     from_code,
 )
 from waypost.model.durations import Duration, deadline_after, milliseconds
-from waypost.model.settings import Settings
+from waypost.model.settings import Settings, text_of
 from waypost.wire import frames
 
 
@@ -162,7 +162,7 @@ class Connection:
     def _hello(self) -> frames.Hello:
         settings = self.settings
         heartbeat_ms = milliseconds("heartbeat", settings.heartbeat)
-        login = settings.user, settings.password, settings.token
+        login = settings.user, settings.password, text_of(settings.token)
         may_repeat = any(session.sends.pending for session in self.sessions.values())
         return frames.Hello(self._id, *login, self.client_id, heartbeat_ms, may_repeat)
 

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from waypost import InitialContext
+from waypost.model.settings import Token
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Configuration:
     url: str | None = None
     user: str | None = None
     password: str | None = None
-    token: str | None = None
+    token: Token | None = None
     ssl_context: SSLContext | None = None
     factory: str = "ConnectionFactory"
     inbox_days: float = 30  # how long a handled message is remembered

@@ -1,7 +1,7 @@
 """What a connection is made with: a connection factory's fields, and the login."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 from urllib.parse import urlsplit
@@ -16,6 +16,14 @@ Transport = Literal["websocket", "tcp"]
 
 _LONGEST_RECONNECT = 12 * 3600  # well within the server's memory of a send's outcome (EXT-23)
 _DEFAULT_PORTS = {"ws": 80, "wss": 443, "tcp": 61616, "tls": 61616}
+
+
+# A function is asked at each login, so that it can give a new token once one has expired.
+Token = str | Callable[[], str]
+
+
+def text_of(token: Token | None) -> str | None:
+    return token() if callable(token) else token
 
 
 class Endpoint(NamedTuple):
@@ -48,7 +56,7 @@ class Overrides(TypedDict, total=False):
 
     user: str | None
     password: str | None
-    token: str | None
+    token: Token | None
     client_id: str | None
     transport: Transport
     endpoints: Sequence[str]
@@ -77,7 +85,7 @@ class Settings:
     transports: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False, repr=False)
     user: str | None = None
     password: str | None = field(default=None, repr=False)
-    token: str | None = field(default=None, repr=False)
+    token: Token | None = field(default=None, repr=False)
     ssl_context: "ssl.SSLContext | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:

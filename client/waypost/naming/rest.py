@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from waypost.errors import ConnectionLost, IllegalArgument, IllegalState, WaypostError, from_code
 from waypost.model.durations import Duration, seconds
+from waypost.model.settings import Token, text_of
 
 if TYPE_CHECKING:
     import httpx
@@ -26,7 +27,7 @@ class Login(TypedDict, total=False):
 
     user: str | None
     password: str | None
-    token: str | None
+    token: Token | None
     ssl_context: ssl.SSLContext | None  # the default verifies against the system's authorities
     timeout: Duration  # for each call to the registry
 
@@ -35,6 +36,20 @@ def path_of(name: str) -> str:
     """A name as part of a URL. Dots are escaped where a URL parser would act on them."""
     parts = quote(name, errors="surrogatepass").split("/")
     return "/".join(part.replace(".", "%2E") if part in (".", "..") else part for part in parts)
+
+
+def _with_client_certificate() -> ssl.SSLContext | None:
+    if not (certificate := os.environ.get("WAYPOST_CLIENT_CERT")):
+        return None
+    context = ssl.create_default_context()
+    try:
+        context.load_cert_chain(certificate, os.environ.get("WAYPOST_CLIENT_KEY") or None, "")
+    except OSError as error:
+        raise IllegalArgument(
+            "WAYPOST_CLIENT_CERT and WAYPOST_CLIENT_KEY must name a PEM certificate and its "
+            f"unencrypted key: {error.strerror}."
+        ) from None
+    return context
 
 
 class Access:
@@ -46,7 +61,7 @@ class Access:
         *,
         user: str | None = None,
         password: str | None = None,
-        token: str | None = None,
+        token: Token | None = None,
         ssl_context: ssl.SSLContext | None = None,
         timeout: Duration = 30,
     ) -> None:
@@ -65,7 +80,7 @@ class Access:
         self.token = token or None
         self.user = None if token else user or os.environ.get("WAYPOST_USER") or None
         self.password = None if token else password or os.environ.get("WAYPOST_PASSWORD") or None
-        self.ssl_context = ssl_context
+        self.ssl_context = ssl_context or _with_client_certificate()
         self.timeout = seconds("timeout", timeout)
 
     def client_options(self) -> dict[str, Any]:
@@ -75,12 +90,16 @@ class Access:
             verify = ssl.create_default_context()
         return {
             "base_url": f"{self.url}/api/v1/",
-            "auth": (self.user, self.password or "") if self.user else None,
-            "headers": {"Authorization": f"Bearer {self.token}"} if self.token else {},
+            "auth": (self.user, self.password or "") if self.user else self._add_token,
             "timeout": self.timeout,
             "verify": verify,
             "trust_env": False,  # messaging connections go direct too, and so must the login
         }
+
+    def _add_token(self, request: "httpx.Request") -> "httpx.Request":
+        if token := text_of(self.token):
+            request.headers["Authorization"] = f"Bearer {token}"
+        return request
 
     def unreachable(self, error: Exception) -> ConnectionLost:
         return ConnectionLost(f"Cannot reach {self.url}: {str(error) or type(error).__name__}")

@@ -9,6 +9,7 @@ and the unique names. A consumer is listed where its lane is.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from messaging.model import entries, lanes
 from messaging.model.entries import (
@@ -24,6 +25,7 @@ from messaging.store import ops
 from registry.definitions import Definition
 from waypost.model.destinations import Destination, TemporaryQueue
 
+Key = TypeVar("Key")
 Watcher = Callable[[Entry, bool], None]  # the entry, and whether it exists now
 
 
@@ -66,6 +68,7 @@ class Directory:
         # The ids of the connections that have each. Only across shards can two meet, and briefly.
         self.connection_keys: dict[str, set[str]] = {}
         self.client_ids: dict[str, set[str]] = {}
+        self.team_connections: dict[int, set[str]] = {}
         self.consumers: dict[str, dict[str, ConsumerEntry]] = {}  # by lane, oldest first
         self.subscriptions: dict[str, SubscriptionEntry] = {}
         self.named_subscriptions: dict[tuple[bool, str, str], SubscriptionEntry] = {}
@@ -136,6 +139,8 @@ class Directory:
     def _add(self, shard: int, entry: Entry) -> None:
         if old := self.subscriptions.get(entry.id):
             self._unfile(old)
+        elif earlier := self.connections.get(entry.id):
+            _discard(self.team_connections, earlier.team_id, entry.id)
         self.entries[entry.id], self.shards[entry.id] = entry, shard
         match entry:
             case NodeEntry():
@@ -144,6 +149,8 @@ class Directory:
             case ConnectionEntry():
                 self.connections[entry.id] = entry
                 self.connection_keys.setdefault(entry.key, set()).add(entry.id)
+                if entry.team_id:
+                    self.team_connections.setdefault(entry.team_id, set()).add(entry.id)
                 if entry.client_id:
                     self.client_ids.setdefault(entry.client_id, set()).add(entry.id)
             case ConsumerEntry():
@@ -168,6 +175,7 @@ class Directory:
                 del self.connections[name]
                 _discard(self.connection_keys, entry.key, name)
                 _discard(self.client_ids, entry.client_id, name)
+                _discard(self.team_connections, entry.team_id, name)
             case ConsumerEntry():
                 del self.consumers[entry.lane][name]
                 if not self.consumers[entry.lane]:
@@ -192,6 +200,8 @@ class Directory:
         self.looked_up.pop(entry.id, None)
 
 
-def _discard(index: dict[str, set[str]], key: str, name: str) -> None:
-    if left := index.pop(key, set()) - {name}:
-        index[key] = left
+def _discard(index: dict[Key, set[str]], key: Key, name: str) -> None:
+    if names := index.get(key):
+        names.discard(name)
+        if not names:
+            del index[key]

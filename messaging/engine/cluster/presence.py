@@ -108,4 +108,20 @@ def _entry(cluster: Cluster, connection: Connection, client_id: str) -> Connecti
         since_ms=connection.since_ms,
         client_id=client_id,
         user_id=connection.principal.user_id,
+        team_id=_team_with_room(cluster, connection),
+    )
+
+
+def _team_with_room(cluster: Cluster, connection: Connection) -> int:
+    """A member of several teams is refused only if all are full. No quota keeps an operator out."""
+    catalog, by = cluster.catalog, connection.principal
+    if not (roles := catalog.roles(by)) or catalog.is_operator(by):
+        return 0
+    for team in map(catalog.teams.__getitem__, sorted(roles)):
+        others = cluster.directory.team_connections.get(team.id, ())
+        if connection.id in others or not 0 < team.max_connections <= len(others):
+            return team.id
+    raise errors.ResourceAllocation(
+        f"Team {team.name!r} may have {team.max_connections:,} connections, and has them all. "
+        "Close one, or ask an operator to raise the quota."
     )

@@ -26,3 +26,6 @@ class RegistryAccess(Protocol):
         self, entry: SubscriptionEntry, topic: Definition, messages: int
     ) -> None:
         """Put the end of a subscription in the audit log. Safe to repeat."""
+
+    def note_use(self, name: str, by: Principal, peer: str) -> None:
+        """Remember who goes through a bound name. It returns at once, and never raises."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import msgspec
 
 from messaging.engine.cluster.cluster import Cluster
-from messaging.engine.routing.addresses import TEMPORARY_DEAD_LETTERS, Addresses
+from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending import admission
 from messaging.engine.sending.capacity import Capacities
 from messaging.engine.sending.producer import Producer, Producers
@@ -16,7 +16,7 @@ from messaging.model.errors import Missing, NotHeld
 from messaging.model.send import Removal, Send, SharedBody
 from messaging.model.stored import in_steps
 from messaging.store import reading
-from registry.definitions import Definition
+from registry.definitions import TEMPORARY_DEAD_LETTERS, Definition
 from registry.rights import SYSTEM
 from waypost import envelope as names
 from waypost.envelope import Envelope, decode

@@ -16,6 +16,7 @@ from messaging.store import reading
 from messaging.store.shard import Shard
 from messaging.store.spooling import tidying
 from registry.definitions import Definition
+from registry.rights import SYSTEM
 
 
 class Inspector:
@@ -108,6 +109,9 @@ class Inspector:
         """The nodes that take clients, oldest first. The first does the periodic chores."""
         return [self._directory.nodes[node] for node in self._directory.servers]
 
+    def team_connections(self, team_id: int) -> int:
+        return len(self._directory.team_connections.get(team_id, ()))
+
     def connections(self) -> list[ConnectionEntry]:
         return list(self._directory.connections.values())
 
@@ -125,8 +129,12 @@ class Inspector:
     def subscriptions(self, topic: Definition | None = None) -> list[SubscriptionEntry]:
         """All of them, or those that `topic` feeds or fed until they were set aside.
 
-        An entry's id is its lane.
+        An entry's id is its lane. An operator's tail, which takes nothing from anyone, is left out.
         """
+        listed = self._subscriptions(topic)
+        return [e for e in listed if not (e.direct and e.owner.credential == SYSTEM.credential)]
+
+    def _subscriptions(self, topic: Definition | None) -> list[SubscriptionEntry]:
         if topic is None:
             return [e for e in self._directory.subscriptions.values() if not e.is_deleted]
         by_topic = self._directory.topic_subscriptions

@@ -234,4 +234,8 @@ class Repair:
 
 
 def _moved(envelope: Envelope, to: Definition) -> Send:
-    return Send([addressed_to(envelope, physical(to).destination)], to_uid=to.uid, is_transfer=True)
+    destination, properties = physical(to).destination, envelope.properties
+    is_home = to.uid in (str(properties.get(DEAD_QUEUE))[1:], properties.get(DEAD_TOPIC))
+    if is_home or dead_origin(envelope) == destination:  # There it is no dead letter.
+        envelope = msgspec.structs.replace(envelope, properties=admission.own_properties(envelope))
+    return Send([addressed_to(envelope, destination)], to_uid=to.uid, is_transfer=True)

@@ -11,7 +11,7 @@ from messaging.model import lanes, limits
 from messaging.model.entries import SubscriptionEntry, TemporaryEntry
 from messaging.model.errors import DatabaseFailed, Missing, NoRoom
 from registry import patterns
-from registry.definitions import Definition, Kind, Principal, Right
+from registry.definitions import TEMPORARY_DEAD_LETTERS, Definition, Kind, Principal, Right
 from waypost.errors import InvalidDestination, JMSSecurity, NamingError
 from waypost.model.destinations import (
     Destination,
@@ -21,8 +21,6 @@ from waypost.model.destinations import (
     Topic,
     parse_destination,
 )
-
-TEMPORARY_DEAD_LETTERS = "DLQ.temporary"
 
 
 @dataclass(frozen=True, slots=True)

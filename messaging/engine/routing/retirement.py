@@ -100,7 +100,7 @@ class Retirements:
             ):
                 amendment.put.append(self.retired(entry, "set_aside", by))
             else:
-                amendment.put.append(replace(entry, retired=None))
+                amendment.put.append(replace(entry, retired=None, unused_since_ms=0))
 
         await self._cluster.amend(change)
         title = self._cluster.directory.subscriptions[lane].title

@@ -55,6 +55,13 @@ def check_spec(spec: ConsumerSpec) -> None:
         raise IllegalArgument("Direct delivery is for plain subscriptions, without replay.")
 
 
+def new_lane(cluster: Cluster, topic: Member) -> str:
+    """For a subscription, which lives with its topic."""
+    store, uid = cluster.store, topic.definition.uid
+    shard = store.layout.shard_of_uid(uid) if uid else store.any_up().number
+    return lanes.of_subscription(placed(secrets.token_hex(8), shard))
+
+
 def _taken(entry: SubscriptionEntry) -> JMSError:
     return JMSError(f'Subscription "{entry.name}" already has a consumer.')
 
@@ -122,6 +129,7 @@ class Subscriptions:
             if entry.id != found.lane:  # It has only just been made.
                 found = Reopening(entry.id, entry.owner.user_id == wanted.owner.user_id)
             if kept := self._reopened(connection, entry, wanted, topic, found):
+                kept = replace(kept, unused_since_ms=0)
                 if kept != entry:
                     amendment.put.append(kept)
                 return kept
@@ -220,10 +228,8 @@ class Subscriptions:
         origin = connection.client_origin if spec.durable else connection.origin
         looked_up_as = self._looked_up_as(connection, spec, topic)
         bound_name = spec.destination.name if by_name else looked_up_as
-        store, uid = self._cluster.store, topic.definition.uid
-        shard = store.layout.shard_of_uid(uid) if uid else store.any_up().number
         return SubscriptionEntry(
-            id=lanes.of_subscription(placed(secrets.token_hex(8), shard)),
+            id=new_lane(self._cluster, topic),
             topic=spec.destination if by_name else topic.destination,
             topic_uid="" if by_name else topic.definition.uid,
             owner=connection.principal,

@@ -1,7 +1,7 @@
 """Turns a send into a plan. Every send passes through here, whoever makes it."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 
@@ -18,7 +18,7 @@ from messaging.store import entries, ops
 from registry.definitions import Principal
 from waypost.envelope import DUPLICATE_ID, Envelope
 from waypost.errors import IllegalState, MessageFormat, ResourceAllocation, WaypostError
-from waypost.model.destinations import Destination
+from waypost.model.destinations import Destination, Name
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Planner:
 
     `origins` identify the sender, so that no-local subscriptions can skip its messages. `verbatim`
     keeps JMSXUserID and the broker's properties, for moves and imports. `forced` also passes
-    limits, for what the broker must be able to finish.
+    limits, for what the broker must be able to finish. `on_name` hears of the bound names in use.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class Planner:
         router: Router,
         principal: Principal,
         origins: Collection[str],
+        on_name: Callable[[str], None],
         *,
         verbatim: bool,
         forced: bool,
@@ -50,6 +51,7 @@ class Planner:
         self._principal = principal
         self._user = None if verbatim or forced else principal.name
         self._origins = origins
+        self._on_name = on_name
         self._is_sharded = router.layout.count > 1
         self._routes: dict[Destination | str, Route] = {}  # by address or uid
         self._routes_version = router.version
@@ -100,6 +102,8 @@ class Planner:
             self._routes.clear()
         route = router.route_to(send.to_uid, by) if send.to_uid else router.route(address, by)
         self._routes[send.to_uid or address] = route
+        if isinstance(address, Name):
+            self._on_name(address.name)
         return route
 
     def _place_all(self, plan: Plan, send: Send) -> None:

@@ -4,17 +4,20 @@ import asyncio
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.connection import Connection, sender_prefix
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.routing.name_uses import NameUses
 from messaging.engine.routing.router import Router
 from messaging.engine.sending.capacity import Capacities
 from messaging.engine.sending.outbox import Outbox, Turn
 from messaging.engine.sending.outcomes import error_of, explain, must_wait
 from messaging.engine.sending.planner import Planner
 from messaging.engine.sending.plans import Pending, Plan, weight_of
+from messaging.engine.sending.quotas import Quotas
 from messaging.engine.sending.recall import outwait_earlier_selves, recall
 from messaging.engine.tasks import Tasks
 from messaging.model import limits
@@ -47,6 +50,8 @@ class Producers:
     addresses: Addresses
     router: Router
     capacities: Capacities
+    quotas: Quotas
+    name_uses: NameUses
     outbox: Outbox
     tasks: Tasks
     clock: Clock
@@ -61,7 +66,10 @@ class Producers:
         forced: bool = False,
     ) -> "Producer":
         """`Planner` explains the options."""
-        planner = Planner(self.router, principal, origins, verbatim=verbatim, forced=forced)
+        on_name = partial(self.name_uses.note, principal, connection)
+        planner = Planner(
+            self.router, principal, origins, on_name, verbatim=verbatim, forced=forced
+        )
         return Producer(self, planner, principal, connection)
 
     async def send_all(self, sends: list[Send]) -> None:
@@ -153,7 +161,7 @@ class Producer:
                     break
                 shared.tasks.spawn(self._create(pending, refusal))
                 return None
-            pending.refusal = pending.send.refusal or refusal or self._admit(plan)
+            pending.refusal = pending.send.refusal or refusal or self._admit(plan, pending.send)
             if isinstance(pending.refusal, Outrun) and self._may_wait_for_spool(pending):
                 if sends:
                     break
@@ -288,12 +296,15 @@ class Producer:
             self._answer(queue.popleft(), error, False)
         return True
 
-    def _admit(self, plan: Plan) -> NoRoom | None:
-        """Take room for a send from the broker, and from the owner of each temporary."""
+    def _admit(self, plan: Plan, send: Send) -> NoRoom | None:
+        """Take room for a send from its teams, the owner of each temporary, and the broker."""
         if self._planner.forced or not plan.copies:
             return None
         capacities = self._shared.capacities
         try:
+            # A team that is full can still retry its dead letters, since a move adds nothing.
+            if self._shared.quotas.uses and not send.removal:
+                self._shared.quotas.take(plan)
             if plan.temporaries:
                 for connection, cost in plan.temporaries.items():
                     owner = self._shared.cluster.directory.connections.get(connection)

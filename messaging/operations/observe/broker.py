@@ -53,7 +53,7 @@ def consumers(backlog: Backlog) -> list[Consumer]:
 
 
 def connections(caller: Caller) -> list[tuple[ConnectionEntry, list[Consumer]]]:
-    """Oldest first. Who cannot see the whole broker sees only their own."""
+    """Oldest first. Who cannot see the whole broker sees their own, and those of their teams."""
 
     async def read(admin: Admin) -> tuple[list[ConnectionEntry], list[Consumer]]:
         await admin.sync()
@@ -62,16 +62,21 @@ def connections(caller: Caller) -> list[tuple[ConnectionEntry, list[Consumer]]]:
     entries, reading = runtime.run(read)
     by_connection = defaultdict(list)
     for consumer in reading:
-        by_connection[consumer.connection.id].append(consumer)
+        if not consumer.backlog or consumer.backlog.is_visible(caller):
+            by_connection[consumer.connection.id].append(consumer)
+    teams = caller.catalog.roles(caller.principal)
     return [
         (entry, by_connection[entry.id])
         for entry in sorted(entries, key=lambda entry: (entry.since_ms, entry.id))
-        if caller.sees_everything or entry.user_id == caller.principal.user_id
+        if caller.sees_everything
+        or entry.user_id == caller.principal.user_id
+        or entry.team_id in teams
+        if not caller.team or caller.team.id == entry.team_id
     ]
 
 
 def connection(caller: Caller, connection_id: str) -> ConnectionEntry:
-    for entry, _ in connections(caller):
+    for entry, _ in connections(caller.unfocused):
         if entry.id == connection_id:
             return entry
     raise NameNotFound("That connection has ended already.")

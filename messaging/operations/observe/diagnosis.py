@@ -12,6 +12,7 @@ from messaging.operations.callers import Caller
 from messaging.operations.observe import figures, search, storage
 from messaging.operations.observe.figures import Figures
 from messaging.operations.wording import counted, duration, size
+from registry import impact
 from waypost.selectors import compile_selector
 
 _STALLED_MS = 2000  # a ready message that has waited so long is not just passing through
@@ -41,7 +42,16 @@ def diagnose(caller: Caller, found: Figures) -> Diagnosis | None:
             "Nothing consumes it: move its messages to a queue, or delete it.",
         )
     if settings.paused:
-        return Diagnosis("paused", "It is paused: sends are accepted, and nothing is delivered.")
+        what = f"Its topic {settings.name}" if found.backlog.subscription else "It"
+        return Diagnosis(
+            "paused", f"{what} is paused: sends are accepted, and nothing is delivered."
+        )
+    if not found.backlog.subscription and (
+        missing := impact.missing_targets(caller.catalog, settings)
+    ):
+        return Diagnosis(
+            "no_target", f"It forwards to {missing[0]}, which does not exist, so sends fail."
+        )
     if found.backlog.kind == "topic":
         return _of_subscriptions(caller, found)
     hindrance = _hindrance(found) if found.ready or found.held else None

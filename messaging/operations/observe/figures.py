@@ -161,7 +161,7 @@ def listed(
 
 def _visible(caller: Caller, keys: Iterator[str]) -> Iterator[Backlog]:
     definitions = filter(None, map(caller.catalog.by_uid.get, keys))
-    return (each for each in map(Backlog, definitions) if each.is_visible(caller))
+    return (each for each in map(Backlog, definitions) if each.is_listed(caller))
 
 
 def alerting(caller: Caller) -> list[Backlog]:

@@ -1,6 +1,7 @@
 """Reading and finding messages, in short steps that go on from a cursor. Nothing is changed."""
 
 import json
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,9 @@ STEP_SECONDS = 0.3
 MOST_TALLIED = 50_000
 
 _LISTING_BYTES = 8 * STEP_BYTES
+_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
+_PUNCTUATION = re.compile(r"([{}\[\]:,<>])")
+_WORDS = re.compile(r"[^\s{}\[\]:,<>]+")
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -48,7 +52,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def matches_headers(self, envelope: Envelope) -> bool:
         selector = compile_selector(self.selector) if self.selector else None
         return (
-            self.id in ("", envelope.id)
+            self.id in ("", envelope.id, envelope.id.removeprefix("ID:"))
             and self.correlation_id in ("", envelope.correlation_id)
             and (not self.cause or self.cause == dead_letters.cause_of(envelope))
             and (selector is None or selector(envelope))
@@ -59,7 +63,26 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return its == dead_letters.lane_of(known, self.origin)
 
     def matches_body(self, envelope: Envelope) -> bool:
-        return not self.text or self.text.casefold() in body_text(envelope).casefold()
+        """JSON and XML also match as a page shows them: indented, and JSON without escapes."""
+        if not self.text:
+            return True
+        wanted, text = self.text.casefold(), body_text(envelope)
+        if wanted in text.casefold():
+            return True
+        if (first := text[:256].lstrip()[:1]) not in ("{", "[", '"', "<"):
+            return False
+        if first != "<" and "\\" in text:
+            text = _ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+        text = text.casefold()
+        # The first test is the quick one, and decides for nearly all.
+        return all(word in text for word in _WORDS.findall(wanted)) and _tight(wanted) in _tight(
+            text
+        )
+
+
+def _tight(text: str) -> str:
+    """Without the space around punctuation."""
+    return "".join(part.strip() for part in _PUNCTUATION.split(text))
 
 
 EVERYTHING = Filter()
@@ -199,7 +222,7 @@ class Hunt:
 
 def hunt(caller: Caller, message_id: str, cursor: str = "") -> Hunt:
     used = runtime.run(lambda admin: admin.inspector.all_counts())
-    every = (*backlogs.destinations(caller), *backlogs.subscriptions(caller))
+    every = (*backlogs.destinations(caller.unfocused), *backlogs.subscriptions(caller.unfocused))
     places = {
         f"{backlog.lane} {number}": (backlog, state, depth)
         for backlog in every

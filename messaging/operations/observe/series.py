@@ -33,15 +33,15 @@ _KEPT_BEYOND_MS = 2 * _REPEAT_MS
 _LEVELS = ("depth", "oldest_ms", "sent", "acknowledged", "in_rate", "out_rate", "alerting")
 
 
-def record(at_ms: int | None = None) -> None:
-    """Measure everything, and write down what has changed."""
+def measure_all() -> list[Figures]:
+    """Every destination and named subscription."""
     caller = Caller.now(SYSTEM)
     named = [b for b in backlogs.subscriptions(caller) if b.subscription and b.subscription.name]
-    measured = figures.measure([*backlogs.destinations(caller), *named], at_once=True)
-    save(measured, at_ms or now_ms())
+    return figures.measure([*backlogs.destinations(caller), *named], at_once=True)
 
 
 def save(measured: list[Figures], at_ms: int) -> None:
+    """Write down what has changed."""
     with transaction.atomic():
         earlier = {reading.key: reading for reading in Reading.objects.all()}
         whole = earlier.pop(BROKER, None)

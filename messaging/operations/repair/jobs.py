@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from messaging.engine.admin import new_bin
+from messaging.hosting.records import DESTINATION_DELETION
 from messaging.model import limits
 from messaging.models import Job
 from messaging.operations import backlogs, dead_letters, wording
@@ -17,8 +18,8 @@ from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.observe import search
 from messaging.operations.repair import actions, deletions, running
-from messaging.operations.repair.selections import WAITING, Selection
-from registry.definitions import Right
+from messaging.operations.repair.selections import Selection
+from registry.definitions import Definition, Right
 from waypost.errors import IllegalArgument, IllegalState, NameNotFound, WaypostError
 
 _POLL_SECONDS = 0.05
@@ -112,7 +113,11 @@ def start(
         to.require(caller, Right.SEND)
         if to.subscription:
             raise IllegalArgument("The target must be a queue or a topic.")
-    if action == "erase" and selection.is_everything and selection.states == WAITING:
+        if action == "move" and to.key == backlog.key:
+            raise IllegalArgument(
+                f"The messages are in {backlog.name} already. Name another target."
+            )
+    if action == "erase" and selection.is_purge:
         for earlier in undoable(backlog):
             close_bin(caller, earlier, "empty")
     counts = search.counts(backlog)
@@ -130,21 +135,36 @@ def start(
     # Which parts of the filter were used, but not their text: that may quote a body.
     filtered = sorted(msgspec.to_builtins(selection.only))
     running.note(
-        job, caller.principal, f"start {action}", to=job.target, filter=", ".join(filtered)
+        job,
+        caller.principal,
+        f"start {running.words_for(job)}",
+        to=job.target,
+        filter=", ".join(filtered),
     )
     return running.begin(job)
 
 
 def visible(caller: Caller) -> QuerySet[Job]:
-    """Newest first. Who cannot see the whole broker sees only their own."""
-    jobs = Job.objects.defer("pending", "selection")
-    return jobs if caller.sees_everything else jobs.filter(actor_id=caller.principal.user_id)
+    """Newest first: the caller's own, and those on whatever they may see."""
+    jobs, known = Job.objects.defer("pending", "selection"), caller.catalog
+    if caller.sees_everything and not caller.team:
+        return jobs
+    seen = {each.key for each in (*backlogs.destinations(caller), *backlogs.subscriptions(caller))}
+    keys = seen & {*Job.objects.order_by().values_list("backlog", flat=True).distinct()}
+    gone = Job.objects.filter(action=DESTINATION_DELETION).values_list("backlog", "subject")
+    for key, name in gone:
+        as_it_was = Backlog(Definition(key, "queue", name))
+        if key not in known.by_uid and as_it_was.is_listed(caller):
+            keys.add(key)
+    own = Q() if caller.team else Q(actor_id=caller.principal.user_id)
+    return jobs.filter(Q(backlog__in=keys) | own)
 
 
 def get(caller: Caller, job_id: int, wait_s: float = 0) -> Job:
     """A job, once it has ended or `wait_s` have passed."""
     deadline = time.monotonic() + wait_s
-    while job := visible(caller).filter(pk=job_id).first():
+    row = visible(caller.unfocused).filter(pk=job_id)
+    while job := row.first():
         if not job.is_running or time.monotonic() >= deadline:
             return job
         time.sleep(_POLL_SECONDS)
@@ -189,7 +209,7 @@ def cancel(caller: Caller, job: Job) -> Job:
     if job.action in actions.ON_BINS:
         raise IllegalState("This job cannot be cancelled.")
     if Job.objects.filter(pk=job.pk, status=Job.Status.RUNNING).update(cancelling=True):
-        running.note(job, caller.principal, f"cancel {job.action}")
+        running.note(job, caller.principal, f"cancel {running.words_for(job)}")
         running.run(job.pk)  # In case no runner is there to notice.
     return get(caller, job.pk)
 

@@ -210,7 +210,22 @@ def _finish(job: Job, mine: QuerySet[Job], status: Job.Status, error: str = "") 
             # The rest is still in the bin, for someone else to settle.
             deletion = Job.objects.filter(action="delete", bin=job.bin)
             deletion.update(undo_until=F("created_at") + actions.UNDO)
-        note(job, job.principal, job.action, status=status.value, messages=job.changed, error=error)
+        note(
+            job,
+            job.principal,
+            words_for(job),
+            status=status.value,
+            messages=job.changed,
+            error=error,
+        )
+
+
+def words_for(job: Job) -> str:
+    """What the audit log calls it: the words on the button that starts it."""
+    if job.action not in ("delete", "erase"):
+        return actions.ALL[job.action].verb.lower() if job.action in actions.ALL else job.action
+    is_purge = job.selection and msgspec.json.decode(job.selection, type=Selection).is_purge
+    return ("purge" if is_purge else "delete messages") + " for good" * (job.action == "erase")
 
 
 def note(job: Job, by: Principal, action: str, **detail: Any) -> None:

@@ -41,6 +41,10 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_everything(self) -> bool:
         return not (self.only or self.tickets is not None or self.since_ms or self.until_ms)
 
+    @property
+    def is_purge(self) -> bool:
+        return self.is_everything and {*WAITING} <= {*self.states}
+
     def step(self, lane: str, cursor: str) -> tuple[list[str], int, str | None]:
         """The chosen tickets of one step, how many were looked at, and the next cursor."""
         if self.tickets is not None:

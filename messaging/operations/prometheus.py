@@ -1,7 +1,8 @@
 """The figures that a caller may see, in Prometheus's text format."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
@@ -9,9 +10,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from messaging.model.storage import ShardHealth
+from messaging.models import Alert, Notification
 from messaging.operations import backlogs
+from messaging.operations.alerts import viewing
 from messaging.operations.callers import Caller
-from messaging.operations.observe import broker, figures
+from messaging.operations.observe import broker, figures, usage
+from messaging.operations.observe.figures import Figures
+from registry import teams
 
 _GAUGES = {
     "messages_ready": ("ready", "Messages that wait for a consumer."),
@@ -28,6 +33,14 @@ _COUNTERS = {
     "messages_acknowledged": ("acknowledged", "Messages acknowledged."),
     "messages_expired": ("expired", "Messages that expired."),
     "messages_dead_lettered": ("dead", "Messages moved to a dead-letter queue."),
+}
+# Each has a series only where the setting is not 0. The number divides it.
+_SETTINGS = {
+    "max_messages": ("max_depth", 1, "The depth at which it is full."),
+    "max_bytes": ("max_bytes", 1, "The size at which it is full."),
+    "alert_messages": ("alert_depth", 1, "The depth from which it alerts."),
+    "alert_age_seconds": ("alert_age_ms", 1000, "The wait from which it alerts."),
+    "alert_stuck_seconds": ("alert_stuck_ms", 1000, "How long it may stall before it alerts."),
 }
 _SHARD_GAUGES: dict[str, tuple[str, Callable[[ShardHealth], int]]] = {
     "up": ("1 while it answers this node.", lambda shard: not shard.trouble),
@@ -76,16 +89,55 @@ class _Snapshot(Collector):
         for labels, found in rows:
             ages.add_metric(labels, found.age_ms / 1000)
         yield ages
+        for name, (setting, unit, text) in _SETTINGS.items():
+            metric = GaugeMetricFamily(f"waypost_{name}", text, labels=_LABELS)
+            for labels, found in rows:
+                # A topic's limits bind each subscription, and its thresholds their sum.
+                other = "topic" if setting.startswith("max_") else "subscription"
+                applies = found.backlog.kind != (other if "stuck" not in setting else "topic")
+                if applies and (value := getattr(found.backlog.definition, setting)):
+                    metric.add_metric(labels, value / unit)
+            yield metric
+        yield from self._of_teams(rows)
+        yield from self._of_alerts()
         if self.caller.sees_everything:
             yield from self._of_broker()
+
+    def _of_teams(self, rows: Sequence[tuple[tuple[str, ...], Figures]]) -> Iterator[Metric]:
+        known = self.caller.catalog
+        seen = teams.seen_by(known, self.caller.principal)
+        owners = GaugeMetricFamily("waypost_owner", "1, with its team.", labels=(*_LABELS, "team"))
+        for labels, found in rows:
+            if (team := found.backlog.team(known)) and team in seen:
+                owners.add_metric((*labels, team.name), 1)
+        by = ("team", "resource")
+        used = GaugeMetricFamily("waypost_team_used", "What counts against a quota.", labels=by)
+        quota = GaugeMetricFamily("waypost_team_quota", "Only where there is one.", labels=by)
+        for use in usage.of_teams(known, seen):
+            used.add_metric((use.team.name, use.resource), use.used)
+            if use.quota:
+                quota.add_metric((use.team.name, use.resource), use.quota)
+        yield from (owners, used, quota)
+
+    def _of_alerts(self) -> Iterator[Metric]:
+        firing = Counter(
+            each.alert.kind for each in viewing.alerts(self.caller) if not each.silence
+        )
+        metric = GaugeMetricFamily("waypost_alerts_firing", "Not silenced.", labels=("alert",))
+        for kind in Alert.Kind.values:
+            metric.add_metric((kind,), firing[kind])
+        yield metric
 
     def _of_broker(self) -> Iterator[Metric]:
         health = broker.health(self.caller)
         storage = health.storage
         memory, spool, left = storage.memory, storage.spool, storage.seconds_left
+        failing = Notification.objects.filter(due_at__isnull=False).exclude(error="")
         gauges: list[tuple[str, str, float | None]] = [
             ("nodes", "Nodes that take clients.", len(health.nodes)),
             ("connections", "Open connections.", sum(node.connections for node in health.nodes)),
+            ("last_sample_timestamp_seconds", "When Celery last looked.", health.sampled_ms / 1000),
+            ("notifications_failing", "Those that wait after a failed try.", failing.count()),
             ("storage_used_bytes", "Redis's memory in use.", memory.used_bytes),
             ("storage_limit_bytes", "Where sends stop; 0 if nowhere.", memory.send_limit_bytes),
             ("storage_full", "1 while sends are refused.", bool(storage.refusal)),

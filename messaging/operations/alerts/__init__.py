@@ -1,0 +1,1 @@
+"""Alerts: finding trouble, keeping its history, and telling the notifiers."""

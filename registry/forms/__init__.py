@@ -1,0 +1,1 @@
+"""Forms for the console and Django admin. They only gather input; the services decide."""

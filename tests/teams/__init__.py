@@ -1,0 +1,1 @@
+"""Teams, quotas, policies and declared subscriptions, on a real server."""
