@@ -50,7 +50,7 @@ class AutoSchema(openapi.AutoSchema):
             schema.pop("description", None)
         if direction == "request":
             schema["additionalProperties"] = False
-        else:
+        elif not getattr(serializer, "is_sparse", False):
             schema["required"] = sorted(
                 name for name, field in serializer.fields.items() if not field.write_only
             )

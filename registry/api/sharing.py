@@ -94,6 +94,7 @@ class MemberView(View):
 class PolicySettingsSerializer(Settings):
     forward_to = Routes("queue", "topic")
     subscribes_to = Routes("topic")
+    is_sparse = True  # An answer has only the settings that the policy gives.
 
     def to_representation(self, settings: Any) -> Any:
         return settings

@@ -41,17 +41,17 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
     with closing(Shop(server)) as shop:
         shop.delete_some()
         log_in(page, server)
-        problems = []
+        problems, faults = [], []
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))
         for name, path in shop.pages().items():
             page.set_viewport_size({"width": 1280, "height": 800})
             page.emulate_media(color_scheme="light")
             assert page.goto(server.url + path).status == 200, name
-            problems += page.evaluate(AXE)
+            faults += [(name, fault) for fault in page.evaluate(AXE)]
             page.set_viewport_size({"width": 380, "height": 700})
             page.emulate_media(color_scheme="dark")
-            problems += page.evaluate(AXE)
+            faults += [(name, fault) for fault in page.evaluate(AXE)]
             is_too_wide, text, unlabelled = page.evaluate(
                 """() => [
                     document.documentElement.scrollWidth > innerWidth,
@@ -62,6 +62,7 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
             )
             assert (name, is_too_wide, unlabelled, problems) == (name, False, 0, [])
             assert name == "login" or "weaker durability. In Redis, appendfsync" in text
+        assert faults == [], "\n".join(map(str, faults))
 
         page.goto(f"{server.url}/transactions/")
         page.get_by_role("link", name="Commit").click()

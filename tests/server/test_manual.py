@@ -35,6 +35,10 @@ def test_the_first_steps_work(make_server, tmp_path):
     run("waypost", "apply", "waypost.yaml", "--yes")
     assert server.api("GET", "lookup/shop/inbox") == {"type": "queue", "name": "orders"}
 
+    run("waypost", "team", "delete", "billing", "--yes")
+    run("sh", "-ec", "".join(blocks("docs/teams.md", "sh")))
+    assert server.api("GET", "queues/billing.orders")["max_deliveries"] == 3
+
 
 def test_every_server_variable_is_in_the_manual():
     sources = [*ROOT.glob("config/**/*.py"), *ROOT.glob("messaging/**/*.py")]

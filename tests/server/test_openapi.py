@@ -60,7 +60,7 @@ BEYOND_A_SCHEMA = [
     r"subscription (has a name|cannot omit)|name a subscription|applies to .* messages only",
     r"take a target|either a user or a group|^rights: Choose from|cannot be sent as",
     r"belongs to no name|not your present password|cannot have a JSON",
-    r"keeps no messages itself|Name another queue|^MessageFormat: A property",
+    r"keeps no messages itself|Name another target|^MessageFormat: A property",
     # JSON Schema counts 4.0 as an integer, and does not check base 64 or the range of a JMS type.
     r"Expected `int`, got `float`|Invalid base64|not (fit )?a JMS",
 ]
