@@ -85,6 +85,8 @@ def record_save(before: Any, instance: Any) -> dict[str, Any]:
             _rebound(before, instance)
         return changed
     changed |= dict.fromkeys(changed.keys() & _SECRET, "(set)")
+    if "password" in changed and not instance.has_usable_password():
+        changed["password"] = "(none)"
     if before and changed.keys() & {"name", "username"}:
         changed["was"] = old.get("name") or old["username"]
     _audit("change" if before else "create", instance, changed)

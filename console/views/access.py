@@ -42,12 +42,13 @@ def _own_or_managed(request: Request, key: int) -> User:
 @require_safe
 def index(request: Request) -> HttpResponse:
     by = request.caller.principal
+    groups = access.groups(by).prefetch_related("grants", "memberships__team")
     context = {
         "section": "access",
         "title": "Users and rights",
         "lead": "A user also has their groups' rights. A change reaches open connections.",
-        "users": paging.page_of(access.users(by), request),
-        "groups": paging.page_of(access.groups(by).prefetch_related("grants"), request, "groups"),
+        "users": paging.page_of(access.users(by).prefetch_related("memberships__team"), request),
+        "groups": paging.page_of(groups, request, "groups"),
     }
     return render(request, "console/access/index.html", context)
 

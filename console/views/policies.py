@@ -51,8 +51,7 @@ def index(request: Request) -> HttpResponse:
     context = {
         "section": "policies",
         "title": "Policies",
-        "lead": "Settings for every destination that matches a pattern, now and later. The most "
-        "specific policy wins, and a destination's own value wins over them all.",
+        "lead": "Settings by pattern. The most specific wins, and a destination's own over all.",
         "page": page,
         "rows": [
             (

@@ -9,10 +9,17 @@ from django.db import models
 from registry import units
 
 
+class _Lines(forms.Textarea):
+    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+        """Tall enough that no line is hidden."""
+        rows = min(str(value or "").count("\n") + 2, 20)
+        return super().get_context(name, value, {**(attrs or {}), "rows": rows})
+
+
 class LinesField(forms.CharField):
     """A list of strings, one a line."""
 
-    widget = forms.Textarea(attrs={"rows": 2, "spellcheck": "false"})
+    widget = _Lines(attrs={"spellcheck": "false"})
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"required": False, **options})

@@ -7,6 +7,7 @@ from contextlib import closing
 import waypost
 from tests.console.driving import address_of, browse, connect, http_session
 from tests.support.server import Login
+from tests.support.webhook import Webhook
 from waypost.model.values import Long, Short
 
 GOODS = ("kettle", "lamp", "notebook", "umbrella", "teapot")
@@ -32,8 +33,6 @@ policies:
   orders: {max_depth: 100000}
 subscriptions:
   "reports:archive": {topic: events.shipped}
-notifiers:
-  on-call: {url: "https://hooks.example.com/waypost", match: "payments.>"}
 """
 
 
@@ -50,6 +49,8 @@ class Shop:
         server.bind("jms/payments", "queue", "payments.v2")
         server.bind("inbox", "link", "jms/orders")
         server.http.post("/api/v1/apply", content=SHARING).raise_for_status()
+        self.webhook = Webhook()
+        server.api("POST", "notifiers", {"name": "on-call", "url": self.webhook.url})
         server.api("POST", "silences", {"pattern": "shipments.>", "span": "2h", "reason": "Moving"})
         self.connections = [connect(server), *map(self._service, ("warehouse", "billing"))]
         self.session = self.connections[0].session()
@@ -200,3 +201,4 @@ class Shop:
     def close(self):
         for connection in self.connections:
             connection.close()
+        self.webhook.close()

@@ -80,7 +80,7 @@ def test_a_form_that_is_sent_again_acts_once(server, admin):
 
 
 def test_a_double_click_and_a_reload_make_one_token(server, page):
-    log_in(page, server, login := server.login("viewer"))
+    log_in(page, server, server.login("viewer"))
     page.get_by_role("link", name="Your page").click()
     page.get_by_role("link", name="New token").click()
     page.get_by_label("Label").fill("script")

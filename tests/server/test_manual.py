@@ -31,7 +31,9 @@ def test_the_first_steps_work(make_server, tmp_path):
     assert '{"type":"queue","name":"orders"}' in printed
     assert run(sys.executable, "-c", *blocks("README.md", "python")) == "{'id': 7}\n"
 
-    (tmp_path / "waypost.yaml").write_text(*blocks("docs/definitions.md", "yaml"))
+    [file] = blocks("docs/definitions.md", "yaml")
+    # Its notifier must call nobody but this server.
+    (tmp_path / "waypost.yaml").write_text(file.replace("https://hooks.example.com", server.url))
     run("waypost", "apply", "waypost.yaml", "--yes")
     assert server.api("GET", "lookup/shop/inbox") == {"type": "queue", "name": "orders"}
 

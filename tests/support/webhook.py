@@ -28,6 +28,9 @@ class Webhook(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self.shutdown()
         self.server_close()
 
