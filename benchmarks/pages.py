@@ -51,7 +51,7 @@ def pages(server: Server, session: httpx.Client, messages: int) -> dict[str, str
     tabs = ("dead", "consumers", "charts", "settings", "connect", "audit", "edit", "send", "delete")
     plain = (
         "subscriptions", "jobs", "names", "factories", "definitions", "connections",
-        "transactions", "health", "access", "audit",
+        "transactions", "health", "access", "audit", "teams", "policies", "alerts",
     )  # fmt: skip
     return {
         "destinations": "/",

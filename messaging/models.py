@@ -24,7 +24,8 @@ class Job(models.Model):
     subject = models.CharField(max_length=1100)  # its name at the time
     # JSON, as text since jsonb cannot hold a NUL: the messages, or the destination that it deleted.
     selection = models.TextField(blank=True)
-    target = models.CharField(max_length=600, blank=True)  # its address at the time
+    # As it was then: the address that messages go to, or the topic of a subscription that it deleted.
+    target = models.CharField(max_length=600, blank=True)
     target_uid = models.CharField(max_length=32, blank=True)
     bin = models.CharField(max_length=32, blank=True)
     undo_until = models.DateTimeField(null=True)
@@ -39,6 +40,7 @@ class Job(models.Model):
     total = models.BigIntegerField(default=0)
     examined = models.BigIntegerField(default=0)
     changed = models.BigIntegerField(default=0)
+    size = models.BigIntegerField(default=0)  # the bytes in its bin, if a quota applies to them
     left = models.JSONField(default=dict)  # how many it had to leave alone, by the reason in words
     created_at = models.DateTimeField(auto_now_add=True)
 

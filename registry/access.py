@@ -15,7 +15,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from registry import auth, changes, patterns, rights, units
+from registry import auth, changes, leaks, patterns, rights, units
 from registry.catalog import Catalog
 from registry.definitions import Principal
 from registry.loading import current_catalog
@@ -42,8 +42,9 @@ def administering(by: Principal) -> Iterator[None]:
             yield
         finally:
             _administering.reset(token)
-        if not current_catalog().has_operator:
+        if not (now := current_catalog()).has_operator:
             raise IllegalState("That would leave no operator. Make another user one first.")
+        leaks.refuse_lasting_routes(known, now)
 
 
 def users(by: Principal) -> QuerySet[User]:
@@ -206,12 +207,11 @@ def create_token(
     """A token for `user`, or for the caller, and its secret, which is not stored."""
     with changes.editing(by) as known:
         owner = user or User.objects.get(pk=by.user_id or 0)
-        if not manages(by, owner.pk):
-            if owner.pk != by.user_id:
-                known.require_operator(by)
-            if by.credential.startswith(rights.token_credential("")):
-                # Its offspring would outlive its revocation.
-                raise JMSSecurity("A token cannot make another. Log in with a password.")
+        if owner.pk != by.user_id and not manages(by, owner.pk):
+            known.require_operator(by)
+        if by.credential.startswith(rights.token_credential("")) and not known.is_operator(by):
+            # Its offspring would outlive its revocation.
+            raise JMSSecurity("A token cannot make another. Log in with a password.")
         _refuse_external(owner, "token")
         secret = Token.PREFIX + secrets.token_urlsafe(32)
         token = Token(user=owner, label=label, expires_at=expires_at)

@@ -76,7 +76,8 @@ def matching(
     """Each word may be any part of the actor, action, kind or name, in any case. Days are UTC's."""
     for word in text.replace("\0", "").split()[:10]:
         parts = (
-            Q(**{f"{column}__icontains": word}) for column in ("actor", "action", "kind", "name")
+            Q(**{f"{column}__icontains": word})
+            for column in ("actor", "action", "kind", "name", "detail__of")
         )
         entries = entries.filter(functools.reduce(operator.or_, parts))
     entries = entries.filter(at__date__gte=since) if since else entries

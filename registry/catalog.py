@@ -174,6 +174,12 @@ class Catalog:
         )
 
     @cached_property
+    def burial_queues(self) -> frozenset[str]:
+        """The names that settings give to dead-letter and expiry queues."""
+        named = (getattr(d, setting) for d in self.by_uid.values() for setting in COMPANIONS)
+        return frozenset(filter(None, named))
+
+    @cached_property
     def _lent_companions(self) -> Mapping[str, list[str]]:
         """The queues with such a name that other destinations use too, each with those others."""
         lent = defaultdict(list, {TEMPORARY_DEAD_LETTERS: [patterns.EVERYTHING]})
@@ -252,9 +258,22 @@ class Catalog:
         return dict(by_first_word)
 
     def team_of_subscription(self, topic: str, owner: Principal) -> TeamDefinition | None:
-        """Its topic's, unless its owner is in other teams only."""
-        team, own = self.team_of(topic), self.roles(self.today(owner))
-        return team if not own or (team and team.id in own) else self.teams.get(min(own))
+        """Its topic's, unless its owner is in other teams only.
+
+        It is then theirs for as long as the owner may read it, and so can empty it.
+        """
+        team, own = self.team_of(topic), self.roles(owner := self.today(owner))
+        if not own or (team and team.id in own):
+            return team
+        return self.teams.get(min(own)) if self.permits(owner, Right.CONSUME, topic) else None
+
+    def declaration(self, client_id: str, name: str) -> Declaration | None:
+        """That of a durable subscription, unless its topic is deleted."""
+        return self._declared.get((client_id, name))
+
+    @cached_property
+    def _declared(self) -> Mapping[tuple[str, str], Declaration]:
+        return {(d.client_id, d.name): d for d in self.declarations if d.topic_uid in self.by_uid}
 
     @cached_property
     def destinations_by_team(self) -> Mapping[int, list[Definition]]:

@@ -1,6 +1,6 @@
 """Declaring durable subscriptions. It takes what opening one would: the right to consume."""
 
-from registry import changes
+from registry import changes, hooks
 from registry.catalog import Catalog, refusal
 from registry.definitions import Principal, Right, TeamDefinition
 from registry.loading import current_catalog
@@ -48,6 +48,8 @@ def save(row: DeclaredSubscription, by: Principal, *, topic: str | None = None) 
             raise InvalidDestination(f"There is no topic named {topic or ''!r}.")
         row.topic_uid = found.uid
         row.clean()
+        for guard in hooks.declaration_guards:
+            guard(row.declaration())
         for other in DeclaredSubscription.objects.filter(name=row.name):
             if other.topic_uid not in known.by_uid:  # It was kept only for an undo.
                 other.delete()

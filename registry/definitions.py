@@ -115,3 +115,8 @@ class Declaration:
     topic_uid: str
     selector: str
     owner: Principal
+
+    @property
+    def terms(self) -> str:
+        """Differs whenever what it is to collect does."""
+        return f"{self.topic_uid} {self.shared} {self.selector}"

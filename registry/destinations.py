@@ -67,8 +67,8 @@ def save(
         destination.save()
         asked = replace(destination.definition(), **left_empty)
         require_routes(known, by, stored.definition() if stored else None, asked)
-        if by is not SYSTEM and (not stored or stored.name != destination.name):
-            quotas.require_room(known, [destination.name])
+        if by is not SYSTEM:
+            quotas.require_room(known)
         if former_names is not None:
             _keep_former_names(destination, set(former_names))
         if bind is None and not stored:
@@ -199,7 +199,7 @@ def restore(deleted: dict[str, Any], by: Principal) -> Destination:
             _require_name(known, by, destination)
         destination.save()
         require_routes(known, by, before, destination.definition())
-        quotas.require_room(known, [destination.name])
+        quotas.require_room(known)
         for former in deleted["former_names"]:
             if not known.find(kind, former):
                 FormerName.objects.create(destination=destination, kind=kind, name=former)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from registry.definitions import Definition, Principal
+from registry.definitions import Declaration, Definition, Principal
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,7 @@ class Deletion:
 Condemned = Sequence[tuple[Definition, int | None]]
 
 change_listeners: list[Callable[[int], object]] = []
+declaration_guards: list[Callable[[Declaration], object]] = []
 delete_guards: list[Callable[[Condemned], list[int]]] = []
 deletion_listeners: list[Callable[[Deletion], object]] = []
 depth_sources: list[Callable[[Sequence[Definition]], list[int]]] = []
@@ -41,6 +42,11 @@ primary_sources: list[Callable[[], list[list[int]]]] = []
 def on_change(listener: Callable[[int], object]) -> None:
     """Call `listener(revision)` after each commit that changes the catalog."""
     change_listeners.append(listener)
+
+
+def guard_declaration(guard: Callable[[Declaration], object]) -> None:
+    """Call `guard` before a subscription is declared. It refuses by raising."""
+    declaration_guards.append(guard)
 
 
 def guard_delete(guard: Callable[[Condemned], list[int]]) -> None:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from registry import changes, destinations, patterns
+from registry import changes, destinations, patterns, quotas
 from registry.catalog import Catalog
-from registry.definitions import Definition, Principal, Right
+from registry.definitions import COMPANIONS, Definition, Principal, Right, served_by
 from registry.inheritance import SETTINGS
 from registry.loading import current_catalog
 from registry.models import Policy
@@ -14,7 +14,8 @@ from waypost.errors import NameNotFound
 def visible(by: Principal) -> list[Policy]:
     """Those that may reach a name on which the caller has a right."""
     allowance = current_catalog().allowance(by)
-    return [policy for policy in Policy.objects.all() if allowance.overlaps(policy.name)]
+    rows = Policy.objects.all()
+    return [row for row in rows if any(map(allowance.overlaps, {row.name, served_by(row.name)}))]
 
 
 def get(pattern: str, by: Principal) -> Policy:
@@ -40,6 +41,8 @@ def save(policy: Policy, by: Principal) -> None:
         for kind in SETTINGS:
             before = _as_destination(earlier, kind) if earlier else None
             destinations.require_routes(known, by, before, _as_destination(policy, kind))
+        if any(map(policy.settings.get, COMPANIONS)):
+            quotas.require_room(known)
 
 
 def delete(policy: Policy, by: Principal) -> None:

@@ -106,12 +106,11 @@ def delete(request: Request, key: str) -> HttpResponse:
         else:
             back = url("subscriptions" if backlog.subscription else "home")
             return done(request, f"The {backlog.kind} {backlog.name} is deleted.", back)
-    count, entry = _going_with(backlog), backlog.subscription
+    count = _going_with(backlog)
     going = {"queue": "Its names go with it.", "topic": "Its names and subscriptions go with it."}
     sentences = (
         f"It holds {wording.counted(count)}." if count else "It is empty.",
         going.get(backlog.kind, ""),
-        "It is declared, so an empty one takes its place." if entry and entry.declared else "",
         f"You can undo this for {wording.duration(limits.UNDO_MS)}.",
     )
     page = frames.below(request, backlog, f"Delete the {backlog.kind} {backlog.name}?")

@@ -4,7 +4,7 @@ Those who come this way check an operator's rights themselves. The engine checks
 that a client would need too, such as to send.
 """
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from messaging.engine.delivery.leases import Leases
@@ -15,6 +15,7 @@ from messaging.engine.operating.repair import Repair, new_bin
 from messaging.engine.routing.retirement import Retirements
 from messaging.engine.routing.standing import Standing
 from messaging.engine.sending import admission
+from messaging.engine.sending.quotas import Quotas
 from messaging.engine.session import Consumer, OnEnd, Session
 from messaging.engine.transactions.prepared import Prepared
 from messaging.model.entries import SubscriptionEntry
@@ -33,8 +34,7 @@ class Admin:
     deletions: Deletions  # of destinations
     retirements: Retirements  # of subscriptions
     standing: Standing
-    # What counts against the quotas of these teams, by their ids.
-    bytes_waiting: Callable[[Iterable[int]], Awaitable[dict[int, int]]]
+    quotas: Quotas
     branches: Prepared
     leases: Leases
     calls: Calls

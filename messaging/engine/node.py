@@ -139,7 +139,7 @@ class Node:
             deletions=deletions,
             retirements=retirements,
             standing=standing,
-            bytes_waiting=quotas.bytes_waiting,
+            quotas=quotas,
             branches=prepared,
             leases=leases,
             calls=Calls(self.sessions, producers, subscriptions, leases),

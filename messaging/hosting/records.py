@@ -49,7 +49,7 @@ def subscription_retired(entry: SubscriptionEntry, topic: Definition, messages: 
         if entry.is_deleted:
             _record_deletion(
                 SUBSCRIPTION_DELETION, by, messages, {},
-                backlog=entry.id, lane=entry.id, subject=title,
+                backlog=entry.id, lane=entry.id, subject=title, target=topic.name or ">",
             )  # fmt: skip
     if not entry.is_deleted:
         logger.warning(

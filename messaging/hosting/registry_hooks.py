@@ -8,7 +8,7 @@ from django.conf import settings
 from messaging.engine.admin import Admin
 from messaging.hosting import records, runtime
 from registry import hooks
-from registry.definitions import Definition
+from registry.definitions import Declaration, Definition
 from registry.models import Registry
 from waypost.errors import WaypostError
 
@@ -39,6 +39,15 @@ def _guard(condemned: hooks.Condemned) -> list[int]:
     if not (condemned and _has_store()):
         return [0] * len(condemned)
     return runtime.run(lambda admin: admin.deletions.seal(condemned))
+
+
+def _guard_declaration(wanted: Declaration) -> None:
+    async def check(admin: Admin) -> None:
+        await admin.sync()
+        admin.standing.require_name(wanted)
+
+    if _has_store():
+        runtime.run(check)
 
 
 def _depths(definitions: Sequence[Definition]) -> list[int]:
@@ -75,5 +84,6 @@ def register() -> None:
     hooks.provide_nodes(_other_nodes)
     hooks.provide_primaries(_primaries)
     hooks.on_change(_announce)
+    hooks.guard_declaration(_guard_declaration)
     hooks.guard_delete(_guard)
     hooks.on_deleting(records.destination_deleted)

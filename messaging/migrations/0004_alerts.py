@@ -13,6 +13,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField("job", "size", models.BigIntegerField(default=0)),
         migrations.CreateModel(
             name="Alert",
             fields=[

@@ -90,7 +90,7 @@ class SubscriptionEntry(_Entry, frozen=True, kw_only=True, tag="subscription"):
     last_topic_name: str = ""
     tracks_sources: bool = False  # whether Redis knows all the topics that have fed it
     retired: Retired | None = None
-    declared: bool = False  # It was made, or has been adopted, for a declaration in the registry.
+    declared: str = ""  # the terms of the declaration for which it was made, or has been adopted
     unused_since_ms: int = 0  # kept only where unused subscriptions expire
 
     @property

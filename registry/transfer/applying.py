@@ -6,13 +6,24 @@ deleting a destination is left out of it, since that holds up the destination's 
 
 import copy
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
 
-from registry import audit, changes, destinations, factories, hooks, impact, names, naming, quotas
+from registry import (
+    access,
+    audit,
+    changes,
+    destinations,
+    factories,
+    hooks,
+    impact,
+    names,
+    naming,
+    quotas,
+)
 from registry.catalog import Catalog
 from registry.definitions import COMPANIONS, Principal, Right
 from registry.inheritance import EVERY_SETTING
@@ -37,7 +48,9 @@ def apply_document(
     expect: str,
     team: str,
 ) -> Outcome:
-    with changes.editing(by) as known:
+    with changes.editing(by) as known, ExitStack() as stack:
+        if known.is_operator(by):  # Who may do what is judged once all of the file is in.
+            stack.enter_context(access.administering(by))
         pruning = Scope.of_pruning(known, by, team) if prune else None
         application = _Application(document, known, by, pruning, force)
         made = [
@@ -49,8 +62,8 @@ def apply_document(
             *sharing.apply_notifiers(document, by, pruning),
         ]
         going = {row.uid for row, _ in application.condemned}
-        created = (change.name for change in made if change.is_new_destination)
-        quotas.require_room(known, created, going)
+        stack.close()
+        quotas.require_room(known, going)
         if made:
             document.notes += impact.newly_broken(known, current_catalog(), going, by)
         outcome = Outcome(made, document.notes)

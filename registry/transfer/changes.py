@@ -15,10 +15,6 @@ class Change:
     name: str
     values: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # before and after
 
-    @property
-    def is_new_destination(self) -> bool:
-        return self.action == "create" and self.kind in ("queue", "topic")
-
     def __str__(self) -> str:
         lines = [f"{_SIGNS[self.action]} {self.kind.replace('_', ' ')} {self.name}"]
         for key, (old, new) in self.values.items():

@@ -101,8 +101,9 @@ def test_a_declared_subscription_collects_ahead_of_its_consumer(server):
 def test_a_declaration_replaces_no_clients_subscription_and_survives_an_undo(server):
     theirs, topic, name, other = server.topic(), server.topic(), unique(), unique()
     server.api("POST", f"receive/{theirs}", subscription=name)
-    for each in (name, other):
-        server.api("POST", "declared-subscriptions", {"name": each, "topic": topic})
+    taken = server.http.post("/api/v1/declared-subscriptions", json={"name": name, "topic": topic})
+    assert (taken.status_code, "is taken" in taken.text) == (409, True)
+    server.api("POST", "declared-subscriptions", {"name": other, "topic": topic})
     assert (list(subscriptions(server, theirs)), list(subscriptions(server, topic))) == (
         [name],
         [other],
@@ -116,8 +117,44 @@ def test_a_declaration_replaces_no_clients_subscription_and_survives_an_undo(ser
     assert status(server, topic)["ready"] == 1
 
 
-def test_unused_subscriptions_expire_and_can_be_brought_back(server):
-    topic = server.topic(unused_subscription_ms="1s")
+def test_nothing_but_its_declaration_changes_or_ends_a_declared_subscription(server):
+    topic, name = server.topic(), unique()
+    server.api("POST", "declared-subscriptions", {"name": name, "topic": topic})
+    [(_, row)] = subscriptions(server, topic).items()
+    with connect(server) as connection:
+        session = connection.session()
+        with pytest.raises(waypost.JMSError, match="is declared with another"):
+            session.consumer(waypost.Topic(topic), subscription=name, shared=True, selector="b = 1")
+        with pytest.raises(waypost.IllegalState, match="is declared"):
+            session.unsubscribe(name)
+    assert server.http.delete(f"/api/v1/subscriptions/{row['id']}").status_code == 409
+    server.api("POST", f"send/{topic}", "collected")
+    assert subscriptions(server, topic)[name]["ready"] == 1
+    server.api("DELETE", f"declared-subscriptions/{name}")
+    server.api("DELETE", f"subscriptions/{row['id']}")
+
+
+def test_a_declared_subscription_follows_the_name_by_which_it_is_opened(server):
+    old, new, name = server.topic(bind=[feed := unique()]), server.topic(), unique()
+    server.api("POST", "declared-subscriptions", {"name": name, "topic": old})
+    with connect(server) as connection:
+        session = connection.session()
+        session.consumer(feed, subscription=name, shared=True).close()
+        session.send(feed, "before")
+        server.bind(feed, "topic", new)
+        session.send(feed, "after")
+        consumer = session.consumer(feed, subscription=name, shared=True)
+        assert [consumer.receive(timeout=20).body for _ in range(2)] == ["before", "after"]
+
+
+def test_a_team_manages_the_policy_of_its_dead_letter_queues(make_team):
+    team = make_team()
+    team.api("POST", "policies", {"name": (pattern := f"DLQ.{team.name}.>")})
+    team.api("DELETE", f"policies/{pattern}")
+
+
+def test_unused_subscriptions_expire_and_their_team_can_bring_them_back(server, make_team):
+    topic = (team := make_team()).make("topic", unused_subscription_ms="1s")
     forgotten, used, declared = (unique() for _ in range(3))
     server.api("POST", "declared-subscriptions", {"name": declared, "topic": topic})
     with connect(server) as connection:
@@ -126,9 +163,11 @@ def test_unused_subscriptions_expire_and_can_be_brought_back(server):
         session.consumer(waypost.Topic(topic), subscription=forgotten, shared=True).close()
         session.send(waypost.Topic(topic), "x")
         deletion = wait_until(
-            lambda: [job for job in server.api("GET", "jobs") if job["subject"] == forgotten],
+            lambda: [job for job in team.api("GET", "jobs") if job["subject"] == forgotten],
             interval=0.25,
         )[0]
         assert subscriptions(server, topic).keys() == {used, declared}
-    server.api("POST", f"jobs/{deletion['id']}/undo")
+    assert server.api("GET", "audit", text=forgotten)[0]["action"] == "delete subscription"
+    assert make_team().api("GET", "jobs") == []
+    team.api("POST", f"jobs/{deletion['id']}/undo")
     assert subscriptions(server, topic)[forgotten]["ready"] == 1

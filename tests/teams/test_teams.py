@@ -191,7 +191,7 @@ def test_a_subscriber_that_is_full_does_not_stop_the_publisher(server, make_team
         "POST", "grants", {"user": subscribers.lead.user, "pattern": topic, "rights": ["consume"]}
     )
     subscribers.api("POST", "declared-subscriptions", {"name": unique(), "topic": topic})
-    own = subscribers.make(subscribes_to=[topic])
+    own = subscribers.make(subscribes_to=[topic], max_depth=1, when_full="fail")
     for _ in range(10):
         publishers.api("POST", f"send/{topic}", "x" * 5000)
     used = [
@@ -199,6 +199,56 @@ def test_a_subscriber_that_is_full_does_not_stop_the_publisher(server, make_team
     ]
     assert used[0] == 0 and used[1] > 100_000
     assert subscribers.call("POST", f"send/{own}", "x").status_code == 507
+
+
+def test_a_topic_that_is_shared_can_be_taken_back(server, make_team):
+    publishers, subscribers = make_team(), make_team(max_bytes="20kb")
+    topic, lead = publishers.make("topic"), subscribers.lead.user
+    grant = server.api("POST", "grants", {"user": lead, "pattern": topic, "rights": ["consume"]})
+    subscribers.api("POST", "declared-subscriptions", {"name": unique(), "topic": topic})
+    own = subscribers.make(subscribes_to=[topic])
+    refused = server.http.delete(f"/api/v1/grants/{grant['id']}")
+    assert (refused.status_code, own in refused.text) == (409, True)
+    server.api("PATCH", f"queues/{own}", {"subscribes_to": []})
+    server.api("DELETE", f"grants/{grant['id']}")
+
+    # What they may no longer read or delete does not fill their quota.
+    publishers.api("POST", f"send/{topic}", "x" * 30_000)
+    assert subscribers.api("GET", f"teams/{subscribers.name}/usage")["bytes"] == 0
+
+    # An operator's own route needs no grant, and stands in the way of no other change.
+    server.api("PATCH", f"queues/{own}", {"subscribes_to": [topic]})
+    server.api("PATCH", f"users/{lead}", {"is_active": False})
+
+
+@pytest.mark.parametrize("deleted", ["messages", "queue", "topic", "subscription"])
+def test_an_undo_needs_room_in_the_quota(server, make_team, deleted):
+    team = make_team(max_bytes="100kb")
+    kind = "queue" if deleted in ("messages", "queue") else "topic"
+    first, second = team.make(kind), team.make()
+    if kind == "topic":
+        team.api("POST", f"receive/{first}", subscription=first, kind="topic")
+    team.api("POST", f"send/{first}", "x" * 60_000)
+    if deleted == "messages":
+        team.api("POST", f"purge/{first}")
+    elif deleted == "subscription":
+        team.api("DELETE", f"subscriptions/{team.api('GET', 'subscriptions')[0]['id']}")
+    else:
+        team.api("DELETE", f"{kind}s/{first}", force=True)
+    undo = f"jobs/{team.api('GET', 'jobs')[0]['id']}/undo"
+    wait_until(lambda: team.call("POST", f"send/{second}", "x" * 60_000).is_success)
+    assert team.call("POST", undo).status_code == 507
+    team.api("POST", f"purge/{second}")
+    team.api("POST", undo)
+    assert team.api("GET", f"status/{first}")["depth"] == 1
+
+
+def test_a_teams_token_makes_no_other(server, make_team):
+    team = make_team()
+    program = team.application()
+    team.api("PUT", f"teams/{team.name}/applications/{program.user}", {"role": "operator"})
+    with server.client(program) as http:
+        assert http.post("/api/v1/tokens", json={"label": "for ever"}).status_code == 403
 
 
 def test_the_quota_of_destinations(server, make_team):
@@ -216,6 +266,9 @@ def test_the_quota_of_destinations(server, make_team):
         connection.session().send(waypost.Queue(f"{team.name}.by-first-use"), "x")
     assert team.call("POST", "queues", {"name": f"DLQ.{team.name}.nothing"}).status_code == 507
     assert team.apply(f"queues: [{first}, {team.name}.new]").status_code == 507
+    buried = {"dead_letter_queue": f"{team.name}.more"}
+    assert team.call("PATCH", f"queues/{first}", buried).status_code == 507
+    assert team.call("POST", "policies", {"name": first, "settings": buried}).status_code == 507
     team.api("PATCH", f"queues/{first}", {"name": (first := f"{first}.renamed")})
     assert team.apply(f"queues: [{first}, {team.name}.new]", prune=True).is_success
     deletion = next(job for job in team.api("GET", "jobs") if job["undo_until"])

@@ -61,7 +61,8 @@ def apply(
     ]
 
     def send(**options: Any) -> Any:
-        options |= {"format": format, "prune": prune, "force": force, **_of(team)}
+        # For a check, a queue that holds messages is a difference like any other.
+        options |= {"format": format, "prune": prune, "force": force or check, **_of(team)}
         return json.loads(transfer("POST", "apply-files", body, **options))
 
     outcome = send(dry_run=dry_run or not yes)

@@ -50,7 +50,9 @@ class Retirements:
             if how == "set_aside":
                 entry = replace(entry, topic_uid="")  # so that it does not go with the topic
         return replace(
-            entry, retired=Retired(how, by, self._clock.now_ms(), was_set_aside=bool(entry.retired))
+            entry,
+            declared="",
+            retired=Retired(how, by, self._clock.now_ms(), was_set_aside=bool(entry.retired)),
         )
 
     async def unsubscribe(self, connection: Connection, name: str) -> None:
@@ -78,6 +80,10 @@ class Retirements:
                 raise InvalidDestination("The subscription no longer exists.")
             if lane in self._cluster.directory.consumers:
                 raise JMSError("The subscription has an open consumer.")
+            if entry.declared:
+                raise IllegalState(
+                    "The subscription is declared. Purge it, or remove its declaration first."
+                )
             amendment.put.append(self.retired(entry, how, by))
 
         await (shard := self._cluster.store.of(lane)).reach()

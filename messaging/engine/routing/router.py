@@ -142,6 +142,7 @@ class Router:
                 for pattern, target in self._subscribing_queues
                 if self._cluster.catalog.matches(pattern, topic)
             ]
+            queues = [self._fed_by(topic, target) for target in queues]
         shard_of = self.layout.shard_of
         targets = [
             Target(e.id, shard_of(e.id), topic, compile_selector(e.selector, coerce=e.coerce), e)
@@ -158,6 +159,14 @@ class Router:
         )
         self._topic_endpoints[topic.uid] = endpoint
         return endpoint
+
+    def _fed_by(self, topic: Definition, target: Target) -> Target:
+        """The limits of one team's queue must not refuse what others publish."""
+        queue, team_of = target.settings, self._cluster.catalog.team_of
+        if team_of(queue.name) in (None, team_of(topic.name)):
+            return target
+        depth = queue.max_depth if queue.when_full == "drop_oldest" else 0
+        return replace(target, settings=replace(queue, max_depth=depth, max_bytes=0))
 
     def _queue_target(self, queue: Definition, selector: str = "") -> Target:
         lane = lanes.of_queue(queue.uid)

@@ -8,13 +8,12 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.routing.addresses import Addresses, Member
 from messaging.engine.routing.retirement import Retirements
-from messaging.engine.routing.subscriptions import new_lane
+from messaging.engine.routing.subscriptions import is_as_declared, new_lane
 from messaging.model.clock import Clock
 from messaging.model.entries import SubscriptionEntry
 from registry.definitions import Declaration
 from registry.rights import SYSTEM
-from waypost.errors import JMSError
-from waypost.selectors import same_selector
+from waypost.errors import IllegalState, JMSError
 
 # While no node ran, no consumer could come. They get this long, at most, to return.
 _GRACE_MS = 10 * 60_000
@@ -32,14 +31,22 @@ class Standing:
     def fulfilling(self, wanted: Declaration) -> SubscriptionEntry | None:
         """The subscription of that name, if it collects what the declaration says."""
         entry = self._named(wanted)
-        topic = self._addresses.topic_of(entry) if entry else None
-        is_same = (
-            entry is not None
-            and topic is not None
-            and (topic.definition.uid, entry.shared) == (wanted.topic_uid, wanted.shared)
-            and same_selector(entry.selector, wanted.selector)
-        )
-        return entry if is_same else None
+        if entry is None or entry.declared == wanted.terms:  # It may since have followed a rebind.
+            return entry
+        return entry if is_as_declared(entry, self._addresses.topic_of(entry), wanted) else None
+
+    def require_name(self, wanted: Declaration) -> None:
+        """Refuse a declaration that would collect nothing."""
+        entry = self._named(wanted)
+        if entry and self._is_clients(entry) and not self.fulfilling(wanted):
+            raise IllegalState(
+                f'The subscription name "{wanted.name}" is taken: a client has it, with another '
+                "topic or selector. Choose another name, or delete that subscription."
+            )
+
+    def _is_clients(self, entry: SubscriptionEntry) -> bool:
+        """What a client has made is not the registry's to replace, unless its topic is gone."""
+        return not entry.declared and self._addresses.of_lane(entry.id) is not None
 
     async def declare(self) -> None:
         """Make the subscriptions that the registry declares."""
@@ -52,7 +59,7 @@ class Standing:
         named, keys = self._cluster.directory.named_subscriptions, self._declared_keys()
         # One that is no longer declared is as a client's, which no new declaration replaces.
         changed = [
-            replace(entry, declared=False)
+            replace(entry, declared="")
             for key, entry in named.items()
             if entry.declared and key not in keys
         ]
@@ -60,12 +67,11 @@ class Standing:
             if not (topic := self._addresses.by_uid(wanted.topic_uid)):
                 continue
             if entry := self.fulfilling(wanted):
-                changed += () if entry.declared else (replace(entry, declared=True),)
+                if entry.declared != wanted.terms:
+                    changed.append(replace(entry, declared=wanted.terms))
                 continue
             if entry := self._named(wanted):
-                # What a client has made is not the registry's to replace, unless its topic is gone.
-                is_clients = not entry.declared and self._addresses.of_lane(entry.id)
-                if is_clients or entry.id in self._cluster.directory.consumers:
+                if self._is_clients(entry) or entry.id in self._cluster.directory.consumers:
                     continue
                 changed.append(self._retirements.retired(entry, "set_aside", wanted.owner))
             changed.append(self._new_entry(wanted, topic))
@@ -92,7 +98,7 @@ class Standing:
             selector=wanted.selector,
             last_topic_name=topic.definition.name,
             tracks_sources=True,
-            declared=True,
+            declared=wanted.terms,
         )
 
     async def expire_unused(self) -> None:

@@ -17,7 +17,7 @@ from messaging.model import lanes, limits
 from messaging.model.clock import Clock
 from messaging.model.entries import Direct, SubscriptionEntry
 from messaging.model.errors import DatabaseFailed
-from registry.definitions import Right, placed
+from registry.definitions import Declaration, Right, placed
 from waypost.errors import (
     IllegalArgument,
     IllegalState,
@@ -60,6 +60,14 @@ def new_lane(cluster: Cluster, topic: Member) -> str:
     store, uid = cluster.store, topic.definition.uid
     shard = store.layout.shard_of_uid(uid) if uid else store.any_up().number
     return lanes.of_subscription(placed(secrets.token_hex(8), shard))
+
+
+def is_as_declared(entry: SubscriptionEntry, topic: Member | None, declared: Declaration) -> bool:
+    return (
+        topic is not None
+        and (topic.definition.uid, entry.shared) == (declared.topic_uid, declared.shared)
+        and same_selector(entry.selector, declared.selector)
+    )
 
 
 def _taken(entry: SubscriptionEntry) -> JMSError:
@@ -133,6 +141,13 @@ class Subscriptions:
                 if kept != entry:
                     amendment.put.append(kept)
                 return kept
+        declared = self._cluster.catalog.declaration(wanted.client_id, wanted.name)
+        if wanted.durable and declared and not is_as_declared(wanted, topic, declared):
+            raise JMSError(
+                f'Subscription "{wanted.name}" is declared with another topic or selector. '
+                "Open it as it is declared, or change the declaration."
+            )
+        if entry:
             amendment.put.append(
                 self._retirements.retired(entry, "set_aside", connection.principal)
             )

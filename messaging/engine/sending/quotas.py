@@ -17,6 +17,7 @@ from messaging.model import lanes
 from messaging.model.clock import Clock
 from messaging.model.errors import NoRoom, Outrun
 from registry.definitions import TeamDefinition
+from waypost.errors import ResourceAllocation
 
 _FRESH_SECONDS = 0.25  # No send is refused on an older measurement.
 _STALE_SECONDS = 1.0  # Other nodes admit sends too.
@@ -76,6 +77,19 @@ class Quotas:
         for lane, size in (await self._cluster.store.sizes(owners)).items():
             used[owners[lane]] += size
         return used
+
+    async def bytes_in(self, lane: str, topic_uid: str = "") -> int:
+        """In one lane, and in the subscriptions of a topic. Either may be deleted."""
+        below = self._cluster.directory.topic_subscriptions.get(topic_uid, {}) if topic_uid else {}
+        return sum((await self._cluster.store.sizes([lane, *below])).values())
+
+    async def require_room(self, team: TeamDefinition, size: int) -> None:
+        """For messages that come back from a deletion."""
+        if (await self.bytes_waiting([team.id]))[team.id] + size > team.max_bytes:
+            raise ResourceAllocation(
+                f"Team {team.name!r} may have {team.max_bytes:,} bytes waiting, and undoing this "
+                "would pass that. Make room, or ask an operator of the broker to undo it."
+            )
 
     def _list_teams(self) -> None:
         limited = (team.id for team in self._cluster.catalog.teams.values() if team.max_bytes)

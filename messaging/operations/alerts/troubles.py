@@ -11,7 +11,7 @@ from messaging.operations.callers import Caller
 from messaging.operations.observe import diagnosis, usage
 from messaging.operations.observe.figures import Figures
 from messaging.operations.wording import counted, duration
-from registry.definitions import COMPANIONS, TEMPORARY_DEAD_LETTERS, served_by
+from registry.definitions import TEMPORARY_DEAD_LETTERS, served_by
 
 Kind = Alert.Kind
 Key = tuple[str, str]  # a kind, and an Alert's key
@@ -51,8 +51,6 @@ class Search:
     def __init__(self, caller: Caller, firing: Collection[Key], at_ms: int) -> None:
         self._caller, self._firing, self._at_ms = caller, firing, at_ms
         self._diagnoses = 0
-        definitions = caller.catalog.by_uid.values()
-        self._burial_queues = {getattr(d, setting) for d in definitions for setting in COMPANIONS}
 
     def in_backlogs(
         self, measured: list[Figures], progress: Mapping[str, Progress]
@@ -106,7 +104,7 @@ class Search:
         stalled_ms = progress.stalled_ms and self._at_ms - progress.stalled_ms
         is_for_keeping = backlog.kind == "queue" and (
             served_by(backlog.name) != backlog.name
-            or backlog.name in self._burial_queues
+            or backlog.name in self._caller.catalog.burial_queues
             or backlog.name == TEMPORARY_DEAD_LETTERS
         )
         if 0 < settings.alert_stuck_ms <= stalled_ms and not is_for_keeping:

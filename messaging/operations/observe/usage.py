@@ -37,7 +37,7 @@ class Use:
 def of_teams(known: Catalog, teams: Sequence[TeamDefinition]) -> list[Use]:
     async def read(admin: Admin) -> list[tuple[int, int]]:
         await admin.sync()
-        waiting = await admin.bytes_waiting(team.id for team in teams)
+        waiting = await admin.quotas.bytes_waiting(team.id for team in teams)
         return [(waiting[team.id], admin.inspector.team_connections(team.id)) for team in teams]
 
     return [

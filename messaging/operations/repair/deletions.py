@@ -11,10 +11,12 @@ from django.utils import timezone
 from messaging.engine.admin import Admin, check_deletion
 from messaging.hosting import records, runtime
 from messaging.model import lanes
+from messaging.model.entries import SubscriptionEntry
 from messaging.models import Job
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.observe import search
+from messaging.operations.repair import undo_room
 from registry import audit, changes, destinations
 from registry.definitions import Definition, Right
 from waypost.errors import IllegalArgument, IllegalState, WaypostError
@@ -62,11 +64,13 @@ def undo(caller: Caller, deletion: Job) -> str:
     by, lane = caller.principal, deletion.lane
     if deletion.action == records.DESTINATION_DELETION:
         with changes.editing(by):
+            _require_room(caller, deletion)
             _claim(deletion)
             restored = destinations.restore(json.loads(deletion.selection), by).definition()
             audit.record(by, "undo delete", restored, job=deletion.pk, messages=deletion.changed)
         runtime.run(lambda admin: admin.deletions.unseal(restored))
         return restored.name
+    _require_room(caller, deletion)
     _claim(deletion)
     try:
         title = runtime.run(lambda admin: admin.retirements.restore(lane, by))
@@ -75,6 +79,17 @@ def undo(caller: Caller, deletion: Job) -> str:
         raise
     _audit(caller, "undo delete", deletion)
     return title
+
+
+def _require_room(caller: Caller, deletion: Job) -> None:
+    async def read(admin: Admin) -> tuple[int, SubscriptionEntry | None]:
+        size = await admin.quotas.bytes_in(deletion.lane, deletion.backlog)
+        return size, admin.inspector.subscription(deletion.lane)
+
+    if (known := caller.catalog).teams:
+        size, entry = runtime.run(read)
+        as_it_was = Backlog(Definition("", "queue", deletion.target or deletion.subject), entry)
+        undo_room.require(caller, as_it_was.team(known), size)
 
 
 def erase(caller: Caller, deletion: Job) -> None:

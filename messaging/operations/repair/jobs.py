@@ -5,20 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from messaging.engine.admin import new_bin
-from messaging.hosting.records import DESTINATION_DELETION
 from messaging.model import limits
 from messaging.models import Job
 from messaging.operations import backlogs, dead_letters, wording
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.observe import search
-from messaging.operations.repair import actions, deletions, running
+from messaging.operations.repair import actions, deletions, running, undo_room
 from messaging.operations.repair.selections import Selection
+from registry import changes
 from registry.definitions import Definition, Right
 from waypost.errors import IllegalArgument, IllegalState, NameNotFound, WaypostError
 
@@ -151,8 +150,9 @@ def visible(caller: Caller) -> QuerySet[Job]:
         return jobs
     seen = {each.key for each in (*backlogs.destinations(caller), *backlogs.subscriptions(caller))}
     keys = seen & {*Job.objects.order_by().values_list("backlog", flat=True).distinct()}
-    gone = Job.objects.filter(action=DESTINATION_DELETION).values_list("backlog", "subject")
-    for key, name in gone:
+    gone = Job.objects.filter(action__in=deletions.ACTIONS)
+    for key, subject, topic in gone.values_list("backlog", "subject", "target"):
+        name = topic or subject  # A subscription goes by its topic.
         as_it_was = Backlog(Definition(key, "queue", name))
         if key not in known.by_uid and as_it_was.is_listed(caller):
             keys.add(key)
@@ -220,13 +220,17 @@ def close_bin(caller: Caller, deletion: Job, action: str) -> Job:
         return _close_deletion(caller, deletion, action)
     backlog = backlogs.by_key(caller, deletion.backlog)
     backlog.require(caller, Right.REPAIR)
-    with transaction.atomic():
-        deletion = Job.objects.select_for_update().get(pk=deletion.pk)
+    with changes.editing(caller.principal):  # one at a time, so that two do not take the same room
+        deletion = Job.objects.get(pk=deletion.pk)
         if not can_undo(deletion):
             raise IllegalState("Nothing of this job is waiting to be restored or deleted for good.")
+        if action == "restore":
+            undo_room.require(caller, backlog.team(caller.catalog), deletion.size)
         # Whoever comes second, with the opposite wish perhaps, finds nothing left to settle.
         Job.objects.filter(pk=deletion.pk).update(undo_until=None)
-        job = create(caller, backlog, action, bin=deletion.bin, total=deletion.changed)
+        job = create(
+            caller, backlog, action, bin=deletion.bin, total=deletion.changed, size=deletion.size
+        )
     return running.begin(job)
 
 

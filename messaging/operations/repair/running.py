@@ -26,7 +26,7 @@ from messaging.operations import backlogs
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
 from messaging.operations.observe import search
-from messaging.operations.repair import actions
+from messaging.operations.repair import actions, undo_room
 from messaging.operations.repair.selections import Selection
 from registry import audit
 from registry.definitions import Principal
@@ -137,7 +137,10 @@ def _advance(job: Job, mine: QuerySet[Job], is_repeat: bool) -> None:
             raise IllegalState("The time to undo this deletion ran out before it could finish.")
         if job.pending or job.action in actions.ON_BINS:
             earlier = _gone(job) if is_repeat else 0
+            size = undo_room.size_under_quota(caller, backlog) if job.action == "delete" else 0
             result = runtime.run(lambda admin: action.step(admin, job))
+            if size:
+                job.size += max(size - undo_room.size_under_quota(caller, backlog), 0)
             done = result if isinstance(result, Transferred) else Transferred(result)
             if isinstance(done.error, ConnectionLost | ShardAway):
                 raise done.error
@@ -194,7 +197,9 @@ def _send_chunk(job: Job, backlog: Backlog) -> None:
 
 
 def _save(job: Job, mine: QuerySet[Job], **fields: Any) -> int:
-    return mine.update(examined=job.examined, changed=job.changed, left=job.left, **fields)
+    return mine.update(
+        examined=job.examined, changed=job.changed, size=job.size, left=job.left, **fields
+    )
 
 
 def _fail(job: Job, mine: QuerySet[Job], error: WaypostError) -> None:
