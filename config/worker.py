@@ -1,5 +1,6 @@
 """The Celery worker and its beat, in one process. The supervisor runs this."""
 
+import gc
 import logging
 import os
 import signal
@@ -31,6 +32,7 @@ class SharedScheduler(beat.Scheduler):  # type: ignore[misc]
 
 
 def main() -> None:
+    gc.disable()  # while it imports, as in the node
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would import every view
     # The warning is about root unpickling tasks. This worker accepts only JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
@@ -47,6 +49,8 @@ def main() -> None:
         without_heartbeat=True,
         without_mingle=True,
     )
+    gc.freeze()
+    gc.enable()
     worker.start()
 
 

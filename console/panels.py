@@ -27,7 +27,7 @@ Context = dict[str, Any]
 
 _SALT = "console.panels"
 _MOST_JOBS = 3
-_MOST_ALERTS = 5
+_MOST_ALERTS = 3
 _READ_AFRESH = (Alert.Kind.DEPTH, Alert.Kind.AGE, Alert.Kind.SET_ASIDE)
 _UNWATCHED_MS = 60_000
 
@@ -49,12 +49,11 @@ def destinations(
 def alerts(caller: Caller) -> Context:
     found = figures.read(figures.alerting(caller), at_once=True)
     others = (each for each in viewing.alerts(caller, team=caller.team) if not each.silence)
+    rest = list(islice((o for o in others if o.alert.kind not in _READ_AFRESH), _MOST_ALERTS + 1))
     return {
         "alerts": [each for each in found if each.alert],
-        # Those kinds are read afresh, above.
-        "others": list(
-            islice((o for o in others if o.alert.kind not in _READ_AFRESH), _MOST_ALERTS)
-        ),
+        "others": rest[:_MOST_ALERTS],
+        "has_more": len(rest) > _MOST_ALERTS,
     }
 
 

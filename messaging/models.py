@@ -24,7 +24,7 @@ class Job(models.Model):
     subject = models.CharField(max_length=1100)  # its name at the time
     # JSON, as text since jsonb cannot hold a NUL: the messages, or the destination that it deleted.
     selection = models.TextField(blank=True)
-    # As it was then: the address that messages go to, or the topic of a subscription that it deleted.
+    # As it was then: the address that messages go to, or a deleted subscription's topic.
     target = models.CharField(max_length=600, blank=True)
     target_uid = models.CharField(max_length=32, blank=True)
     bin = models.CharField(max_length=32, blank=True)

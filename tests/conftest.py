@@ -22,6 +22,14 @@ _CHROMIUM_FLAGS = [
 ]
 
 
+# These spend long waiting. Begun last, they would leave the other workers idle.
+_FIRST = ("tests/faults/", "tests/cluster/", "tests/console/test_pages", "tests/engine/test_model")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(_FIRST))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _refuse_skip((yield))

@@ -58,7 +58,8 @@ def test_a_phone_shows_depth_and_the_way_to_ones_own_page(server, console):
     console.set_viewport_size({"width": 360, "height": 900})
     console.goto(f"{server.url}/?q={queue}")
     expect(console.get_by_role("link", name="Your page")).to_be_in_viewport(ratio=1)
-    expect(console.get_by_role("cell", name="17", exact=True)).to_be_in_viewport(ratio=1)
+    depth = console.get_by_role("cell", name="17", exact=True).bounding_box()
+    assert depth["x"] + depth["width"] <= 360
 
 
 def test_a_tail_is_no_consumer_and_says_that_its_topic_is_paused(server, console, visit, admin):

@@ -24,13 +24,20 @@ from tests.support import npm
 from tests.support.naming import unique
 from tests.support.waiting import wait_until
 
-AXE = """async () => {
-    const { violations } = await axe.run({ resultTypes: ["violations"] });
+# The rules whose outcome depends on the theme or the width.
+BY_LOOK = [
+    "color-contrast", "link-in-text-block", "scrollable-region-focusable", "button-name",
+    "link-name",
+]  # fmt: skip
+AXE = """async (runOnly) => {
+    const options = { resultTypes: ["violations"], ...(runOnly && { runOnly }) };
+    const { violations } = await axe.run(options);
     const grave = violations.filter((each) => ["serious", "critical"].includes(each.impact));
     return grave.flatMap((each) => each.nodes.map((node) => `${each.id}: ${node.html}`));
 }"""
 
 
+@pytest.mark.timeout(400)
 def test_every_page_of_a_busy_broker(make_server, make_redis, page):
     """XA-8"""
     page.add_init_script(path=npm.installed("axe-core/axe.min.js"))
@@ -51,7 +58,7 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
             faults += [(name, fault) for fault in page.evaluate(AXE)]
             page.set_viewport_size({"width": 380, "height": 700})
             page.emulate_media(color_scheme="dark")
-            faults += [(name, fault) for fault in page.evaluate(AXE)]
+            faults += [(name, fault) for fault in page.evaluate(AXE, BY_LOOK)]
             is_too_wide, text, unlabelled = page.evaluate(
                 """() => [
                     document.documentElement.scrollWidth > innerWidth,

@@ -1,6 +1,5 @@
 """Figures over time. Each sample is added to three tiers at once, so none needs a later roll-up."""
 
-import logging
 from dataclasses import dataclass, field
 
 from django.db import transaction
@@ -12,8 +11,6 @@ from messaging.operations.callers import Caller
 from messaging.operations.observe import figures
 from messaging.operations.observe.figures import BROKER, SAMPLE_MS, Figures
 from registry.rights import SYSTEM
-
-logger = logging.getLogger(__name__)
 
 _MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
 
@@ -64,9 +61,6 @@ def save(measured: list[Figures], at_ms: int) -> None:
                 last.key, at_ms, each.depth, each.oldest_ms, each.sent, each.acknowledged,
                 sent * 1000 / gap_ms, out * 1000 / gap_ms, bool(each.alert),
             )  # fmt: skip
-            if now.alerting and not last.alerting and not each.backlog.is_set_aside:
-                what = each.backlog.kind, each.backlog.name
-                logger.warning("The %s %s %s.", *what, each.alert, extra={"action": "threshold"})
             is_due = now.depth and at_ms - last.at_ms >= _REPEAT_MS
             if is_due or any(getattr(now, name) != getattr(last, name) for name in _LEVELS):
                 changes.append((now, sent, out))
