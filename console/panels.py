@@ -3,7 +3,6 @@ and every update, and each checks the caller's rights anew.
 """
 
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
 from django.core import signing
@@ -27,7 +26,6 @@ Context = dict[str, Any]
 
 _SALT = "console.panels"
 _MOST_JOBS = 3
-_MOST_ALERTS = 3
 _READ_AFRESH = (Alert.Kind.DEPTH, Alert.Kind.AGE, Alert.Kind.SET_ASIDE)
 _UNWATCHED_MS = 60_000
 
@@ -49,11 +47,12 @@ def destinations(
 def alerts(caller: Caller) -> Context:
     found = figures.read(figures.alerting(caller), at_once=True)
     others = (each for each in viewing.alerts(caller, team=caller.team) if not each.silence)
-    rest = list(islice((o for o in others if o.alert.kind not in _READ_AFRESH), _MOST_ALERTS + 1))
+    rest = (each for each in others if each.alert.kind not in _READ_AFRESH)
     return {
         "alerts": [each for each in found if each.alert],
-        "others": rest[:_MOST_ALERTS],
-        "has_more": len(rest) > _MOST_ALERTS,
+        # The newest stands for them all, so that the destinations stay in view.
+        "newest": next(rest, None),
+        "has_more": next(rest, None) is not None,
     }
 
 
@@ -98,7 +97,7 @@ def graphs(caller: Caller, key: str, span: str) -> Context:
     return {
         "charts": [
             charts.draw("Depth", {"": found.depth}, span_ms),
-            charts.draw("Rate per second", {"in": found.in_rate, "out": found.out_rate}, span_ms),
+            charts.draw("Per second", {"in": found.in_rate, "out": found.out_rate}, span_ms),
             charts.draw("Oldest message", ages, span_ms, wording.duration, charts.round_duration),
         ],
         "compact": key == BROKER,

@@ -69,6 +69,11 @@ class Store:
     def of(self, lane: str) -> Shard:
         return self.shards[self.layout.shard_of(lane)]
 
+    async def reach(self, lane: str, *, briefly: bool = False) -> Shard:
+        """A lane's shard, once it answers."""
+        await (shard := self.of(lane)).reach(briefly=briefly)
+        return shard
+
     def of_segment(self, name: str) -> Shard | None:
         number = shard_of_segment(name)
         return next((shard for shard in self.shards if shard.number == number), None)

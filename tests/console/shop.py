@@ -184,6 +184,7 @@ class Shop:
             "rename": "/names/rename/?name=jms",
             "unbind": "/names/unbind/?name=jms/orders",
             "rebind": "/names/bind/?name=jms/payments&replace=on",
+            "revert": f"/names/revert/{self.server.api('GET', 'history/jms/payments')[0]['id']}/",
             "team": "/teams/1/",
             "edit-team": "/teams/1/edit/",
             "delete-team": "/teams/1/delete/",

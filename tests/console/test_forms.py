@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+from tests.console import axe
 from tests.console.driving import address_of, bodies, fill, http_session, log_in, submit, text_of
 from tests.support.naming import unique
 from tests.support.server import Login
@@ -59,6 +60,7 @@ def test_a_real_conflict_is_shown_and_can_be_overruled(server, console, visit):
     console.get_by_label("Description").fill("Mine")
     press(console, "Save")
     expect(console.get_by_text("Someone has changed this to “Theirs”")).to_be_visible()
+    assert axe.serious_faults(console) == []
     assert server.api("GET", f"queues/{queue}")["description"] == "Theirs"
     press(console, "Save")
     expect(console.get_by_text("is saved")).to_be_visible()
@@ -86,6 +88,7 @@ def test_a_double_click_and_a_reload_make_one_token(server, page):
     page.get_by_label("Label").fill("script")
     page.get_by_role("button", name="Create").dblclick()
     secret = page.locator("#secret").inner_text()
+    assert axe.serious_faults(page) == []
     page.reload()
     expect(page.get_by_text("was not done again")).to_be_visible()
     tokens = server.client(Login("token", secret)).get("/api/v1/tokens").json()

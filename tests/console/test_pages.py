@@ -8,6 +8,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect as open_socket
 
+from tests.console import axe
 from tests.console.driving import (
     address_of,
     bodies,
@@ -20,27 +21,13 @@ from tests.console.driving import (
     text_of,
 )
 from tests.console.shop import Shop
-from tests.support import npm
 from tests.support.naming import unique
 from tests.support.waiting import wait_until
-
-# The rules whose outcome depends on the theme or the width.
-BY_LOOK = [
-    "color-contrast", "link-in-text-block", "scrollable-region-focusable", "button-name",
-    "link-name",
-]  # fmt: skip
-AXE = """async (runOnly) => {
-    const options = { resultTypes: ["violations"], ...(runOnly && { runOnly }) };
-    const { violations } = await axe.run(options);
-    const grave = violations.filter((each) => ["serious", "critical"].includes(each.impact));
-    return grave.flatMap((each) => each.nodes.map((node) => `${each.id}: ${node.html}`));
-}"""
 
 
 @pytest.mark.timeout(400)
 def test_every_page_of_a_busy_broker(make_server, make_redis, page):
     """XA-8"""
-    page.add_init_script(path=npm.installed("axe-core/axe.min.js"))
     forgetful = make_redis(appendfsync="everysec")
     server = make_server(
         WAYPOST_REDIS_URL=forgetful.url, WAYPOST_ALLOW_WEAK_DURABILITY="true"
@@ -52,13 +39,8 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))
         for name, path in shop.pages().items():
-            page.set_viewport_size({"width": 1280, "height": 800})
-            page.emulate_media(color_scheme="light")
             assert page.goto(server.url + path).status == 200, name
-            faults += [(name, fault) for fault in page.evaluate(AXE)]
-            page.set_viewport_size({"width": 380, "height": 700})
-            page.emulate_media(color_scheme="dark")
-            faults += [(name, fault) for fault in page.evaluate(AXE, BY_LOOK)]
+            faults += [(name, fault) for fault in axe.serious_faults(page)]
             is_too_wide, text, unlabelled = page.evaluate(
                 """() => [
                     document.documentElement.scrollWidth > innerWidth,
@@ -88,6 +70,7 @@ def test_every_page_of_a_busy_broker(make_server, make_redis, page):
     forgetful.kill()
     wait_until(lambda: not server.is_ready())
     assert page.goto(server.url).status == 503
+    assert axe.serious_faults(page) == []
     assert page.goto(f"{server.url}/names/").status == 200
     assert "Redis does not answer" in page.inner_text("main")
 

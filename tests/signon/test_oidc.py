@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import waypost
+from tests.console import axe
 from tests.console.driving import connect, log_in
 from tests.faults.rigs import frozen
 from tests.protocols.stomp_client import StompClient
@@ -167,6 +168,7 @@ def test_no_local_user_is_taken_over_and_no_callback_is_forged(server, provider,
     page.goto(server.url)
     provider.sign_on(page, "admin")
     expect(page.get_by_role("alert")).to_contain_text("Waypost has another user named 'admin'")
+    assert axe.serious_faults(page) == []
     forged = server.client().get("/login/oidc/callback/", params={"code": "x", "state": "y"})
     assert (forged.status_code, "not begun in this browser" in forged.text) == (403, True)
 

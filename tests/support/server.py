@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.support import redis_cluster
+from tests.support import redis_cluster, tables
 from tests.support.naming import free_port, unique
 from tests.support.waiting import wait_until
 
@@ -33,12 +33,16 @@ class Login:
 
 
 class Server:
-    """Keywords are environment variables; None unsets one. Use it in a `with`, or call start()."""
+    """Keywords are environment variables; None unsets one. Use it in a `with`, or call start().
+
+    With the usual command, it finds its SQLite tables made.
+    """
 
     def __init__(self, folder, *, command=SERVE, ca_file=None, **env):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.command = command
+        self._migrates = command != SERVE or "WAYPOST_DATABASE_URL" in env
         self.process = None
         self.log_file = self.folder / "server.log"
         self.log_file.touch()
@@ -78,6 +82,8 @@ class Server:
 
     def launch(self, *arguments):
         """Start without waiting."""
+        if not (self._migrates or self.data_dir.exists()):
+            tables.put_into(self.data_dir)
         if self.cluster and not self.cluster.is_running:
             self.cluster.start()
         with self.log_file.open("ab") as log:

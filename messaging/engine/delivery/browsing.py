@@ -42,7 +42,7 @@ async def page(
     if member.temporary and member.temporary.connection != connection.id:
         raise InvalidDestination(f"{address} is another connection's.")
     lane = lanes.of_queue(member.definition.uid)
-    await (shard := store.of(lane)).reach()
+    shard = await store.reach(lane)
 
     limit = STEP if selector else _PAGE_MESSAGES
     listed = await paging.ready_after(shard, lane, cursor, limit)

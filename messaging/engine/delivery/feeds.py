@@ -208,7 +208,7 @@ class Feeds:
             store = self._cluster.store
             for entry in trial.put:
                 if isinstance(entry, SubscriptionEntry):
-                    await store.of(entry.id).reach()
+                    await store.reach(entry.id)
             await self._attach(change, store.home)
         return wanted
 

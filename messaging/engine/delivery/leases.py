@@ -147,7 +147,7 @@ class Leases:
             lane = holder = ticket = ""
         if not (lane and holder.startswith(_HOLDER) and tickets.is_ticket(ticket)):
             raise IllegalArgument("This is not a receipt that a receive gave.")
-        await (shard := self._store.of(lane)).reach()
+        shard = await self._store.reach(lane)
         await self._cluster.sync()
         member = self._addresses.of_lane(lane)
         if not member or (await shard.read(ops.locate(lane, [ticket])))[1] != [holder]:

@@ -73,8 +73,7 @@ class Inspector:
         return await reading.messages(await self._shard(lane), lane, wanted, whole=whole)
 
     async def _shard(self, lane: str) -> Shard:
-        await (shard := self._store.of(lane)).reach(briefly=True)
-        return shard
+        return await self._store.reach(lane, briefly=True)
 
     # Who and what exists.
 

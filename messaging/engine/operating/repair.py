@@ -22,7 +22,6 @@ from messaging.model.errors import NotHeld
 from messaging.model.send import Removal, Send
 from messaging.model.stored import STEP, Transferred, in_steps
 from messaging.store import ops, reading
-from messaging.store.shard import Shard
 from messaging.store.spooling import fetching, opening, removing, tidying
 from registry.definitions import Definition, Principal
 from waypost.envelope import (
@@ -56,27 +55,29 @@ class Repair:
 
     async def trash(self, lane: str, wanted: list[str], bin_: str) -> int:
         """Delete messages so that `restore` can put them back in their places."""
-        return await removing.remove(await self._shard(lane), lane, _valid(wanted), "removed", bin_)
+        return await removing.remove(
+            await self._store.reach(lane), lane, _valid(wanted), "removed", bin_
+        )
 
     async def erase(self, lane: str, wanted: list[str]) -> int:
         """Delete messages for good. Like `empty`, this works when the store is full."""
-        return await removing.remove(await self._shard(lane), lane, _valid(wanted), "removed")
+        return await removing.remove(await self._store.reach(lane), lane, _valid(wanted), "removed")
 
     async def restore(self, lane: str, bin_: str) -> int:
         """One step; repeat until it returns 0."""
-        return await removing.restore(await self._shard(lane), lane, bin_)
+        return await removing.restore(await self._store.reach(lane), lane, bin_)
 
     async def empty(self, lane: str, bin_: str | None = None) -> int:
         """One step of deleting a bin, or all of a lane's trash, for good; repeat until 0."""
-        return await removing.empty(await self._shard(lane), lane, bin_)
+        return await removing.empty(await self._store.reach(lane), lane, bin_)
 
     async def deliver_now(self, lane: str, wanted: list[str]) -> int:
         count = 0
         for step in in_steps(_valid(wanted)):
             while step:
-                await fetching.fetch(await self._shard(lane), lane, step)
+                await fetching.fetch(await self._store.reach(lane), lane, step)
                 count += await self._store.run(ops.hasten(lane, step))
-                dues = (await opening.locate(await self._shard(lane), lane, step)).dues
+                dues = (await opening.locate(await self._store.reach(lane), lane, step)).dues
                 step = [ticket for ticket, due_ms in dues.items() if due_ms]
         return count
 
@@ -88,7 +89,7 @@ class Repair:
     async def release(self, lane: str, wanted: list[str]) -> int:
         """Take held messages from their consumers. Those of a prepared branch stay."""
         wanted = _valid(wanted)
-        holders = (await (await self._shard(lane)).read(ops.locate(lane, wanted)))[1]
+        holders = (await (await self._store.reach(lane)).read(ops.locate(lane, wanted)))[1]
         held = [
             Receipt(lane, holder, [ticket])
             for ticket, holder in zip(wanted, holders, strict=True)
@@ -130,7 +131,7 @@ class Repair:
         lane, ticket, bin_ = original
         send.removal = Removal([Receipt(lane, "", wanted := _valid([ticket]))], "removed", bin_)
         while True:
-            await fetching.fetch(await self._shard(lane), lane, wanted)
+            await fetching.fetch(await self._store.reach(lane), lane, wanted)
             error = await self._producers.new(by).start(send)
             if not (isinstance(error, NotHeld) and await self._still_waiting(lane, wanted)):
                 break
@@ -154,7 +155,9 @@ class Repair:
         producer, copied = self._producers.new(by, verbatim=True), Transferred()
         for step in in_steps(sorted(_valid(wanted))):
             sends = []
-            for stored in await reading.messages(await self._shard(lane), lane, step, whole=True):
+            for stored in await reading.messages(
+                await self._store.reach(lane), lane, step, whole=True
+            ):
                 sends.append(send := _moved(stored.envelope, to))
                 send.stamp = f"job {job} {stored.ticket[0]}", tickets.sequence(stored.ticket)
             for error in await asyncio.gather(*map(producer.start, sends)):
@@ -166,10 +169,6 @@ class Repair:
     def disconnect(self, connection: str) -> None:
         """End a connection, on whichever node it is. Its messages return."""
         self._cluster.notices.disconnect(connection, "An operator closed the connection.")
-
-    async def _shard(self, lane: str) -> Shard:
-        await (shard := self._store.of(lane)).reach()
-        return shard
 
     def _sent_back(self, envelope: Envelope) -> Send | str:
         if (destination := dead_origin(envelope)) is None:
@@ -202,7 +201,7 @@ class Repair:
         await self._cluster.sync()
         producer, moved = self._producers.new(by, verbatim=True), Transferred()
         for step in in_steps(_valid(wanted)):
-            payloads = await reading.payloads(await self._shard(lane), lane, step, whole=True)
+            payloads = await reading.payloads(await self._store.reach(lane), lane, step, whole=True)
             sends = {}
             for ticket in filter(payloads.__contains__, step):
                 if isinstance(send := make(decode(payloads[ticket])), str):
@@ -212,7 +211,7 @@ class Repair:
             waiting, at_once = list(sends), STEP
             while waiting and not moved.error:
                 some, waiting = waiting[:at_once], waiting[at_once:]
-                spills = await fetching.fetch(await self._shard(lane), lane, some)
+                spills = await fetching.fetch(await self._store.reach(lane), lane, some)
                 for ticket in some:
                     receipts = [Receipt(lane, "", [ticket])]
                     sends[ticket].removal = Removal(receipts, "removed", spills=spills)
@@ -229,7 +228,11 @@ class Repair:
 
     async def _still_waiting(self, lane: str, missed: list[str]) -> list[str]:
         """A send takes a message only from Redis, and it may have gone to the spool just before."""
-        dues = (await opening.locate(await self._shard(lane), lane, missed)).dues if missed else {}
+        dues = (
+            (await opening.locate(await self._store.reach(lane), lane, missed)).dues
+            if missed
+            else {}
+        )
         return [ticket for ticket in missed if ticket in dues]
 
 

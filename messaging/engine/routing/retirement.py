@@ -86,7 +86,7 @@ class Retirements:
                 )
             amendment.put.append(self.retired(entry, how, by))
 
-        await (shard := self._cluster.store.of(lane)).reach()
+        shard = await self._cluster.store.reach(lane)
         await self._cluster.sync([shard])
         await self._cluster.amend(change)
         await self.record(lane)

@@ -102,7 +102,7 @@ class Subscriptions:
         if not (entry := self.existing(connection, spec)):
             return Reopening()
         if self._cluster.store.is_sharded:
-            await (shard := self._cluster.store.of(entry.id)).reach()
+            shard = await self._cluster.store.reach(entry.id)
             await self._cluster.sync([shard])  # for its consumers
         # The name of one that was deleted with its topic is anybody's.
         may_change = entry.owner.user_id == by.user_id or not self._addresses.of_lane(entry.id)

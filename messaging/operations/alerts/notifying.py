@@ -1,6 +1,7 @@
 """Sends what the notifiers are to be told: each its own events in order, until they arrive."""
 
 import base64
+import functools
 import hmac
 import json
 import logging
@@ -33,6 +34,7 @@ _PATIENCE = timedelta(days=1)
 
 _threads: dict[int, threading.Thread] = {}  # by notifier, so that a slow one holds up no other
 _lock = threading.Lock()
+_authorities = functools.cache(ssl.create_default_context)  # Reading them takes longer than a call.
 
 
 def send_due() -> None:
@@ -98,7 +100,7 @@ def _call_webhook(notifier: Notifier, notification: Notification) -> str:
         # As a stream, so that the answer's body is never read.
         with httpx.stream(
             "POST", notifier.url, content=body, headers=headers,
-            timeout=_TIMEOUT_SECONDS, verify=ssl.create_default_context(),
+            timeout=_TIMEOUT_SECONDS, verify=_authorities(),
         ) as answer:  # fmt: skip
             return "" if answer.is_success else f"It answered {answer.status_code}."
     except httpx.TimeoutException:
