@@ -17,6 +17,7 @@ from tests.support.naming import free_port, unique
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
+_OWN_PATH = os.pathsep.join([str(ROOT), str(ROOT / "client")])
 # What `waypost serve` replaces itself with.
 SERVE = (sys.executable, "-m", "config.supervisor")
 
@@ -54,7 +55,7 @@ class Server:
             env = {"WAYPOST_REDIS_URL": self.cluster.url, "WAYPOST_SPOOL_URL": spool, **env}
         merged = {
             **inherited,
-            "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "client")]),
+            "PYTHONPATH": _OWN_PATH,
             "DJANGO_SETTINGS_MODULE": "tests.support.server_settings",
             "WAYPOST_DATA_DIR": self.folder / "data",
             "WAYPOST_HTTP_PORT": free_port(),
@@ -82,7 +83,8 @@ class Server:
 
     def launch(self, *arguments):
         """Start without waiting."""
-        if not (self._migrates or self.data_dir.exists()):
+        is_another_release = self.env["PYTHONPATH"] != _OWN_PATH
+        if not (self._migrates or is_another_release or self.data_dir.exists()):
             tables.put_into(self.data_dir)
         if self.cluster and not self.cluster.is_running:
             self.cluster.start()
