@@ -1,6 +1,5 @@
 """Random use of a real broker, step by step against a small model of the rules."""
 
-import os
 from dataclasses import dataclass, field
 
 from hypothesis import HealthCheck, seed, settings
@@ -215,7 +214,7 @@ def test_the_broker_does_what_the_model_does(server, client):
     run_state_machine_as_test(
         seed(1)(lambda: Broker(server, connection)),
         settings=settings(
-            max_examples=int(os.environ.get("MODEL_EXAMPLES", 15)),
+            max_examples=15,
             stateful_step_count=40,
             deadline=None,
             database=None,
