@@ -19,6 +19,12 @@ class Dependent:
     how: str  # completes "It ..."
 
 
+def feeds_of(definition: Definition) -> list[str]:
+    """The topics and wildcards whose messages a queue stores, by its settings or by its name."""
+    virtual = patterns.virtual_topic_of(definition.name) if definition.kind == "queue" else None
+    return [*([virtual] if virtual else []), *(route.name for route in definition.subscribes_to)]
+
+
 def routes_reaching(known: Catalog, target: Definition) -> Iterator[Dependent]:
     for other in known.by_uid.values():
         if other.uid == target.uid:
@@ -28,11 +34,7 @@ def routes_reaching(known: Catalog, target: Definition) -> Iterator[Dependent]:
         for setting, what in zip(COMPANIONS, ("dead letters", "expired messages"), strict=True):
             if target.kind == "queue" and other.companion(setting) == target.name:
                 yield Dependent(other, f"puts its {what} in it")
-        feeds = [route.name for route in other.subscribes_to]
-        feeds += filter(
-            None, [patterns.virtual_topic_of(other.name) if other.kind == "queue" else ""]
-        )
-        if target.kind == "topic" and any(known.matches(feed, target) for feed in feeds):
+        if target.kind == "topic" and any(known.matches(feed, target) for feed in feeds_of(other)):
             yield Dependent(other, "subscribes to it")
 
 

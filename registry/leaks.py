@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from registry import patterns
 from registry.catalog import Catalog
 from registry.definitions import Definition, Right, TeamDefinition
+from registry.impact import feeds_of
 from waypost.errors import IllegalState
 
 
@@ -28,6 +28,5 @@ def refuse_lasting_routes(before: Catalog, after: Catalog) -> None:
 def _feeds_from_outside(known: Catalog) -> Iterator[tuple[TeamDefinition, Definition, str]]:
     for team_id, owned in known.destinations_by_team.items():
         team = known.teams[team_id]
-        for queue in (each for each in owned if each.kind == "queue"):
-            topics = (patterns.virtual_topic_of(queue.name), *(r.name for r in queue.subscribes_to))
-            yield from ((team, queue, t) for t in topics if t and known.team_of(t) != team)
+        for queue in owned:
+            yield from ((team, queue, t) for t in feeds_of(queue) if known.team_of(t) != team)

@@ -6,7 +6,7 @@ deleting a destination is left out of it, since that holds up the destination's 
 
 import copy
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,21 +48,20 @@ def apply_document(
     expect: str,
     team: str,
 ) -> Outcome:
-    with changes.editing(by) as known, ExitStack() as stack:
-        if known.is_operator(by):  # Who may do what is judged once all of the file is in.
-            stack.enter_context(access.administering(by))
+    with changes.editing(by) as known:
         pruning = Scope.of_pruning(known, by, team) if prune else None
         application = _Application(document, known, by, pruning, force)
-        made = [
-            *apply_accounts(document, by, bool(pruning and pruning.is_whole)),
-            *sharing.apply_teams(document, by, pruning),
-            *sharing.apply_policies(document, by, pruning),
-            *application.run(),
-            *sharing.apply_subscriptions(document, by, pruning),
-            *sharing.apply_notifiers(document, by, pruning),
-        ]
+        # Who may do what is judged once all of the file is in.
+        with access.administering(by) if known.is_operator(by) else nullcontext():
+            made = [
+                *apply_accounts(document, by, bool(pruning and pruning.is_whole)),
+                *sharing.apply_teams(document, by, pruning),
+                *sharing.apply_policies(document, by, pruning),
+                *application.run(),
+                *sharing.apply_subscriptions(document, by, pruning),
+                *sharing.apply_notifiers(document, by, pruning),
+            ]
         going = {row.uid for row, _ in application.condemned}
-        stack.close()
         quotas.require_room(known, going)
         if made:
             document.notes += impact.newly_broken(known, current_catalog(), going, by)
