@@ -308,3 +308,30 @@ def test_the_commands(server, tmp_path):
     server.cli("team", "delete", name, "--yes")
     assert server.http.get(f"/api/v1/users/{name}-api").status_code == 404
     assert server.api("GET", f"topics/{topic}")["team"] == ""
+
+
+def test_a_check_reports_a_queue_with_messages_as_drift_and_leaves_it(server, make_team):
+    team = make_team()
+    team.api("POST", f"send/{(queue := team.make())}", "kept")
+    ended = server.cli(
+        "apply", "-", "--prune", "--check", input="queues: []", login=team.lead, check=False
+    )
+    assert (ended.returncode, f"- queue {queue}" in ended.stdout) == (1, True)
+    assert team.api("GET", f"status/{queue}")["depth"] == 1
+
+
+def test_a_full_broker_is_still_managed_and_a_restart_keeps_it_all(spoolless):
+    server = spoolless("16mb")
+    topic, queue, hog = server.topic("a.events"), server.queue("a.orders"), server.queue("hog")
+    with connect(server) as connection, pytest.raises(waypost.ResourceAllocation):
+        for _ in range(400):
+            connection.session().send(waypost.Queue(hog), bytes(100_000))
+    server.api("POST", "teams", {"name": "a", "owns": ["a.>"], "max_bytes": "10kb"})
+    server.api("POST", "policies", {"name": "a.>", "settings": {"max_deliveries": 2}})
+    server.api("POST", "declared-subscriptions", {"name": "ledger", "topic": topic})
+    server.api("POST", f"purge/{hog}", for_good=True)
+    server.restart()
+    wait_until(lambda: server.http.post(f"/api/v1/send/{topic}", content="x" * 8000).is_success)
+    assert [row["ready"] for row in server.api("GET", "subscriptions")] == [1]
+    assert "Team 'a'" in server.http.post(f"/api/v1/send/{queue}", content="x" * 8000).text
+    assert server.api("GET", f"queues/{queue}")["max_deliveries"] == 2
