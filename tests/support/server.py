@@ -83,7 +83,7 @@ class Server:
 
     def launch(self, *arguments):
         """Start without waiting."""
-        is_another_release = self.env["PYTHONPATH"] != _OWN_PATH
+        is_another_release = self.env.get("PYTHONPATH") != _OWN_PATH
         if not (self._migrates or is_another_release or self.data_dir.exists()):
             tables.put_into(self.data_dir)
         if self.cluster and not self.cluster.is_running:
