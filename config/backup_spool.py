@@ -14,6 +14,7 @@ from messaging.store import survey
 from messaging.store.keys import HOME
 from messaging.store.spool.files import Folder, open_files
 from messaging.store.spool.segments import Segments, is_segment
+from messaging.store.timeline import volumes
 
 _FOLDER = "spool/"
 _PIECE_BYTES = 8 * MIB
@@ -58,7 +59,7 @@ def kept(client: redis.Redis) -> Iterator[Callable[[], None]]:
 
 
 def _is_ours(name: str) -> bool:
-    return name == Segments.LABEL or is_segment(name)
+    return name == Segments.LABEL or is_segment(name) or volumes.parse_name(name) is not None
 
 
 def pack(client: redis.Redis, env: Environment, zipped: zipfile.ZipFile) -> None:

@@ -16,9 +16,11 @@ from config.environment import Environment
 _DEFINITIONS = b"""
 queues:
   demo.orders:
-    description: Orders on their way to the warehouse. Some fail, and end as dead letters.
+    description: Orders for the warehouse. Some end as dead letters. Type 1001 in the box above.
     bind: demo/orders
     max_deliveries: 2
+    trace_property: order
+    keep_consumed_ms: 10min
   demo.invoices:
     description: Nobody consumes these, so there is always something to browse and purge.
     bind: demo/invoices
@@ -73,31 +75,34 @@ def _furnish() -> str:
 
 
 def _trade(names: waypost.InitialContext) -> None:
-    orders, invoices, shipped = map(
-        names.lookup, ("demo/orders", "demo/invoices", "demo/events/shipped")
-    )
+    orders, invoices, shipped = "demo/orders", "demo/invoices", "demo/events/shipped"
     with names.lookup("ConnectionFactory").connect() as connection:
-        shop, warehouse = connection.session(), connection.session(ack="individual")
+        shop, warehouse = connection.session(), connection.session(ack="transacted")
 
         def ship(message: Any) -> None:
             order = message.body
+            time.sleep(random.uniform(0.02, 0.08))
             if order["quantity"] > 9:
-                message.nack("Not enough in stock.")
+                warehouse.rollback("Not enough in stock.")
                 return
             total = f"{_GOODS[order['item']] * order['quantity']:.2f}"
             warehouse.send(invoices, f'<invoice order="{order["id"]}" total="{total}"/>')
             warehouse.send(shipped, order, properties={"region": message.properties["region"]})
-            message.acknowledge()
+            warehouse.commit()
 
         warehouse.consumer(orders).listen(ship)
-        connection.session().consumer(shipped).listen(lambda event: None)
+        courier = connection.session().consumer(
+            shipped, subscription="courier", shared=True, durable=False
+        )
+        courier.listen(lambda event: None)
         for number in itertools.count(1001):
             order = {
                 "id": number,
                 "item": random.choice([*_GOODS]),
                 "quantity": random.randint(1, 10),
             }
-            shop.send(orders, order, properties={"region": random.choice(["eu", "us", "asia"])})
+            region = random.choice(["eu", "us", "asia"])
+            shop.send(orders, order, properties={"region": region, "order": number})
             time.sleep(random.uniform(0.1, 0.9))
 
 

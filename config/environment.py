@@ -7,7 +7,7 @@ import secrets
 import socket
 import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +60,8 @@ class Environment:
     allowed_origins: tuple[str, ...]
     max_message_bytes: int
     max_connections: int
+    timeline_max_age_ms: int
+    timeline_max_bytes: int
     debug: bool
     log_level: str
 
@@ -95,6 +97,8 @@ class Environment:
             # A little over 16 MiB, so that a 16 MiB body fits with its headers.
             max_message_bytes=_number(env, "WAYPOST_MAX_MESSAGE_BYTES", 17 * _MIB, 256 * _MIB),
             max_connections=_number(env, "WAYPOST_MAX_CONNECTIONS", 10_000, 1_000_000),
+            timeline_max_age_ms=_amount(env, "WAYPOST_TIMELINE_MAX_AGE", "7d", units.span_ms),
+            timeline_max_bytes=_amount(env, "WAYPOST_TIMELINE_MAX_BYTES", "1gb", units.size_bytes),
             debug=_flag(env, "WAYPOST_DEBUG"),
             log_level=_log_level(env, "WAYPOST_LOG_LEVEL"),
         )
@@ -235,6 +239,15 @@ def _size(env: Mapping[str, str], name: str) -> int | None:
         if size := units.size_bytes(text):
             return size
     raise StartError(f"{name} must be a size such as 2gb, not {text!r}.")
+
+
+def _amount(env: Mapping[str, str], name: str, default: str, read: Callable[[str], int]) -> int:
+    """It needs its unit, unless it is 0: a bare 7 would be taken for 7 ms or 7 bytes."""
+    text = env.get(name, "").strip() or default
+    with suppress(ValueError):
+        if (amount := read(text)) == 0 or not text.isdecimal():
+            return amount
+    raise StartError(f"{name} must be 0, or have a unit as {default} does, not {text!r}.")
 
 
 def _words(env: Mapping[str, str], name: str) -> tuple[str, ...]:

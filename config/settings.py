@@ -33,6 +33,8 @@ WAYPOST_ACCEPT_EMPTY_STORE = _env.accept_empty_store
 WAYPOST_ALLOWED_ORIGINS = _env.allowed_origins
 WAYPOST_MAX_MESSAGE_BYTES = _env.max_message_bytes
 WAYPOST_MAX_CONNECTIONS = _env.max_connections
+# Fields of messaging.model.timeline.TimelineLimits.
+TIMELINE = {"max_age_ms": _env.timeline_max_age_ms, "max_bytes": _env.timeline_max_bytes}
 WAYPOST_PROXIES = _env.proxies
 WAYPOST_TLS = bool(_env.tls_cert)
 WAYPOST_PUBLIC_URL = _env.public_url

@@ -147,5 +147,5 @@ def ready_cells(stored: Stored) -> SafeString:
         stored.envelope.priority,
         wording.size(stored.size),
         _STATES.get(stored.state, ""),
-        relative(stored.envelope.timestamp_ms),
+        relative(stored.consumed_ms or stored.envelope.timestamp_ms),
     )

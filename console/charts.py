@@ -52,6 +52,11 @@ def round_duration(peak_ms: float) -> float:
     return round_count(peak_ms / unit) * unit
 
 
+def round_brief(peak_ms: float) -> float:
+    """As `round_duration`, and also for less than a second."""
+    return round_count(peak_ms) if peak_ms < 1000 else round_duration(peak_ms)
+
+
 def draw(
     title: str,
     series: Mapping[str, Values],

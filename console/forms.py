@@ -122,7 +122,7 @@ class SendForm(_MessageForm):
         fields.pop("body", None)
         fields |= _body_fields(data["body_type"], _lf(data["body"]))
         envelope = documents.compose(documents.convert(fields), self.backlog.destination)
-        sending.send(self.caller, [envelope])
+        sending.send(self.caller, [envelope], protocol="console")
         return envelope
 
 

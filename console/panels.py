@@ -8,7 +8,7 @@ from typing import Any
 from django.core import signing
 from django.template.loader import render_to_string
 
-from console import charts, paging
+from console import charts, flow_map, paging
 from console.addresses import url
 from messaging.model.clock import now_ms
 from messaging.model.entries import ConnectionEntry
@@ -16,6 +16,7 @@ from messaging.models import Alert, Job, Reading
 from messaging.operations import backlogs, wording
 from messaging.operations.alerts import viewing
 from messaging.operations.callers import Caller
+from messaging.operations.flows import views
 from messaging.operations.observe import broker, diagnosis, figures, series, usage
 from messaging.operations.observe.figures import BROKER, Order
 from messaging.operations.repair import jobs
@@ -94,18 +95,34 @@ def graphs(caller: Caller, key: str, span: str) -> Context:
         raise JMSSecurity("The whole broker's figures take a right on every name.")
     found, span_ms = series.read(key, span), series.SPANS[span][0]
     ages = {"": found.age_ms}
+    times = {"Waiting time": found.waiting_ms, "Handling time": found.handling_ms}
     return {
         "charts": [
             charts.draw("Depth", {"": found.depth}, span_ms),
             charts.draw("Per second", {"in": found.in_rate, "out": found.out_rate}, span_ms),
             charts.draw("Oldest message", ages, span_ms, wording.duration, charts.round_duration),
+            *(
+                charts.draw(title, lines, span_ms, wording.brief, charts.round_brief)
+                for title, lines in times.items()
+                if key != BROKER
+            ),
         ],
         "compact": key == BROKER,
     }
 
 
+def flows(caller: Caller, start: str) -> Context:
+    drawing = views.drawing(caller, backlogs.by_key(caller, start) if start else None)
+    return {
+        "picture": flow_map.draw(drawing, start),
+        "start": start,
+        "left_out": drawing.left_out,
+    }
+
+
 def status(caller: Caller, key: str, tab: str) -> Context:
-    backlog = backlogs.by_key(caller, key)
+    backlog = backlogs.by_key(caller, key).owner
+    keeps = backlog.definition.keep_consumed_ms and backlog.kind == "queue"
     dead_letters = backlogs.dead_letters_of(caller, backlog)
     found, *dead = figures.read([backlog, *filter(None, [dead_letters])], at_once=True)
     running = Job.objects.defer("pending", "selection").filter(
@@ -117,9 +134,10 @@ def status(caller: Caller, key: str, tab: str) -> Context:
         "figures": found,
         "dead": dead[0].ready if is_own else None,
         "dead_letters": dead[0].ready if dead else found.ready,
+        "consumed": figures.measure([backlog.consumed], at_once=True)[0].ready if keeps else None,
         "stuck": diagnosis.diagnose(caller, found),
         "running": running[:_MOST_JOBS],
-        "undoable": jobs.undoable(backlog)[:_MOST_JOBS],
+        "undoable": jobs.undoable(backlog if key == backlog.key else backlog.consumed)[:_MOST_JOBS],
         "can": backlog.rights(caller),
         "tab": tab,
     }
@@ -178,6 +196,7 @@ _PANELS: dict[str, Callable[..., Context]] = {
     "deletions": deletions,
     "destinations": destinations,
     "firing": firing,
+    "flows": flows,
     "graphs": graphs,
     "health": health,
     "job": job,

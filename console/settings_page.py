@@ -19,6 +19,7 @@ GROUPS = {
         "expiry_queue", "drop_expired",
     ),
     "Routing": ("forward_to", "subscribes_to", "shard_key"),
+    "Timeline": ("trace_property", "keep_consumed_ms"),
     "Thresholds": ("alert_depth", "alert_age_ms", "alert_stuck_ms"),
 }  # fmt: skip
 

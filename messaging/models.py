@@ -1,4 +1,4 @@
-"""What messaging keeps in SQL: bulk jobs, figures over time, and alerts."""
+"""What messaging keeps in SQL: bulk jobs, figures over time, traffic, and alerts."""
 
 from django.db import models
 
@@ -19,7 +19,7 @@ class Job(models.Model):
 
     uid = models.CharField(max_length=32, default=new_uid)  # names its sends in Redis
     action = models.CharField(max_length=20)
-    backlog = models.CharField(max_length=32, db_index=True)  # a Backlog's key
+    backlog = models.CharField(max_length=40, db_index=True)  # a Backlog's key
     lane = models.CharField(max_length=40)
     subject = models.CharField(max_length=1100)  # its name at the time
     # JSON, as text since jsonb cannot hold a NUL: the messages, or the destination that it deleted.
@@ -100,10 +100,24 @@ class Sample(models.Model):
     sent = models.BigIntegerField(default=0)  # within the step, as is acknowledged
     acknowledged = models.BigIntegerField(default=0)
     measured_ms = models.BigIntegerField(default=0)  # the time over which those two were counted
+    # How many messages waited, and were handled, for how long: pairs of a bucket and its count.
+    waiting = models.JSONField(default=list)
+    handling = models.JSONField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint("key", "step_ms", "at_ms", name="one_sample_a_step")]
         indexes = [models.Index(fields=["step_ms", "at_ms"])]
+
+
+class Flow(models.Model):
+    """A user's traffic, as of the last sample that found any."""
+
+    key = models.CharField(max_length=32, primary_key=True)  # a digest of the next three
+    user = models.CharField(max_length=150)
+    address = models.TextField()  # that was sent to, as the user gave it
+    backlog = models.CharField(max_length=40)  # or else the key of the one that delivered
+    rate = models.FloatField()
+    at_ms = models.BigIntegerField(db_index=True)
 
 
 class Progress(models.Model):

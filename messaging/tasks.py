@@ -4,7 +4,7 @@ from celery import shared_task
 
 from messaging.model.clock import now_ms
 from messaging.operations.alerts import notifying, watching
-from messaging.operations.observe import series
+from messaging.operations.observe import series, traffic
 from messaging.operations.repair import running
 
 
@@ -23,7 +23,8 @@ def resume_jobs() -> None:
 @shared_task  # type: ignore[untyped-decorator]
 def sample() -> None:
     measured, at_ms = series.measure_all(), now_ms()
-    series.save(measured, at_ms)
+    if series.is_due(at_ms):
+        series.save(measured, at_ms, traffic.take())
     watching.look(measured, at_ms)
     notifying.send_due()
 

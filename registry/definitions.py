@@ -83,6 +83,8 @@ class Definition:
     retain_count: int = 0  # a topic keeps history if either limit is set
     retain_ms: int = 0
     unused_subscription_ms: int = 0  # after which a topic's durable subscription is deleted
+    keep_consumed_ms: int = 0  # for which a queue keeps a message that has been acknowledged
+    trace_property: str = ""  # by which the timeline finds its messages
     forward_to: tuple[Route, ...] = ()  # EXT-14: if set, sends go to these instead
     subscribes_to: tuple[Route, ...] = ()  # EXT-18: topic patterns, on a queue
     alert_depth: int = 0

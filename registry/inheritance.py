@@ -10,13 +10,14 @@ from registry.definitions import COMPANIONS
 Policy = tuple[str, Mapping[str, Any]]  # a pattern, and settings as they are stored
 
 _ONLY = {
-    "queue": ("exclusive", "last_value_property", "subscribes_to"),
+    "queue": ("exclusive", "last_value_property", "subscribes_to", "keep_consumed_ms"),
     "topic": ("retain_count", "retain_ms", "unused_subscription_ms"),
 }
 _SHARED = (
     "paused", "max_depth", "max_bytes", "when_full", "full_wait_ms", "max_deliveries",
     "redelivery_delay_ms", "redelivery_max_delay_ms", "dead_letter_queue", "expiry_queue",
     "drop_expired", "forward_to", "alert_depth", "alert_age_ms", "alert_stuck_ms", "shard_key",
+    "trace_property",
 )  # fmt: skip
 SETTINGS: dict[str, tuple[str, ...]] = {kind: (*_SHARED, *its) for kind, its in _ONLY.items()}
 EVERY_SETTING = (*_SHARED, *_ONLY["queue"], *_ONLY["topic"])

@@ -15,7 +15,17 @@ from django.middleware.csrf import get_token
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from console import addresses, cells, charts, once, paging, panels, settings_page, viewers
+from console import (
+    addresses,
+    cells,
+    charts,
+    once,
+    paging,
+    panels,
+    settings_page,
+    viewers,
+    waterfall,
+)
 from messaging.operations import wording
 from messaging.operations.callers import Caller
 from messaging.operations.observe import broker
@@ -28,6 +38,8 @@ register = template.Library()
 
 register.filter("size", wording.size)
 register.filter("duration", wording.duration)
+register.filter("brief", wording.brief)
+register.filter("tone", waterfall.tone)
 register.filter("counted", wording.counted)
 register.filter("compact", charts.compact)
 register.filter("coloured", viewers.coloured)
@@ -69,6 +81,8 @@ _NAVIGATION: dict[str, list[tuple[str, str, str, Callable[[Caller], bool]]]] = {
     "Messages": [
         ("home", "Destinations", "overview", _anyone),
         ("subscriptions", "Subscriptions", "subscription", _anyone),
+        ("flows", "Map", "map", _anyone),
+        ("timeline", "Timeline", "timeline", _anyone),
         ("alerts", "Alerts", "warning", _anyone),
         ("jobs", "Jobs", "jobs", _anyone),
     ],
@@ -240,6 +254,8 @@ def tabs(context: template.RequestContext) -> SafeString:
         ("held", "In flight", "?state=held", found.held),
         ("delayed", "Delayed", "?state=delayed", found.delayed),
     ]
+    if context["consumed"] is not None:
+        entries.append(("consumed", "Consumed", "", context["consumed"]))
     if backlog.kind == "topic":
         entries = [
             ("subscriptions", "Subscriptions", "", None),
@@ -260,7 +276,7 @@ def tabs(context: template.RequestContext) -> SafeString:
         '<a href="{}{}"{}>{} <span class="badge">{}</span></a>',
         (
             (
-                base,
+                addresses.url("destination", backlog.consumed.key) if name == "consumed" else base,
                 path,
                 current if name == context["tab"] else "",
                 label,

@@ -44,7 +44,7 @@ def _rows(backlog: Backlog, state: str, found: search.Found) -> dict[str, Any]:
 
 @require_safe
 def messages(request: Request, key: str) -> HttpResponse:
-    backlog, state = frames.backlog_of(request, key), frames.state_of(request)
+    backlog, state = frames.messages_of(request, key), frames.state_of(request)
     if backlog.kind == "topic" and "state" not in request.GET:
         return frames.tab(request, backlog, "subscriptions")
     context: dict[str, Any] = {"state": state, "search_by": SEARCH_BY, "only": EVERYTHING}
@@ -63,7 +63,8 @@ def messages(request: Request, key: str) -> HttpResponse:
                 context["searched"] = paging.whole_number(request, "searched")
             else:
                 context |= _page(request, backlog, context["total"])
-    return frames.tab(request, backlog, "messages", state, **context)
+    tab = "consumed" if backlog.is_consumed else state
+    return frames.tab(request, backlog, "messages", tab, **context)
 
 
 def _searchable(backlog: Backlog) -> int:
@@ -102,7 +103,7 @@ def _page(request: Request, backlog: Backlog, total: int) -> dict[str, Any]:
 @require_safe
 def search_step(request: Request, key: str) -> HttpResponse:
     """One moment's worth of a search of every tab. The page asks for the next until cancelled."""
-    backlog = frames.backlog_of(request, key)
+    backlog = frames.messages_of(request, key)
     state = next((each for each in _SEARCHED if each == request.GET.get("in")), _SEARCHED[0])
     matched = min(paging.whole_number(request, "matched"), paging.SIZE - 1)
     only, cursor = frames.filter_of(request), request.GET.get("cursor", "")
@@ -175,6 +176,6 @@ def tail(request: Request, key: str) -> HttpResponse:
 
 @require_safe
 def export(request: Request, key: str) -> StreamingHttpResponse:
-    backlog = frames.backlog_of(request, key)
+    backlog = frames.messages_of(request, key)
     pieces = files.export(request.caller, backlog, frames.selection_of(request, search.STATES))
     return streamed(pieces, f"{backlog.name}.jsonl")

@@ -1,7 +1,6 @@
 """The box that goes anywhere, and the suggestions under a field."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -18,7 +17,6 @@ from messaging.operations.callers import Caller
 from messaging.operations.observe import search
 from registry import access, factories, lookups
 from registry.definitions import Right
-from waypost.errors import WaypostError
 
 _MOST_FOUND = 50
 _MOST_SUGGESTED = 15
@@ -28,17 +26,16 @@ _MOST_SUGGESTED = 15
 def jump(request: Request) -> HttpResponse:
     text, caller = request.GET.get("q", "").strip(), request.caller.unfocused
     if text.startswith("ID:"):
-        return _hunt(request, text)
+        return HttpResponseRedirect(url("timeline", q=text, or_hunt=1))
     if not text:
         return HttpResponseRedirect(url("home"))
-    for address in (text, f"queue://{text}", f"topic://{text}"):
-        with suppress(WaypostError):
-            return HttpResponseRedirect(url("destination", backlogs.parse(caller, address).key))
+    if backlog := backlogs.by_any_name(caller, text):
+        return HttpResponseRedirect(url("destination", backlog.key))
     if text in caller.catalog.bindings and caller.may(Right.LOOKUP, text):
         return HttpResponseRedirect(name_url(text))
     part = text.rpartition("://")[2].casefold()
     found = list(islice(_pages(caller, part), _MOST_FOUND + 1))
-    as_message = url("jump", q=f"ID:{text}")
+    as_message = url("timeline", q=text)
     if not found and "://" not in text:
         return HttpResponseRedirect(as_message)
     context = {
@@ -69,19 +66,22 @@ def _paths(caller: Caller) -> Iterator[str]:
     )
 
 
-def _hunt(request: Request, message_id: str) -> HttpResponse:
+@require_safe
+def hunt(request: Request) -> HttpResponse:
+    """Look through all that waits, for a message that the timeline does not have."""
+    message_id = request.GET.get("id", "").strip() or "ID:"
     context: dict[str, Any] = {"title": "Find a message", "lead": message_id, "jump": message_id}
     if not request.htmx:
         return render(
             request, "console/messages/hunt.html", context | {"following": request.get_full_path()}
         )
-    hunt = search.hunt(request.caller, message_id, request.GET.get("cursor", ""))
-    if hunt.hit:
-        backlog, stored = hunt.hit
+    step = search.hunt(request.caller, message_id, request.GET.get("cursor", ""))
+    if step.hit:
+        backlog, stored = step.hit
         return HttpResponseClientRedirect(url("message", backlog.key, stored.ticket))
-    searched = paging.whole_number(request, "searched") + hunt.searched
-    following = hunt.cursor and url("jump", q=message_id, cursor=hunt.cursor, searched=searched)
-    context = {"searched": searched, "total": hunt.total, "following": following}
+    searched = paging.whole_number(request, "searched") + step.searched
+    following = step.cursor and url("hunt", id=message_id, cursor=step.cursor, searched=searched)
+    context = {"searched": searched, "total": step.total, "following": following}
     return render(request, "console/messages/hunt_step.html", context)
 
 
@@ -104,6 +104,8 @@ def _choices(caller: Caller, what: str) -> Iterable[str]:
     match what:
         case "queue" | "topic":
             return (each.name for each in backlogs.destinations(caller) if each.kind == what)
+        case "destination":
+            return (str(each.destination) for each in backlogs.destinations(caller))
         case "connection_factory":
             return (factory.name for factory in factories.visible(by))
         case "link":

@@ -1,5 +1,6 @@
 """What the pages of one destination or subscription share."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from django.http import HttpResponse
@@ -14,11 +15,17 @@ from messaging.operations.observe import broker, search
 from messaging.operations.observe.search import Filter
 from messaging.operations.repair.selections import WAITING, Selection
 from registry import lookups
+from waypost.errors import IllegalArgument
+
+
+def messages_of(request: Request, key: str) -> Backlog:
+    broker.require_storage()
+    return backlogs.by_key(request.caller, key)
 
 
 def backlog_of(request: Request, key: str) -> Backlog:
-    broker.require_storage()
-    return backlogs.by_key(request.caller, key)
+    """For a page that is not about messages: the key of consumed ones stands for their queue."""
+    return messages_of(request, key).owner
 
 
 def names_of(request: Request, key: str) -> list[str]:
@@ -67,7 +74,7 @@ def tab(
     frame = below(request, backlog, backlog.name)
     frame |= {
         "crumbs": _top(backlog)[1],
-        "names": names_of(request, backlog.key),
+        "names": names_of(request, backlog.owner.key),
         "tab": name or template,
         "team": backlog.team(request.caller.catalog),
     }
@@ -80,4 +87,15 @@ def selection_of(request: Request, states: tuple[State, ...] = WAITING) -> Selec
         return Selection(states=search.STATES, tickets=tuple(ticked))
     if "state" in request.GET:
         states = (state_of(request),)
-    return Selection(only=filter_of(request), states=states)
+    since_ms, until_ms = _moment(request, "since"), _moment(request, "until")
+    return Selection(only=filter_of(request), states=states, since_ms=since_ms, until_ms=until_ms)
+
+
+def _moment(request: Request, name: str) -> int:
+    """From a field for a date and time, which is in UTC like every time on a page. 0 if empty."""
+    if not (text := request.GET.get(name, "")):
+        return 0
+    try:
+        return max(int(datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp() * 1000), 1)
+    except ValueError:
+        raise IllegalArgument(f"{text!r:.80} is not a date and a time.") from None

@@ -67,7 +67,7 @@ def _properties(envelope: Envelope) -> list[tuple[str, str, str | None]]:
 
 @require_safe
 def message(request: Request, key: str, ticket: str) -> HttpResponse:
-    backlog = frames.backlog_of(request, key)
+    backlog = frames.messages_of(request, key)
     stored = search.one(request.caller, backlog, ticket)
     if not stored.whole and (stored.size <= AT_ONCE_BYTES or "view" in request.GET):
         stored = search.one(request.caller, backlog, ticket, whole=True)
@@ -91,7 +91,7 @@ def message(request: Request, key: str, ticket: str) -> HttpResponse:
 
 @require_safe
 def body(request: Request, key: str, ticket: str) -> HttpResponse:
-    stored = search.one(request.caller, frames.backlog_of(request, key), ticket, whole=True)
+    stored = search.one(request.caller, frames.messages_of(request, key), ticket, whole=True)
     if "download" not in request.GET:
         return render(request, "console/messages/body.html", _viewer(request, key, stored))
     # Never under the sender's content type: a browser would run HTML or SVG as this origin.
@@ -120,7 +120,7 @@ def send(request: Request, key: str) -> HttpResponse:
 
 @get_or_post
 def resend(request: Request, key: str, ticket: str) -> HttpResponse:
-    caller, backlog = request.caller, frames.backlog_of(request, key)
+    caller, backlog = request.caller, frames.messages_of(request, key)
     backlog.require(caller, Right.REPAIR, Right.CONSUME)
     stored, home = search.one(caller, backlog, ticket, whole=True), None
     with suppress(WaypostError):  # Where it failed may be gone.

@@ -39,7 +39,7 @@ def _started(request: Request, job: Job) -> HttpResponse:
 @get_or_post
 def act(request: Request, key: str) -> HttpResponse:
     """The query says what to do to which messages. A GET counts them; a POST does it."""
-    caller, backlog = request.caller, frames.backlog_of(request, key)
+    caller, backlog = request.caller, frames.messages_of(request, key)
     name = request.GET.get("action", "delete")
     selection = frames.selection_of(request)
     if (last := request.POST.get("last", request.GET.get("last", ""))).isdecimal() and len(
@@ -66,7 +66,7 @@ def act(request: Request, key: str) -> HttpResponse:
     }
     is_purge = name == "delete" and selection.is_purge
     verb = "Purge" if is_purge else action.verb
-    title = f"Purge {backlog.name}?" if is_purge else f"{verb} from {backlog.name}?"
+    title = f"Purge {backlog.title}?" if is_purge else f"{verb} from {backlog.title}?"
     context: dict[str, Any] = frames.below(request, backlog, title) | progress
     context |= {
         "name": name,
@@ -134,7 +134,7 @@ def erase(request: Request, number: int) -> HttpResponse:
     if deletion.action in deletions.ACTIONS:
         page = {"title": title, "lead": jobs.summary(deletion), "back": url("job", number)}
     else:
-        page = frames.below(request, frames.backlog_of(request, deletion.backlog), title)
+        page = frames.below(request, frames.messages_of(request, deletion.backlog), title)
     return ask(
         request, consequence=actions.ALL["empty"].explanation, verb="Delete for good", **page
     )

@@ -1,4 +1,4 @@
 queues:
-  shop.orders: {bind: shop/orders}
+  shop.orders: {bind: shop/orders, trace_property: reference}
 topics:
   shop.billed: {bind: shop/billed}

@@ -36,7 +36,10 @@ def _text(help_text: str = "") -> CharField:
 
 class Address(Strict):
     kind = ChoiceField(
-        get_args(AddressKind), default="name", help_text=f"{_KIND_HELP}; `subscription` as an id."
+        get_args(AddressKind),
+        default="name",
+        help_text=f"{_KIND_HELP}; `subscription` as an id; `consumed` as a queue's, for the "
+        "consumed messages that it keeps.",
     )
 
 
@@ -136,8 +139,12 @@ class Browse(Matching):
 
 class Selecting(Matching):
     state = ChoiceField(STATES, required=False, help_text="By default all that the call can take.")
-    since_ms = IntegerField(min_value=0, max_value=10**15, default=0, help_text="Stored since.")
-    until_ms = IntegerField(min_value=0, max_value=10**15, default=0, help_text="Stored until.")
+    since_ms = IntegerField(
+        min_value=0, max_value=10**15, default=0, help_text="Stored or consumed since."
+    )
+    until_ms = IntegerField(
+        min_value=0, max_value=10**15, default=0, help_text="Stored or consumed until."
+    )
 
 
 def selection_of(options: dict[str, Any], states: tuple[Any, ...]) -> Selection:
@@ -209,6 +216,18 @@ class Deletion(Strict):
 class Hunt(Strict):
     id = CharField()
     cursor = _text("From the answer before.")
+
+
+class Trace(Strict):
+    key = CharField(
+        max_length=1000,
+        help_text="A message id, correlation id, group, trace id, or a `trace_property`'s value.",
+    )
+
+
+class Scope(Strict):
+    start = _text("A bound name, or such as queue://orders: only what leads to it and from it.")
+    team = _text("Only this team's destinations, and what leads to them and from them.")
 
 
 class Tail(Address):

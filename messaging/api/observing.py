@@ -48,7 +48,7 @@ class StatusView(MessagingView):
 class SeriesView(MessagingView):
     @extend_schema(parameters=[inputs.Span], responses={200: schema(series.Series)})
     def get(self, request: Request, name: str) -> Response:
-        """Depth, rates and the oldest message's age over time."""
+        """Depth, rates, the oldest message's age, and waiting and handling times, over time."""
         options = self.query(inputs.Span)
         return answer(series.read(self.backlog(name, options).key, options["span"]))
 

@@ -82,7 +82,7 @@ def _message_schema(*also: str) -> dict[str, Any]:
         "body", *also,
     ]  # fmt: skip
     sometimes = ["body_base64", "foreign_base64"]
-    sometimes += ["held_by", "held_since_ms"] if "state" in also else []
+    sometimes += ["held_by", "held_since_ms", "consumed_ms"] if "state" in also else []
     return {
         "type": "object",
         "description": "A message. `POST send` takes it as it is.",
@@ -120,7 +120,8 @@ class Page(Struct):
 def message(stored: Stored, held_by: str | None = None) -> Message:
     place = {"ticket": stored.ticket, "state": stored.state, "deliveries": stored.deliveries}
     held = {"held_by": held_by, "held_since_ms": stored.held_since_ms} if held_by else {}
-    return documents.dump(stored.envelope) | place | held
+    consumed = {"consumed_ms": stored.consumed_ms} if stored.consumed_ms else {}
+    return documents.dump(stored.envelope) | place | held | consumed
 
 
 class Place(Struct):

@@ -51,7 +51,7 @@ class PurgeView(_Starter):
 class RepairView(_Starter):
     @extend_schema(request=inputs.Repair, responses=_JOB_OR_COUNT)
     def post(self, request: Request, name: str) -> Response:
-        """Delete, move, copy, retry, release or bring forward the chosen messages."""
+        """Delete, move, copy, retry, replay, release or bring forward the chosen messages."""
         options = self.options_of(inputs.Repair)
         return self.start(name, options["action"], options)
 
@@ -98,7 +98,7 @@ class PauseView(MessagingView):
     @extend_schema(parameters=[inputs.Address], request=inputs.Address, responses={204: None})
     def post(self, request: Request, name: str) -> Response:
         """A paused destination accepts sends, and delivers nothing until it is resumed."""
-        backlog = self.backlog(name, self.options_of(inputs.Address))
+        backlog = self.backlog(name, self.options_of(inputs.Address)).owner
         if backlog.subscription:
             raise IllegalArgument("A subscription is paused and resumed with its topic.")
         destinations.set_paused(backlog.definition, self.paused, self.caller.principal)

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from messaging.api import alerting, exchanging, finding, observing, repairing
+from messaging.api import alerting, exchanging, finding, following, observing, repairing
 
 urlpatterns = [
     path("send", exchanging.BatchView.as_view()),
@@ -15,6 +15,8 @@ urlpatterns = [
     path("leases/<str:receipt>/reject", exchanging.RejectView.as_view()),
     path("browse/<path:name>", finding.BrowseView.as_view()),
     path("find", finding.HuntView.as_view()),
+    path("trace", following.TraceView.as_view()),
+    path("asyncapi", following.AsyncApiView.as_view()),
     path("causes/<path:name>", finding.CausesView.as_view()),
     path("tail/<path:name>", finding.TailView.as_view()),
     path("export-messages/<path:name>", finding.ExportView.as_view()),

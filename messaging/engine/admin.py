@@ -7,11 +7,13 @@ that a client would need too, such as to send.
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from messaging.engine.cluster.traffic import Traffic
 from messaging.engine.delivery.leases import Leases
 from messaging.engine.operating.calls import Calls
 from messaging.engine.operating.deletions import Deletions, check_deletion
 from messaging.engine.operating.inspector import Inspector
 from messaging.engine.operating.repair import Repair, new_bin
+from messaging.engine.operating.timelines import Timelines
 from messaging.engine.routing.retirement import Retirements
 from messaging.engine.routing.standing import Standing
 from messaging.engine.sending import admission
@@ -20,10 +22,20 @@ from messaging.engine.session import Consumer, OnEnd, Session
 from messaging.engine.transactions.prepared import Prepared
 from messaging.model.entries import SubscriptionEntry
 from messaging.model.logins import Hello
+from messaging.store.timeline.finding import Place, Snapshot
 from registry.definitions import Principal, Right
 from waypost.envelope import Envelope
 
-__all__ = ["Admin", "Consumer", "Session", "check_deletion", "new_bin", "pack_import"]
+__all__ = [
+    "Admin",
+    "Consumer",
+    "Place",
+    "Session",
+    "Snapshot",
+    "check_deletion",
+    "new_bin",
+    "pack_import",
+]
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,8 @@ class Admin:
     branches: Prepared
     leases: Leases
     calls: Calls
+    timelines: Timelines
+    traffic: Traffic
     # Hear of every change to the directory and the catalog that was made before this call.
     sync: Callable[[], Awaitable[None]]
     # Make every node load this revision of the catalog before it sends or delivers again.

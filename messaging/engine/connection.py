@@ -10,6 +10,7 @@ from messaging.model.delivery import Delivery
 from messaging.model.errors import NotHeld
 from messaging.model.logins import Hello
 from messaging.model.send import Send
+from messaging.model.timeline import Note
 from registry.definitions import Principal
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -44,6 +45,7 @@ class Connection:
         self.hello = hello
         self.since_ms = since_ms
         self.client_id = ""
+        self.note = Note(principal.name, hello.peer, hello.protocol)  # for the timeline
         # A subscription that omits local messages names one of the origins (TOPIC-8).
         lasting_id = hello.connection_id or own_id
         self.origin = "connection " + tickets.digest(f"{principal.user_id}:{lasting_id}")

@@ -14,13 +14,16 @@ from typing import Any
 
 from messaging.engine.admin import Admin
 from messaging.engine.chores import senders
+from messaging.engine.chores.consumed import Consumed
 from messaging.engine.chores.membership import Membership
 from messaging.engine.chores.schedule import Chore, Schedule
 from messaging.engine.chores.spooler import Spooler
+from messaging.engine.chores.timeline_keeper import TimelineKeeper
 from messaging.engine.chores.timers import Timers
 from messaging.engine.cluster.catalog_copy import CatalogCopy
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.registry_access import RegistryAccess
+from messaging.engine.cluster.traffic import Traffic
 from messaging.engine.delivery.burial import Burial
 from messaging.engine.delivery.dispatchers import Dispatchers
 from messaging.engine.delivery.feeds import Consumers
@@ -30,6 +33,7 @@ from messaging.engine.operating.calls import Calls
 from messaging.engine.operating.deletions import Deletions
 from messaging.engine.operating.inspector import Inspector
 from messaging.engine.operating.repair import Repair
+from messaging.engine.operating.timelines import Timelines
 from messaging.engine.routing import upgrade
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.routing.name_uses import NameUses
@@ -97,8 +101,9 @@ class Node:
         dispatchers = Dispatchers(cluster, addresses, capacities, tasks)
         outbox = Outbox(cluster, dispatchers.expect, tasks)
         quotas, name_uses = Quotas(cluster, addresses, tasks, clock), NameUses(registry.note_use)
+        traffic, consumed = Traffic(store), Consumed(cluster, capacities)
         producers = Producers(
-            cluster, addresses, router, capacities, quotas, name_uses, outbox, tasks, clock
+            cluster, addresses, router, capacities, quotas, name_uses, outbox, traffic, tasks, clock
         )
 
         retirements = Retirements(cluster, addresses, sources, registry, clock)
@@ -112,7 +117,15 @@ class Node:
         burial = Burial(cluster, addresses, capacities, producers)
         settlement = Settlement(store, addresses, burial, tasks, clock)
         consumers = Consumers(
-            cluster, addresses, sources, subscriptions, dispatchers, settlement, tasks, clock
+            cluster,
+            addresses,
+            sources,
+            subscriptions,
+            dispatchers,
+            settlement,
+            traffic,
+            tasks,
+            clock,
         )
         leases = Leases(cluster, addresses, settlement, producers)
         branches = Branches(clock)
@@ -143,6 +156,8 @@ class Node:
             branches=prepared,
             leases=leases,
             calls=Calls(self.sessions, producers, subscriptions, leases),
+            timelines=Timelines(store, clock),
+            traffic=traffic,
             sync=cluster.sync_all,
             announce=cluster.announce,
             require=sources.require,
@@ -163,6 +178,9 @@ class Node:
             yield chore("erasing destinations", 60, deletions.drop_deleted)
             yield chore("forgetting senders", 600, partial(senders.forget_old, clock=clock))
             yield chore("noting the store's growth", GROWTH_SECONDS, meter.note_growth)
+            yield chore("trimming consumed messages", 0.5, consumed.trim)
+            keeper = TimelineKeeper(store, shard, capacities, clock)
+            yield Chore("keeping the timeline", 0.25, keeper.keep, shard)
             if store.is_sharded:
                 yield chore("finishing crossings", 1, partial(finish_abandoned, cluster))
                 yield chore("dropping unlisted lanes", 60, deletions.drop_unlisted)
@@ -178,6 +196,7 @@ class Node:
         ]
         if config.addresses:
             self._chores += [
+                Chore("reporting traffic", 1, traffic.report),
                 Chore("waking consumers", 2, dispatchers.wake_missed),
                 Chore("timing XA branches out", 5, branches.time_out),
                 Chore("following rebinds", 60, sources.follow_rebinds, store.home),

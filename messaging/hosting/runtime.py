@@ -22,6 +22,7 @@ from messaging.model.clock import Clock
 from messaging.model.entries import NodeEntry
 from messaging.model.logins import Credentials, Hello
 from messaging.model.spooling import SpoolPolicy
+from messaging.model.timeline import TimelineLimits
 from messaging.store.shard import StoreConfig
 from registry import auth
 from registry.models import Placing, Registry
@@ -108,6 +109,7 @@ class _Runtime:
             spool_url=settings.WAYPOST_SPOOL_URL,
             spool_policy=SpoolPolicy(**settings.SPOOL_POLICY),
             moved=dict(Placing.objects.values_list("uid", "place")),
+            timeline=TimelineLimits(**settings.TIMELINE),
         )
         data_dir = settings.WAYPOST_DATA_DIR if settings.WAYPOST_EMBEDDED else None
         if not self.serves:

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from messaging.model.delivery import Receipt
+from messaging.model.timeline import Note
 from registry.definitions import Principal
 from waypost.errors import XAInvalid
 from waypost.wire.frames import Xid
@@ -23,6 +24,7 @@ class BranchRecord(msgspec.Struct, frozen=True):
     receipts: dict[str, list[str]]  # the tickets received from each lane
     uids: dict[str, str]  # of the destinations in `sends`, which may be renamed meanwhile
     shard: int = 0  # that has this record
+    note: Note | None = None  # who prepared it, for the timeline
 
     def held(self) -> list[Receipt]:
         return [Receipt(lane, self.holder, some) for lane, some in self.receipts.items()]

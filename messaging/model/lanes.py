@@ -1,5 +1,6 @@
 """A lane is one line of waiting messages: a queue's, a subscription's, or a topic's history.
 
+A queue may have a second, for the consumed messages that it keeps.
 Its name is a letter for its kind, and then an id that no rename changes.
 """
 
@@ -20,6 +21,10 @@ def of_history(topic_uid: str) -> str:
     return "h" + topic_uid
 
 
+def of_consumed(queue_uid: str) -> str:
+    return "k" + queue_uid
+
+
 def of_destination(definition: Definition) -> str:
     """A queue's lane, or a topic's history, whose `sent` counts all that was published."""
     return (of_queue if definition.kind == "queue" else of_history)(definition.uid)
@@ -31,6 +36,15 @@ def is_queue(lane: str) -> bool:
 
 def is_history(lane: str) -> bool:
     return lane[0] == "h"
+
+
+def is_consumed(lane: str) -> bool:
+    return lane[0] == "k"
+
+
+def log_owner(lane: str) -> str:
+    """The queue's lane whose log it uses. Empty for the log that all topics of a shard share."""
+    return lane if lane[0] == QUEUE else QUEUE + lane[1:] if lane[0] == "k" else ""
 
 
 def is_listed(lane: str) -> bool:

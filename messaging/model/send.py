@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from messaging.model.delivery import Delivery, Outcome, Receipt
+from messaging.model.timeline import Note
 from waypost.envelope import Envelope
 from waypost.errors import WaypostError
 
@@ -71,6 +72,7 @@ class Send(msgspec.Struct, eq=False):
     # An operator is moving, copying or importing. Each message must be kept somewhere, pushes no
     # other out of a full queue, and is no duplicate even if the target has seen its id.
     is_transfer: bool = False
+    note: Note | None = None  # for the timeline, if that is not just who the producer is
     is_replay: bool = False  # Its messages go ahead of all others, as a topic's history does.
 
     # Set before `done` is called.

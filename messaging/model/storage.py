@@ -40,6 +40,7 @@ class Usage:
     is_compacting: bool
     spool: SpoolUsage | None = None  # None if there is no spool
     growth: int = 0  # of all that waits, in bytes a second, over about the last minute
+    timeline_memory_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ class Stored:
         return tickets.stored_ms(self.ticket)
 
     @property
+    def consumed_ms(self) -> int:
+        return tickets.consumed_ms(self.ticket)
+
+    @property
     def held_by(self) -> str:
         """A consumer's id, or text starting "lease-" (REST) or "xa-" (a prepared branch)."""
         who = self.holder.partition(" ")[0]

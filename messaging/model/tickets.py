@@ -7,7 +7,8 @@
     | its entry in the log: microseconds when it was stored, or more if that would not rise
     rank: "a" for priority 9 down to "j" for 0; "0" for history and its replay
 
-The rank, entry and index together are the message's place.
+The rank, entry and index together are the message's place. A consumed message that its queue keeps
+has rank "0", expires when it is no longer to be kept, and ends with ":" and when it was consumed.
 
 It holds all that Lua needs, so Lua never looks inside a message. It is given the positions
 below when it is loaded, and reads tickets in store/lua/includes/tickets.lua.
@@ -25,7 +26,7 @@ ALONE = "00"  # the index of a message that has an entry to itself
 ENTRY_END, INDEX_END, PLAIN_LENGTH = 17, 19, 28
 LARGE_BYTES = 4096
 SIZE_DIGITS = PLAIN_LENGTH - INDEX_END
-_TICKET = re.compile(r"[0a-j][0-9]{27}(:[0-9]+:[0-9a-f]*:!?:[0-9a-f]*)?")
+_TICKET = re.compile(r"[0a-j][0-9]{27}(:[0-9]+:[0-9a-f]*:!?:[0-9a-f]*(:[0-9]+)?)?")
 
 
 def digest(text: str) -> str:
@@ -92,6 +93,11 @@ def sequence(ticket: str) -> int:
 
 def stored_ms(ticket: str) -> int:
     return entry(ticket) // 1000
+
+
+def consumed_ms(ticket: str) -> int:
+    """0 unless it is a consumed message that its queue keeps."""
+    return int(ticket.rpartition(":")[2]) if ticket.count(":") == 5 else 0
 
 
 def size(ticket: str) -> int:

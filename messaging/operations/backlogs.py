@@ -1,6 +1,10 @@
-"""A backlog is anything that operators look into: a queue, a subscription or a topic's history."""
+"""A backlog is anything that operators look into.
+
+That is a queue, a subscription, a topic's history, or the consumed messages that a queue keeps.
+"""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -11,33 +15,52 @@ from messaging.model.entries import SubscriptionEntry
 from messaging.operations.callers import Caller
 from registry.catalog import Catalog, refusal
 from registry.definitions import Declaration, Definition, Right, TeamDefinition
-from waypost.errors import InvalidDestination, JMSSecurity
+from waypost.errors import InvalidDestination, JMSSecurity, WaypostError
 from waypost.model.destinations import Destination, Name, Queue, Topic, parse_destination
 
-AddressKind = Literal["name", "queue", "topic", "subscription"]
+AddressKind = Literal["name", "queue", "topic", "subscription", "consumed"]
 
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
     definition: Definition  # whose rights and settings govern it: for a subscription, its topic
     subscription: SubscriptionEntry | None = None
+    is_consumed: bool = False
 
     @property
     def key(self) -> str:
         """Names it in addresses and in SQL, and survives a rename."""
-        return self.subscription.id if self.subscription else self.definition.uid
+        return self.lane if self.subscription or self.is_consumed else self.definition.uid
 
     @property
     def kind(self) -> str:
+        if self.is_consumed:
+            return "consumed"
         return "subscription" if self.subscription else self.definition.kind
 
     @property
     def lane(self) -> str:
+        if self.is_consumed:
+            return lanes.of_consumed(self.definition.uid)
         return self.subscription.id if self.subscription else lanes.of_destination(self.definition)
+
+    @property
+    def consumed(self) -> "Backlog":
+        return Backlog(self.definition, is_consumed=True)
+
+    @property
+    def owner(self) -> "Backlog":
+        """For consumed messages, their queue. Any other is its own."""
+        return Backlog(self.definition) if self.is_consumed else self
 
     @property
     def name(self) -> str:
         return self.subscription.title if self.subscription else self.definition.name
+
+    @property
+    def title(self) -> str:
+        """For a sentence that must not be taken to mean the queue itself."""
+        return f"the consumed messages of {self.name}" if self.is_consumed else self.name
 
     @property
     def set_aside_ms(self) -> int:
@@ -50,7 +73,7 @@ class Backlog:
 
     @property
     def destination(self) -> Destination:
-        return (Queue if self.kind == "queue" else Topic)(self.definition.name)
+        return (Queue if self.owner.kind == "queue" else Topic)(self.definition.name)
 
     def team(self, known: Catalog) -> TeamDefinition | None:
         if self.subscription:
@@ -122,14 +145,22 @@ def fulfilling(declared: list[Declaration]) -> list[str]:
     return runtime.run(read) if declared else []
 
 
+def without_consumed(key: str) -> str:
+    """A queue's key, given that of its consumed messages. Any other stays as it is."""
+    return lanes.uid(key) if key and lanes.is_consumed(key) else key
+
+
 def by_key(caller: Caller, key: str) -> Backlog:
     async def subscription(admin: Admin) -> list[Backlog]:
         await admin.sync()
         entry = admin.inspector.subscription(key)
         return of_subscriptions(admin, [entry] if entry else [])
 
-    definition = caller.catalog.by_uid.get(key)
-    found = [Backlog(definition)] if definition else runtime.run(subscription)
+    definition = caller.catalog.by_uid.get(uid := without_consumed(key))
+    if definition and (uid == key or definition.kind == "queue"):
+        found = [Backlog(definition, is_consumed=uid != key)]
+    else:
+        found = runtime.run(subscription)
     if not found or not found[0].is_visible(caller):
         raise InvalidDestination("There is no such destination or subscription that you may see.")
     return found[0]
@@ -146,6 +177,8 @@ def find(caller: Caller, name: str, kind: AddressKind = "name") -> Backlog:
     """By a bound name, a physical name, or a subscription's id. Nothing is created."""
     if kind == "subscription":
         return by_key(caller, name)
+    if kind == "consumed":
+        return find(caller, name, "queue").consumed
     if kind == "name":
         caller.require(Right.LOOKUP, name)
         return Backlog(caller.catalog.resolve(name))
@@ -164,6 +197,14 @@ def parse(caller: Caller, text: str) -> Backlog:
     if not isinstance(destination, Name | Queue | Topic):
         raise InvalidDestination(f"{destination} is temporary. Name a queue or a topic.")
     return find(caller, destination.name, cast(AddressKind, destination.kind))
+
+
+def by_any_name(caller: Caller, text: str) -> Backlog | None:
+    """Like `parse`, for what a person types: a bare name may also be a physical one."""
+    for address in (text, f"queue://{text}", f"topic://{text}"):
+        with suppress(WaypostError):
+            return parse(caller, address)
+    return None
 
 
 _visible: dict[tuple[object, ...], list[Backlog]] = {}

@@ -15,6 +15,7 @@ class Caller:
     principal: Principal
     catalog: Catalog
     team: TeamDefinition | None = None  # if lists are to show only what this one owns
+    peer: str = ""  # the address that a request came from
 
     @classmethod
     def now(cls, principal: Principal) -> Self:
@@ -23,7 +24,7 @@ class Caller:
 
     @classmethod
     def of(cls, request: Any) -> Self:
-        return cls.now(auth.principal_of(request))
+        return cls(auth.principal_of(request), current_catalog(), peer=auth.peer_of(request))
 
     def focused_on(self, team_id: object) -> Self:
         """On no team, unless the caller may see that one."""

@@ -55,6 +55,7 @@ class Document(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     deliveries: int = 0
     held_by: str | None = None
     held_since_ms: int = 0
+    consumed_ms: int = 0
     receipt: str | None = None
     lease_until_ms: int = 0
 

@@ -10,11 +10,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from messaging.model.storage import ShardHealth
+from messaging.model.tallies import percentile_ms
 from messaging.models import Alert, Notification
 from messaging.operations import backlogs
 from messaging.operations.alerts import viewing
 from messaging.operations.callers import Caller
-from messaging.operations.observe import broker, figures, usage
+from messaging.operations.observe import broker, figures, series, usage
 from messaging.operations.observe.figures import Figures
 from registry import teams
 
@@ -51,6 +52,10 @@ _SHARD_GAUGES: dict[str, tuple[str, Callable[[ShardHealth], int]]] = {
         "Where sends to its primary stop; 0 if nowhere.",
         lambda shard: shard.memory.send_limit_bytes,
     ),
+}
+_TIMES = {
+    "waiting": "From being stored to the first delivery",
+    "handling": "From a delivery to its acknowledgement",
 }
 _LABELS = ("kind", "destination", "subscription")
 
@@ -98,6 +103,7 @@ class _Snapshot(Collector):
                 if applies and (value := getattr(found.backlog.definition, setting)):
                     metric.add_metric(labels, value / unit)
             yield metric
+        yield from _of_times(rows)
         yield from self._of_teams(rows)
         yield from self._of_alerts()
         if self.caller.sees_everything:
@@ -157,6 +163,17 @@ class _Snapshot(Collector):
                 yield GaugeMetricFamily(f"waypost_{name}", text, value)
         if storage.shards:
             yield from _of_shards(storage.shards)
+
+
+def _of_times(rows: Sequence[tuple[tuple[str, ...], Figures]]) -> Iterator[Metric]:
+    for name, by_key in series.recent_times().items():
+        text = f"{_TIMES[name]}, over the last five to ten minutes."
+        metric = GaugeMetricFamily(f"waypost_{name}_seconds", text, labels=(*_LABELS, "quantile"))
+        for labels, found in rows:
+            for share in series.PERCENTILES.values() if found.backlog.key in by_key else ():
+                ms = percentile_ms(by_key[found.backlog.key], share) or 0
+                metric.add_metric((*labels, str(share)), ms / 1000)
+        yield metric
 
 
 def _of_shards(shards: list[ShardHealth]) -> Iterator[Metric]:

@@ -11,6 +11,13 @@ def duration(ms: float) -> str:
     return f"{round(max(ms, 0) / 1000, 1):g} s"
 
 
+def brief(ms: float) -> str:
+    """Like `duration`, and also for less than a second."""
+    if ms >= 1000:
+        return duration(ms)
+    return f"{ms:.0f} ms" if ms >= 10 else f"{round(ms, 1):g} ms"
+
+
 def size(count: float) -> str:
     """Such as "512 B" or "1.5 MiB"."""
     for power, unit in ((3, "GiB"), (2, "MiB"), (1, "KiB")):

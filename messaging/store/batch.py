@@ -1,10 +1,11 @@
 """The operations that go to Redis together, as one call of lua/batch.lua."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
+from messaging.model import lanes
 from messaging.store.keys import Keys
 from messaging.store.link import Command
 from messaging.store.ops import Op
@@ -24,13 +25,15 @@ class Header(msgspec.Struct, array_like=True, gc=False):
 
     node: str
     clock_ahead_ms: int = 0
-    # A batch that only reads leaves the next four at 0.
+    # A batch that only reads leaves the next five at 0.
     link: int = 0
     number: int = 0
     generation: int = 0  # of this shard's part of the directory, as far as the node knows it
     home_generation: int = 0  # likewise of the home shard's, which has the routes
+    timeline_limit: int = 0  # see timeline.lua
     # The batch fills in the rest.
     lanes: dict[str, int] | None = None  # the index of each one's first key
+    keeping: dict[str, int] | None = None  # those that keep consumed messages, and for how long
     calls: list[tuple[Any, ...]] | None = None
     blobs: int = 0
     blobs_are_arguments: bool = False
@@ -50,13 +53,17 @@ decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 class Batch:
     __slots__ = (
-        "_arguments", "_calls", "_keys", "_lanes", "_of", "blobs", "callbacks", "home_generation",
-        "size",
+        "_all_keeping", "_arguments", "_calls", "_keeping", "_keys", "_lanes", "_of", "blobs",
+        "callbacks", "home_generation", "size",
     )  # fmt: skip
 
-    def __init__(self, of: Keys, home_generation: int = 0) -> None:
+    def __init__(
+        self, of: Keys, home_generation: int = 0, keeping: Mapping[str, int] | None = None
+    ) -> None:
         self.home_generation = home_generation  # under which it was built, however late it is sent
         self._of = of
+        self._all_keeping = keeping
+        self._keeping: dict[str, int] = {}
         self._keys = list(of.shared)
         self._lanes: dict[str, int] = {}
         self._arguments: list[bytes] = []
@@ -72,8 +79,7 @@ class Batch:
     def add(self, op: Op[R], done: Callable[[R], None]) -> None:
         for lane in op.lanes:
             if lane not in self._lanes:
-                self._lanes[lane] = len(self._keys) + 1
-                self._keys += self._of.of_lane(lane)
+                self._declare(lane)
         self._calls.append((len(self._arguments) + 1, len(self._keys), len(self.blobs), *op.call))
         if op.keys:
             self._keys += [self._of.prefix + key for key in op.keys]
@@ -96,6 +102,14 @@ class Batch:
         adding = [("XADD", self._of.blobs, "0-*", "m", blob) for blob in self.blobs]
         return [("MULTI",), *adding, self._call(header), ("EXEC",)]
 
+    def _declare(self, lane: str) -> None:
+        self._lanes[lane] = len(self._keys) + 1
+        self._keys += self._of.of_lane(lane)
+        if self._all_keeping and lane in self._all_keeping:
+            self._keeping[lane] = self._all_keeping[lane]
+            self._declare(lanes.of_consumed(lanes.uid(lane)))
+
     def _call(self, header: Header) -> Command:
         header.lanes, header.calls, header.blobs = self._lanes, self._calls, len(self.blobs)
+        header.keeping = self._keeping
         return ("FCALL", BATCH, len(self._keys), *self._keys, _encode(header), *self._arguments)

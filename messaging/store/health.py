@@ -25,6 +25,7 @@ def usage_commands(keys: Keys) -> list[Command]:
     return [
         ("HMGET", keys.state, "spool_bytes", "spool_trouble", "growth"),
         ("HGETALL", keys.damaged),
+        ("HMGET", keys.state, "timeline_start", "timeline_end", "volume_memory"),
     ]
 
 
@@ -47,7 +48,8 @@ def memory(fields: dict[str, str]) -> Memory:
 def usage(info: bytes, shards: list[list[Any]], *, has_spool: bool) -> Usage:
     """Of one Redis, from the replies to `MEMORY_COMMAND` and to each shard's `usage_commands`."""
     fields = parse_info(info)
-    states, damaged = [state for state, _ in shards], [each for _, its in shards for each in its]
+    states, damages, timelines = zip(*shards, strict=True)
+    damaged = [each for its in damages for each in its]
     reasons = sorted(zip(damaged[::2], damaged[1::2], strict=True))
     spool = SpoolUsage(
         sum(int(spool_bytes or 0) for spool_bytes, _, _ in states),
@@ -61,6 +63,7 @@ def usage(info: bytes, shards: list[list[Any]], *, has_spool: bool) -> Usage:
         not idle,
         spool if has_spool else None,
         int(states[0][2] or 0),  # The first shard of each Redis has it.
+        sum(int(end or 0) - int(start or 0) + int(kept or 0) for start, end, kept in timelines),
     )
 
 

@@ -18,6 +18,9 @@ KEEP_SPOOL = "keep-spool"
 # Hash: crossing -> the record of its staged share, and "<crossing>!" -> that of its decision.
 CROSSINGS = "crossings"
 CROSSING_SENDS = "crossing-sends"  # hash: crossing -> the share itself
+# Sorted set: the record of each volume of the timeline, by where it ends. The oldest are dropped.
+VOLUMES = "volumes"
+VOLUME_BYTES = "volume-bytes"  # hash: volume -> its bytes, where there is no spool
 
 
 def duplicates(uid: str) -> str:
@@ -58,6 +61,12 @@ class Keys:
         self.segments = prefix + "segments"
         # Sorted set: segment -> when to see whether it is still needed. The review removes it.
         self.segment_reviews = prefix + "segment-reviews"
+        # Stream: the timeline's latest records, until they are put in a volume. Capped.
+        self.timeline = prefix + "timeline"
+        # Hash: see model/tallies.py. Sampling empties it, and it expires.
+        self.tallies = prefix + "tallies"
+        self.volumes = prefix + VOLUMES
+        self.volume_bytes = prefix + VOLUME_BYTES
         self.damaged = prefix + DAMAGED
         self.keep_spool = prefix + KEEP_SPOOL
         self.crossings = prefix + CROSSINGS
@@ -66,13 +75,14 @@ class Keys:
         self.shared = (
             self.state, self.nodes, self.directory, self.changes, self.lanes, self.timers,
             self.senders, self.leases, self.branches, self.branch_sends, self.blobs,
-            self.blob_shares, self.parts, self.segments, self.segment_reviews,
+            self.blob_shares, self.parts, self.segments, self.segment_reviews, self.timeline,
+            self.tallies,
         )  # fmt: skip
         self.of_lane = lru_cache(maxsize=4096)(self._of_lane)
 
     def of_log(self, lane: str, part: str) -> str:
         """Each queue has a log. All topics of a shard share one."""
-        return f"{self.prefix}{lane if lanes.is_queue(lane) else 'topics'}:{part}"
+        return f"{self.prefix}{lanes.log_owner(lane) or 'topics'}:{part}"
 
     def log(self, lane: str) -> str:
         """Stream: small messages, and the heads of large ones."""

@@ -27,7 +27,10 @@ CopySegment = Callable[[str, str], None]  # from one name to another
 
 _BLOBS_A_CALL = 8
 _REPLICA_WAIT_MS = 60_000
-_HOME_FIELDS = ("generation", "routes", "catalog", "spool")  # of the state
+_HOME_FIELDS = (  # of the state
+    "generation", "routes", "catalog", "spool", "timeline_start", "timeline_end", "volume_bytes",
+    "volume_memory",
+)  # fmt: skip
 # A plain HSET would be refused at the memory limit.
 _MARK = "#!lua flags=allow-oom\nreturn redis.call('HSET', KEYS[1], 'moving', ARGV[1])"
 
@@ -88,6 +91,7 @@ class Move:
         home = self._targets[0]
         for key in (HOME.directory, HOME.senders, HOME.branches, HOME.branch_sends):
             await _copy_key(self._source, key, home)
+        await self._copy_timeline(home)
         async for found in _scan(self._source, HOME.prefix + keys.duplicates("*")):
             for key in found:
                 uid = key.removeprefix(HOME.prefix + "d").partition(":")[0]
@@ -137,6 +141,15 @@ class Move:
 
     async def _mark_source(self, word: str) -> None:
         await self._source.ask("EVAL", _MARK, 1, HOME.state, word)
+
+    async def _copy_timeline(self, home: Target) -> None:
+        """A search looks at every shard, so the home shard can keep all of it."""
+        for key in (HOME.volumes, HOME.volume_bytes):
+            await _copy_key(self._source, key, home)
+        after = b"-"
+        while page := await self._source.ask("XRANGE", HOME.timeline, after, "+", "COUNT", STEP):
+            await home.link.ask_all([("XADD", home.keys.timeline, at, *its) for at, its in page])
+            after = b"(" + page[-1][0]
 
     async def _copy_state(self, target: Target) -> None:
         names = ("format", "registry", "sequence", *(_HOME_FIELDS if target.number == 0 else ()))

@@ -1,6 +1,6 @@
 """One function for each Lua operation. The file of the same name in lua/ops has its contract.
 
-Those that only the spool needs are in spool/ops.py.
+Those that only the spool needs are in spool/ops.py, and the timeline's in timeline/ops.py.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -10,6 +10,7 @@ import msgspec
 
 from messaging.model import strips
 from messaging.model.delivery import Outcome, Receipt, Why
+from messaging.model.timeline import NOBODY, Note
 from messaging.store import keys
 
 R = TypeVar("R")
@@ -59,6 +60,7 @@ class Write(msgspec.Struct, omit_defaults=True, gc=False):
     check: int = 0  # the duplicate check that they must pass, counted from 1
     patch: str = ""  # see entries.py
     body_of: tuple[str, str] | None = None  # the lane and entry whose whole blob it shares
+    arrival: str = ""  # for the timeline, as is each `note` below
 
 
 class Holding(msgspec.Struct, gc=False):
@@ -76,6 +78,7 @@ class Removal(msgspec.Struct, gc=False):
     spills: int | None = None
     to_holder: str = ""
     is_prepared: bool = False
+    note: str = ""
 
 
 class BranchChange(msgspec.Struct, omit_defaults=True, gc=False):
@@ -136,11 +139,13 @@ class Taker(msgspec.Struct, gc=False):
     consumer: str
     messages: int
     bytes: int
+    note: str = ""
 
 
 class Choice(msgspec.Struct, gc=False):
     consumer: str
     tickets: list[str]
+    note: str = ""
 
 
 class Adoption(msgspec.Struct, gc=False):
@@ -301,8 +306,12 @@ def settle(receipts: list[Receipt], outcome: Outcome) -> Op[list[str]]:
     return Op(("settle", holdings(receipts), outcome), _lanes(receipts))
 
 
-def release(receipts: list[Receipt], why: Why, due_ms: int = 0) -> Op[int]:
-    return Op(("release", holdings(receipts), why, due_ms), _lanes(receipts))
+def release(receipts: list[Receipt], why: Why, due_ms: int = 0, note: Note = NOBODY) -> Op[int]:
+    return Op(("release", holdings(receipts), why, due_ms, note.text()), _lanes(receipts))
+
+
+def note_failure(receipts: list[Receipt], note: Note) -> Op[No]:
+    return Op(("note_failure", holdings(receipts), note.text()), _lanes(receipts))
 
 
 def reclaim(lane: str, prefix: str, cursor: str) -> Op[str]:
@@ -317,16 +326,18 @@ def tend(lane: str, at_ms: int, *, postponed_ms: int = 0) -> Op[tuple[list[str],
     return Op(("tend", lane, at_ms, postponed_ms), (lane,))
 
 
-def remove(lane: str, tickets: Iterable[str], outcome: Outcome, bin_: str | None = None) -> Op[int]:
-    return Op(("remove", lane, set(tickets), outcome, bin_ or False), (lane,))
+def remove(
+    lane: str, tickets: Iterable[str], outcome: Outcome, bin_: str | None, note: Note
+) -> Op[int]:
+    return Op(("remove", lane, set(tickets), outcome, bin_ or False, note.text()), (lane,))
 
 
 def note_restoring(lane: str, for_ms: int) -> Op[No]:
     return Op(("note_restoring", lane, for_ms), (lane,))
 
 
-def restore(lane: str, bin_: str) -> Op[int]:
-    return Op(("restore", lane, bin_), (lane,))
+def restore(lane: str, bin_: str, note: Note) -> Op[int]:
+    return Op(("restore", lane, bin_, note.text()), (lane,))
 
 
 def empty_bin(lane: str, bin_: str | None) -> Op[int]:

@@ -44,7 +44,7 @@ class Recent:
         return found
 
     def _log(self, lane: str) -> str:
-        return lane if lane[0] == lanes.QUEUE else f"{self._shard_of(lane)}:"
+        return lanes.log_owner(lane) or f"{self._shard_of(lane)}:"
 
     def _get(self, log: str, wanted: list[str], spent: list[str]) -> list[bytes | None]:
         found: list[bytes | None] = []

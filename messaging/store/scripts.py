@@ -8,15 +8,15 @@ function keeps its definitions from call to call.
 import hashlib
 from pathlib import Path
 
-from messaging.model import counts, tickets
+from messaging.model import counts, tallies, tickets
 from messaging.model.spooling import SpoolPolicy
 from messaging.model.stored import STEP
 from messaging.store.spool.parts import STRUCK
 
 _LUA = Path(__file__).parent / "lua"
 _INCLUDES = (
-    "context", "tickets", "lanes", "groups", "log", "parts", "waiting", "oldest", "holding",
-    "senders", "trash", "branches", "checking", "storing",
+    "context", "tickets", "lanes", "timeline", "groups", "log", "parts", "waiting", "oldest",
+    "holding", "senders", "trash", "branches", "checking", "storing",
 )  # fmt: skip
 
 # What Lua has in common with Python is written only there.
@@ -32,16 +32,18 @@ _CONSTANTS = {
     "QUIET_MS": SpoolPolicy.quiet_ms,
     "PARTS_A_PAGE": 16,
     "STRUCK": STRUCK,
+    "LEAST_US": tallies.LEAST_US,
+    "STEPS_TO_DOUBLE": tallies.STEPS_TO_DOUBLE,
 }
 
 _BODY = "".join(f"local {name} = {value!r}\n" for name, value in _CONSTANTS.items())
 _BODY += "\n".join(
-    path.read_text()
-    for path in (
-        *(_LUA / "includes" / f"{name}.lua" for name in _INCLUDES),
-        *sorted((_LUA / "ops").glob("*.lua")),
-        _LUA / "batch.lua",
-    )
+    [
+        *((_LUA / "includes" / f"{name}.lua").read_text() for name in _INCLUDES),
+        # Each in a block of its own, since a Lua function may have only 200 local names.
+        *(f"do\n{path.read_text()}end" for path in sorted((_LUA / "ops").glob("*.lua"))),
+        (_LUA / "batch.lua").read_text(),
+    ]
 )
 
 # Named after its source, so that nodes of two releases can share a Redis.

@@ -13,6 +13,7 @@ import hiredis
 from messaging.model.clock import Clock
 from messaging.model.errors import ShardAway
 from messaging.model.spooling import SpoolPolicy
+from messaging.model.timeline import TimelineLimits
 from messaging.store import health, layout, upgrade
 from messaging.store.batch import Batch, Header, decode_reply
 from messaging.store.keys import Keys
@@ -55,6 +56,7 @@ class StoreConfig:
     spool_url: str = ""  # a folder or a bucket; with none, all stays in Redis
     spool_policy: SpoolPolicy = field(default_factory=SpoolPolicy)
     moved: Mapping[str, int] = field(default_factory=dict)  # see `Layout`
+    timeline: TimelineLimits = field(default_factory=TimelineLimits)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Store:
         self.on_end: Callable[[WaypostError], None] = ignore  # Redis is lost for good.
         self.segments = Segments(config.spool_url)
         self.policy = config.spool_policy
+        self.timeline = config.timeline
         self._config = config
         self._locator = locator = Locator(config.url)
         self.layout = Layout(locator.url.shards, config.moved)

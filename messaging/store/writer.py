@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import hiredis
@@ -61,6 +61,8 @@ class Writer:
         self.reply_watchers: list[Callable[[Reply], None]] = []  # of news, ahead of the results
         self.generation = 0  # of the shard's part of the directory, as far as this node knows it
         self.sent_at = 0.0  # when the batch in flight was first sent; 0 if there is none
+        self.timeline_limit = 0  # on the bytes of its records that may wait in Redis
+        self.keeping: Mapping[str, int] = {}  # see `Header`
         self.replicas = Replicas()
         self._home = home or self
         self._keys = keys
@@ -175,7 +177,7 @@ class Writer:
         if self._in_flight is not None or self._link is None:
             self._due = False
             return
-        batch = Batch(self._keys, self._home.generation)
+        batch = Batch(self._keys, self._home.generation, self.keeping)
         self._due = True
         try:
             if self._deferred and (
@@ -215,7 +217,7 @@ class Writer:
         assert self._link is not None
         header = Header(
             self._node, self._clock.ahead_ms, self._link_number, self._number, self.generation,
-            batch.home_generation,
+            batch.home_generation, self.timeline_limit,
         )  # fmt: skip
         if in_one_call or not batch.blobs:
             self._link.send([batch.command(header)], [self._replied])

@@ -113,6 +113,17 @@ class Destination(Administered):
         "unused subscriptions expire (ms)",
         "Delete a durable subscription that has had no consumer for so long. 0 means never.",
     )
+    keep_consumed_ms = amount(
+        0,
+        "keep consumed messages (ms)",
+        "Keep each acknowledged message whole for so long, to read or replay. 0 keeps none.",
+    )
+    trace_property = models.CharField(
+        max_length=255,
+        blank=True,
+        validators=[ProhibitNullCharactersValidator()],
+        help_text="The timeline keeps this property's value, and finds messages by it.",
+    )
     forward_to = models.JSONField(
         default=list, blank=True, help_text="Sends go to all of these instead, or to none."
     )

@@ -26,6 +26,8 @@ MANUAL = {
     "undo": ("undo", "light"),
     "charts": ("queue-charts", "dark"),
     "name": ("name", "light"),
+    "timeline": ("timeline", "light"),
+    "map": ("map", "light"),
 }
 
 
@@ -59,6 +61,7 @@ def main():
         "--minutes", type=float, default=15.5, help="of traffic before the pictures"
     )
     parser.add_argument("--all", type=Path, metavar="FOLDER", help="every page in every look")
+    parser.add_argument("--only", nargs="+", metavar="FILE", help="those whose names start so")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
         shop, stop = Shop(server), threading.Event()
@@ -78,7 +81,8 @@ def main():
                 ROOT / "docs" / "images" / f"{file}.png": (pages[name], look)
                 for file, (name, look) in MANUAL.items()
             }
-        shoot(server, shots)
+        only = tuple(options.only or [""])
+        shoot(server, {file: shot for file, shot in shots.items() if file.name.startswith(only)})
         stop.set()
         trader.join()
         shop.close()

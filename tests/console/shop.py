@@ -2,11 +2,13 @@
 
 import json
 import random
+import time
 from contextlib import closing
 
 import waypost
 from tests.console.driving import address_of, browse, connect, http_session
 from tests.support.server import Login
+from tests.support.waiting import wait_until
 from tests.support.webhook import Webhook
 from waypost.model.values import Long, Short
 
@@ -40,6 +42,13 @@ class Shop:
     def __init__(self, server):
         self.server, self.random, self.number = server, random.Random(7), 48_200
         server.queue("orders", bind=["jms/orders"], description="Orders from the web shop.")
+        server.queue(
+            "checkout",
+            bind=["jms/checkout"],
+            trace_property="order",
+            max_deliveries=2,
+            keep_consumed_ms="1d",
+        )
         server.queue("invoices", bind=["jms/invoices"], alert_depth=100)
         server.queue("payments", bind=["jms/payments"])
         server.queue("payments.v2", bind=[])
@@ -55,6 +64,7 @@ class Shop:
         self.connections = [connect(server), *map(self._service, ("warehouse", "billing"))]
         self.session = self.connections[0].session()
         self._fill()
+        self._follow_one()
 
     def _service(self, name):
         login = Login(name, f"the {name} password")
@@ -103,6 +113,24 @@ class Shop:
         branch.xa.end(xid)
         branch.xa.prepare(xid)
 
+    def _follow_one(self):
+        """Order 4711 fails twice, is retried from the dead-letter queue, and is then announced."""
+        billing = self.connections[2].session(ack="transacted")
+        self.session.send("jms/checkout", self.order(), properties={"order": 4711})
+        with billing.consumer("jms/checkout") as checkout:
+            for reason in FAILURES[:2]:
+                checkout.receive(timeout=20)
+                time.sleep(0.12)  # the work, which the picture is to show
+                billing.rollback(reason)
+            wait_until(
+                lambda: self.server.http.get("/api/v1/status/DLQ.checkout").json().get("ready")
+            )
+            self.server.api("POST", "repair/DLQ.checkout", {"action": "retry"})
+            order = checkout.receive(timeout=20).body
+            time.sleep(0.04)
+            billing.send("jms/events/shipped", order, properties={"region": "eu"})
+            billing.commit()
+
     def delete_some(self):
         self.server.api("POST", "purge/jms/invoices", text='no="7')
 
@@ -113,6 +141,7 @@ class Shop:
                 name: address_of(session, name)
                 for name in (
                     "orders",
+                    "checkout",
                     "invoices",
                     "payments",
                     "DLQ.payments",
@@ -169,6 +198,10 @@ class Shop:
             "subscription": f"/destinations/{ledger}/",
             "job": f"/jobs/{self.server.api('GET', 'jobs')[0]['id']}/",
             "not-found": "/go/?q=ID:nothing",
+            "timeline": "/timeline/?q=4711",
+            "no-timeline": "/timeline/?q=nothing",
+            "map": "/map/",
+            "consumed": at["checkout"].replace("/destinations/", "/destinations/k"),
             "name": "/names/?name=jms/payments",
             "bind": "/names/bind/",
             "factory": "/factories/1/",

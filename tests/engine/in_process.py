@@ -169,10 +169,11 @@ async def until(condition):
             await asyncio.sleep(0.002)
 
 
-async def start_engine(url, registry, spool="", hello=HELLO, dead=(), **policy):
+async def start_engine(url, registry, spool="", hello=HELLO, dead=(), timeline=None, **policy):
     """It clears the `dead` nodes away at once."""
     clock = JumpingClock()
     store = StoreConfig(url, "test", True, False, str(spool), SpoolPolicy(**policy))
+    store = replace(store, timeline=timeline) if timeline is not None else store
     config = NodeConfig(store, "test", {"host": "nowhere"})
     node = Node(config, registry.catalog, registry, clock)
     await node.start(lambda other: other.id in dead)

@@ -14,7 +14,7 @@ from waypost import Queue, ResourceAllocation, Topic
 
 
 def message_keys(redis):
-    """The keys that hold anything about single messages."""
+    """The keys that hold anything about single messages, but for their timelines."""
     names = {name.decode() for name in redis.scan_iter("waypost:{0}:*")}
     names -= {
         keys.HOME.state,
@@ -23,6 +23,10 @@ def message_keys(redis):
         keys.HOME.changes,
         keys.HOME.lanes,
         keys.HOME.timers,
+        keys.HOME.timeline,
+        keys.HOME.volumes,
+        keys.HOME.volume_bytes,
+        keys.HOME.tallies,
     }
     return {name for name in names if redis.type(name) != b"stream" or redis.xlen(name)}
 

@@ -71,6 +71,7 @@ public final class Client {
             for (Message message = consumer.receive(); message != null; ) {
                 String id = ((TextMessage) message).getText();
                 log("got", lane, message.getStringProperty("JMSXDeliveryCount"), id);
+                log("named", lane, id, message.getJMSMessageID(), "" + message.getJMSTimestamp());
                 if (!ids.contains(id)) ids.add(id);
                 message = ids.size() < 50 ? consumer.receive(5) : null;
             }

@@ -78,6 +78,7 @@ def take(consumer, lane):
     messages = [consumer.receive()]
     while messages[-1] is not None:
         log("got", lane, messages[-1].delivery_count, messages[-1].body)
+        log("named", lane, messages[-1].body, messages[-1].id, int(messages[-1].timestamp * 1000))
         messages.append(consumer.receive(timeout=0.005) if len(messages) < 50 else None)
     return messages[:-1]
 

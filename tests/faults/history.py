@@ -5,6 +5,7 @@ Each client process appends lines to a file of its own:
     try OPERATION DESTINATION,... ID...   before a send or commit; every id goes to each destination
     ok OPERATION / failed OPERATION       its outcome; with neither, the outcome is unknown
     got LANE COUNT ID                     a delivery, with its JMSXDeliveryCount
+    named LANE ID JMS_ID TIMESTAMP        that message's JMSMessageID and JMSTimestamp
     acked LANE ID...                      an acknowledgement that the broker confirmed
 
 An id is "<process>:<number>". One that a transaction forwards is followed by "<" and the id that
@@ -53,7 +54,7 @@ def check(logs):
                     if id in acknowledged[words[0]]:
                         flag("returned after acknowledgement", words[0], id)
                     acknowledged[words[0]].add(id)
-            else:
+            elif verb == "got":
                 lane, count, id = words
                 delivered[lane].add(id)
                 verdict.totals["deliveries" if count == "1" else "flagged deliveries"] += 1

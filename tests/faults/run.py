@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import waypost
-from tests.faults import history, network, rigs, tripwire
+from tests.faults import history, network, rigs, timelines, tripwire
 from tests.faults.operator import Operator
 from tests.support import javac
 from tests.support.waiting import wait_until
@@ -160,6 +160,17 @@ def _furnish(server):
     return token
 
 
+def _check_timelines(rig, clients, verdict, since_ms, most):
+    messages = timelines.read(clients.logs())
+    for message_id in timelines.choose(messages, since_ms, most, rig.chance):
+        found = rig.chance.choice(rig.nodes).api("GET", "trace", key=message_id)
+        verdict.totals["timelines"] += 1
+        for fault in timelines.faults_of(message_id, messages, found["steps"], since_ms):
+            events = [step["event"] for step in found["steps"] if step["id"] == message_id]
+            told = message_id, messages[message_id], events, found["trouble"]
+            verdict.violations[f"timeline: {fault}"].append(told)
+
+
 def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
     """Run until both minimums are met and the operator has made each act. Then heal and drain.
 
@@ -196,6 +207,7 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
                 rig.upgrade()
             made["kill_while_upgrading"] = rig.upgrade_kills
         deck = []
+        recorded_ms = time.time() * 1000 if rig.upgrade_kills else 0  # 0.1.0 has no timeline.
         with Operator(rig) as operator:
             while made.total() < faults or sent() < messages or len(operator.made) < acts:
                 deck = deck or chance.sample(only or sorted(kinds), len(only or kinds))
@@ -221,6 +233,7 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
         )
         staged = sum(abs(counts.staged) for counts in rig.lanes().values())
     verdict = history.check(clients.logs())
+    _check_timelines(rig, clients, verdict, recorded_ms, most=min(5 * faults, 1000))
     verdict.totals["parts spilled"] = spills
     if left_over:
         verdict.violations["blobs left over"].append(left_over)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.faults import history, network, rigs, run
+from tests.faults import history, network, rigs, run, timelines
 from tests.support import release
 from tests.support.server import ROOT
 
@@ -56,6 +56,34 @@ def test_the_checker_finds_what_is_planted(kind, planted):
     assert violations(planted) == {kind}
 
 
+_NAMED = """
+got inbound 1 a:2
+named inbound a:2 ID:in 1
+got shared 1 f:0<a:2
+named shared f:0<a:2 ID:out 2
+got shared 2 f:0<a:2
+named shared f:0<a:2 ID:out 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("events", "cause", "faults"),
+    [
+        ("sent routed delivered returned delivered acknowledged", "ID:in", []),
+        ("sent routed delivered returned delivered acknowledged", "", ["not linked to its cause"]),
+        ("routed delivered failed delivered acknowledged", "ID:in", ["not sent once"]),
+        ("sent routed delivered delivered acknowledged", "ID:in", ["an impossible life"]),
+        ("sent routed delivered failed delivered", "ID:in", ["an impossible life"]),
+        ("sent routed delivered acknowledged", "ID:in", ["a delivery is missing"]),
+    ],
+)
+def test_the_checker_of_timelines_does_too(events, cause, faults):
+    messages = timelines.read([_NAMED.strip().splitlines()])
+    alike = {"id": "ID:out", "subscription": "", "caused_by": [cause]}
+    steps = [alike | {"event": event} for event in events.split()]
+    assert list(timelines.faults_of("ID:out", messages, steps)) == faults
+
+
 def survives(rig, kinds):
     faults = len(kinds) + rig.upgrade_kills
     with rig:
@@ -65,6 +93,7 @@ def survives(rig, kinds):
     assert verdict.totals["messages ok"] > 500
     assert verdict.totals["parts spilled"] > 0
     assert verdict.totals["flagged deliveries"] > 0
+    assert verdict.totals["timelines"] >= 20
 
 
 def test_one_node_keeps_its_promise(tmp_path, java):

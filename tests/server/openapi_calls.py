@@ -149,6 +149,8 @@ CALLS = {
         Call("$consumed"),
         Call("$subscription", {"kind": "subscription"}),
     ],
+    "GET trace": [Call(query={"key": "$message_id"}), Call(query={"key": "none"})],
+    "GET asyncapi": [Call(), Call(query={"start": "$queue"})],
     "GET series/{name}": [Call("$queue")],
     "DELETE connections/{connection}": [Call("$connection")],
     "DELETE subscriptions/{subscription}": [Call("$subscription")],

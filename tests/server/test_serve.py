@@ -149,10 +149,22 @@ def test_an_unreachable_store_gives_one_clear_line(make_server):
 
 
 def test_the_demo_has_traffic_and_logs_are_json_without_bodies(make_server):
-    server = make_server(command=(sys.executable, ROOT / "manage.py", "runserver")).start("--demo")
+    server = make_server(
+        command=(sys.executable, ROOT / "manage.py", "runserver"), SAMPLE_SECONDS=3
+    ).start("--demo")
     wait_until(lambda: server.http.get("/api/v1/lookup/demo/invoices").is_success)
     invoice = wait_until(lambda: bodies(server, "demo.invoices"), message=server.log)[0]
     assert invoice.startswith("<invoice")
+    order = invoice.split('"')[1]
+    reached = {step["destination"] for step in server.api("GET", "trace", key=order)["steps"]}
+    assert reached >= {
+        "queue://demo.orders",
+        "queue://demo.invoices",
+        "topic://demo.events.shipped",
+    }
+    wait_until(
+        lambda: "waypost-demo.send.demo.orders" in server.api("GET", "asyncapi")["operations"]
+    )
     entries = [json.loads(line) for line in server.log().splitlines() if line.startswith("{")]
     assert {"action": "create", "subject": "demo.orders"}.items() <= next(
         entry for entry in entries if entry.get("subject") == "demo.orders"

@@ -14,7 +14,7 @@ Where = Annotated[
     str,
     typer.Argument(
         metavar="NAME",
-        help="A bound name; or queue://NAME, topic://NAME or subscription://ID.",
+        help="A bound name; or queue://NAME, topic://NAME, subscription://ID or consumed://QUEUE.",
         show_default=False,
     ),
 ]
@@ -22,10 +22,14 @@ Selector = Annotated[str | None, typer.Option(help="Only messages that this sele
 Text = Annotated[str | None, typer.Option(help="Only messages with this in the body, in any case.")]
 MessageId = Annotated[str | None, typer.Option("--id", help="Only the message with this id.")]
 CorrelationId = Annotated[str | None, typer.Option(help="Only those with this correlation id.")]
-Since = Annotated[datetime | None, typer.Option(help="Only those stored since this local time.")]
-Until = Annotated[datetime | None, typer.Option(help="Only those stored until this local time.")]
+Since = Annotated[
+    datetime | None, typer.Option(help="Only those stored or consumed since this local time.")
+]
+Until = Annotated[
+    datetime | None, typer.Option(help="Only those stored or consumed until this local time.")
+]
 
-_KINDS = ("name", "queue", "topic", "subscription", "temp-queue", "temp-topic")
+_KINDS = ("name", "queue", "topic", "subscription", "consumed", "temp-queue", "temp-topic")
 _PREVIEW = 80
 
 

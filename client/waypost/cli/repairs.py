@@ -76,7 +76,8 @@ def repair(
     """Act on all the messages that match. It asks first, with the count, and returns when done.
 
     `delete` can be undone for a time; `erase` deletes for good. `retry` sends each dead letter
-    back to where it failed. `release` takes messages in flight from their consumers.
+    back to where it failed. `release` takes messages in flight from their consumers. `replay`
+    sends the messages of consumed://QUEUE to that queue again.
     """
     options = addressing.given(
         action=action.replace("-", "_"),

@@ -14,7 +14,7 @@ from waypost.model.destinations import Destination, as_destination
 from waypost.model.durations import Duration, milliseconds
 from waypost.model.message import Message, check_priority, check_text_header
 from waypost.model.properties import checked_properties
-from waypost.model.tracing import current_trace
+from waypost.model.tracing import current_cause, current_trace
 from waypost.model.typed_messages import message_of
 
 OUTBOX_PREFIX = "waypost-outbox:"  # starts a duplicate id that the application did not choose
@@ -74,6 +74,7 @@ class Composer:
                 _drop_outbox_id(envelope)
         if (trace := current_trace.get()) and "traceparent" not in envelope.properties:
             envelope.properties = trace | envelope.properties
+        envelope.cause = current_cause.get()
         if priority != 4:
             envelope.priority = check_priority(priority)
         if persistent is not True:

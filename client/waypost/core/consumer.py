@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from waypost.core import spans
 from waypost.core.callbacks import ErrorListener, describe
 from waypost.core.channel import NOW, Call, Channel
 from waypost.core.listeners import Listeners
@@ -198,6 +199,8 @@ class Consumer:
             self._channel.emit(frames.Seen(delivered.tag), NOW)
         message = message_of(delivered.envelope, delivered.count, delivered.tag, self._receipts)
         self._receipts.hand_over(message, self, to_handle)
+        if self.listener is None and spans.tracer():
+            spans.received(message, self.destination)
         return message
 
     def grant(self) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from waypost.core import spans
 from waypost.core.callbacks import describe, logger
 from waypost.core.channel import NOW
 from waypost.core.routines import Routine
@@ -61,6 +62,7 @@ class Container:
         try:
             if error is not None:
                 logger.error("%s failed on %s.", self._name, message.id, exc_info=error)
+                spans.fail_current(error)
                 yield from self._fail(message, error)
             elif session.transaction.rollback_reason is not None:
                 yield from session.rollback()

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from waypost.core import spans
 from waypost.core.callbacks import Runner, describe, logger
 from waypost.core.channel import Call, Channel
 from waypost.core.receipts import Receipts
@@ -58,6 +59,9 @@ class Listeners(Runner):
                 if consumer.listener is not None and consumer.has_message():
                     message = consumer.take(to_handle=True)
                     self._current = consumer, message
+                    if spans.tracer():
+                        listener, source = consumer.listener, consumer.destination
+                        return functools.partial(spans.process, listener, message, source)
                     return functools.partial(consumer.listener, message)
             for consumer in consumers:
                 consumer.pull_on_demand(None)

@@ -1,12 +1,13 @@
 """A session: sending, local transactions, and the consumers that share its receipts."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, TypedDict, Unpack
 
 from msgspec import Raw
 
+from waypost.core import spans
 from waypost.core.callbacks import (
     Callbacks,
     ErrorListener,
@@ -119,8 +120,10 @@ class Session:
         A `str` destination is a registry name, and follows a rebind.
         """
         target = self.resolve(destination)
-        message, data = self._compose(target, body, **options)
-        yield from self._submit(target, [Raw(data)], len(data))
+        with spans.sending(target, options, body) as span:
+            message, data = self._compose(target, body, **options)
+            span.describe(message)
+            yield from self._submit(target, [Raw(data)], len(data))
         return message
 
     def send_batch(
@@ -132,7 +135,15 @@ class Session:
         """
         if isinstance(bodies, str | bytes | dict):
             raise IllegalArgument("send_batch takes a list of bodies; use send for one.")
-        target, remaining = self.resolve(destination), iter(bodies)
+        target = self.resolve(destination)
+        with spans.sending(target, options) as span:
+            messages = yield from self._send_batch(target, iter(bodies), options)
+            span.describe(*messages)
+        return messages
+
+    def _send_batch(
+        self, target: Destination, remaining: Iterator[Any], options: SendOptions
+    ) -> Routine[list[Message]]:
         composed = [self._compose(target, body, **options) for body in islice(remaining, 1)]
         properties = dict(options.get("properties") or {})
         ids = options.pop("duplicate_id", None), properties.pop(DUPLICATE_ID, None)
@@ -159,14 +170,21 @@ class Session:
         the background, one at a time and in the order of the sends (LIFE-8, LIFE-9).
         """
         target = self.resolve(destination)
-        message, data = self._compose(target, body, **options)
-        if self._buffered:
-            yield from self._submit(target, [Raw(data)], len(data))
-        elif self._must_wait_to_send(len(data)):
-            yield from self._until_room()
+        span = spans.sending(target, options, body)
+        try:
+            message, data = self._compose(target, body, **options)
+            span.describe(message)
+            if self._buffered:
+                yield from self._submit(target, [Raw(data)], len(data))
+            elif self._must_wait_to_send(len(data)):
+                yield from self._until_room()
+        except BaseException as error:
+            span.end(error)
+            raise
         future = self.channel.host.future()
 
         def answered(error: WaypostError | None) -> None:
+            span.end(error)
             self.completions.put(
                 functools.partial(
                     complete_send, future, message, error, on_completion, on_exception
@@ -199,10 +217,12 @@ class Session:
         target = self.resolve(destination)
         requests = self._requests
         options["reply_to"] = yield from requests.reply_queue()
-        message, data = self._compose(target, body, **options)
-        keys = {message.id, options.get("correlation_id") or message.correlation_id}
-        sending = self._submit(target, [Raw(data)], len(data))
-        return (yield from requests.send_and_wait(target, keys, sending, timeout))
+        with spans.sending(target, options, body) as span:
+            message, data = self._compose(target, body, **options)
+            span.describe(message)
+            keys = {message.id, options.get("correlation_id") or message.correlation_id}
+            sending = self._submit(target, [Raw(data)], len(data))
+            return (yield from requests.send_and_wait(target, keys, sending, timeout))
 
     def reply(
         self, request: Message, body: Any = None, **options: Unpack[SendOptions]

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from django.db import DEFAULT_DB_ALIAS, transaction
 
+from waypost.core import spans
 from waypost.core.composing import OUTBOX_PREFIX, Composer, SendOptions
 from waypost.envelope import DUPLICATE_ID, decode, encode
 from waypost.errors import InvalidDestination
@@ -27,8 +28,10 @@ def send(
     the returned message has. `ttl` and `delay` count from this call.
     """
     # A new composer has a new id prefix, so forked web processes cannot repeat each other's ids.
-    message, data = Composer().compose(as_destination(destination), body, **options)
-    store(data, using)
+    with spans.sending(target := as_destination(destination), options, body, "create") as span:
+        message, data = Composer().compose(target, body, **options)
+        span.describe(message)
+        store(data, using)
     return message
 
 

@@ -9,5 +9,6 @@ class RepairAction(enum.StrEnum):
     MOVE = enum.auto()
     COPY = enum.auto()
     RETRY = enum.auto()
+    REPLAY = enum.auto()
     DELIVER_NOW = enum.auto()
     RELEASE = enum.auto()

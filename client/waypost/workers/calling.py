@@ -10,7 +10,7 @@ from waypost.core.container import Container
 from waypost.fronts.base import SessionFront
 from waypost.handlers.declaring import Handler, handler_scopes
 from waypost.model.message import Message
-from waypost.model.tracing import trace_context
+from waypost.model.tracing import handling
 
 # Suspects run one at a time in the process, so that a crash is charged to the one that caused it.
 _suspect_running = threading.Lock()
@@ -30,7 +30,7 @@ def blocking_listener(handler: Handler, session: SessionFront) -> Callable[[Mess
         with contextlib.ExitStack() as stack:
             if container.suspect:
                 stack.enter_context(_suspect_running)
-            stack.enter_context(trace_context(message.properties))
+            stack.enter_context(handling(message.id, message.properties))
             run(container.begin(message))
             try:
                 for scope in handler_scopes:
@@ -56,7 +56,7 @@ def async_listener(handler: Handler, session: SessionFront) -> Callable[[Message
                 while not _suspect_running.acquire(blocking=False):
                     await asyncio.sleep(_POLL_SECONDS)
                 stack.callback(_suspect_running.release)
-            stack.enter_context(trace_context(message.properties))
+            stack.enter_context(handling(message.id, message.properties))
             await run(container.begin(message))
             try:
                 result = await handler.function(message)

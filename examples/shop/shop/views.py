@@ -25,7 +25,7 @@ def place_order(request: HttpRequest) -> JsonResponse:
             reference=details["reference"], defaults=details
         )
         if created:
-            send("shop/orders", details)
+            send("shop/orders", details, properties={"reference": order.reference})
         if order.amount > CREDIT_LIMIT:
             transaction.set_rollback(True)  # undoes the send along with the order
             return JsonResponse({"declined": order.reference}, status=402)

@@ -9,12 +9,13 @@ from messaging.engine.delivery.settlement import Settlement
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending.meter import Meter
 from messaging.engine.tasks import Tasks, for_a_moment
+from messaging.model import lanes
 from messaging.model.clock import Clock, Timer
 from messaging.model.errors import SpoolFailed
 from messaging.store import ops
 from messaging.store.batch import Reply
 from messaging.store.shard import Shard
-from messaging.store.spooling import fetching
+from messaging.store.spooling import fetching, removing
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,9 @@ class Timers:
         postponed_ms = 0 if self._addresses.of_lane(lane) else _POSTPONED_MS
         op = ops.tend(lane, at_ms, postponed_ms=postponed_ms)
         expired, parts = await self._cluster.store.run(op)
-        if expired:
+        if expired and lanes.is_consumed(lane):
+            await removing.remove(self._cluster.store.of(lane), lane, expired, "expired")
+        elif expired:
             await self._cluster.catalog_copy.current()
             if self._addresses.of_lane(lane):
                 await self._expire(lane, expired)

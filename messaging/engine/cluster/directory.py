@@ -40,6 +40,8 @@ class Amendment:
 
     def drop_destination(self, uid: str, *, is_queue: bool) -> None:
         self.doomed.append(lanes.of_queue(uid) if is_queue else lanes.of_history(uid))
+        if is_queue and not lanes.is_listed(self.doomed[-1]):
+            self.doomed.append(lanes.of_consumed(uid))
         self.dropped_uids.append(uid)
 
     def changes(self) -> list[tuple[str, str | ops.No]]:

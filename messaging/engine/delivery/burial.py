@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Literal
 
 import msgspec
 
@@ -15,6 +16,7 @@ from messaging.model.delivery import Delivery, Outcome, Receipt
 from messaging.model.errors import Missing, NotHeld
 from messaging.model.send import Removal, Send, SharedBody
 from messaging.model.stored import in_steps
+from messaging.model.timeline import because
 from messaging.store import reading
 from registry.definitions import TEMPORARY_DEAD_LETTERS, Definition
 from registry.rights import SYSTEM
@@ -107,7 +109,11 @@ class Burial:
                 yield [(its[ticket], decode(found[ticket])) for ticket in step if ticket in found]
 
     async def _burial(
-        self, delivery: Delivery, envelope: Envelope, outcome: Outcome, reason: str
+        self,
+        delivery: Delivery,
+        envelope: Envelope,
+        outcome: Literal["dead", "expired"],
+        reason: str,
     ) -> Send:
         """The send that puts a message in its dead-letter or expiry queue, made if need be."""
         settings, shard = self._settings(delivery, envelope), self._cluster.store.of(delivery.lane)
@@ -142,7 +148,7 @@ class Burial:
         buried = msgspec.structs.replace(
             envelope, destination=Queue(name), properties=properties, expires_ms=0, deliver_ms=0
         )
-        send = Send([buried], into=into)
+        send = Send([buried], into=into, note=because(reason if outcome == "dead" else "", outcome))
         if keeps_body:
             left_out = tickets.size(delivery.ticket) - len(admission.pack(envelope))
             send.shared_body = SharedBody(delivery.lane, delivery.ticket, left_out)

@@ -102,7 +102,9 @@ class Dispatcher:
         elif self._selective or not (takers := self._takers()):
             self._end([])
         else:
-            wanted = [ops.Taker(feed.id, *feed.consumer.allowance()) for feed, _ in takers]
+            wanted = [
+                ops.Taker(feed.id, *feed.consumer.allowance(), feed.note) for feed, _ in takers
+            ]
             op = ops.claim(self.lane, wanted, len(self.with_credit), bool(self.state.owner))
             batch.add(op, partial(self._claimed, takers, self.state.wakes))
 
@@ -201,6 +203,7 @@ class Dispatcher:
             if not all(its_payloads):
                 # These have been taken from their holder since, or their lane is deleted.
                 deliveries = [delivery for delivery in deliveries if delivery.payload]
+            feed.traffic[lane] += len(deliveries)
             if feed.adjust:
                 feed.adjust(deliveries)
             consumer.accept(deliveries, epoch)

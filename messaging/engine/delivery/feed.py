@@ -1,6 +1,6 @@
 """A feed is one consumer's use of one lane."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -10,6 +10,7 @@ from messaging.model.delivery import Delivery, Recipient
 from messaging.store.ops import Seen
 from registry.definitions import Definition
 from waypost.envelope import Envelope
+from waypost.model.destinations import Destination
 
 FIRST_SCAN = 16
 
@@ -99,6 +100,8 @@ class Feed:
     state: LaneState
     settings: Definition
     review: Callable[[], None]  # called when its subscription changes
+    note: str  # who its consumer is, for the timeline
+    traffic: Counter[Destination | str]  # of that user
     adjust: Callable[[list[Delivery]], None] | None = None  # called before they are handed over
     selector: Callable[[Envelope], bool] | None = None
     withheld: frozenset[str] = frozenset()  # topics whose messages it must leave for now

@@ -10,6 +10,7 @@ import msgspec
 from messaging.engine.cluster import presence
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
+from messaging.engine.cluster.traffic import Traffic
 from messaging.engine.connection import Connection
 from messaging.engine.delivery.consumer import Consumer, OnDeliveries
 from messaging.engine.delivery.direct import DirectFeeds
@@ -54,6 +55,7 @@ class Consumers:
     subscriptions: Subscriptions
     dispatchers: Dispatchers
     settlement: Settlement
+    traffic: Traffic
     tasks: Tasks
     clock: Clock
 
@@ -84,6 +86,7 @@ class Feeds:
         self._feeds = consumer.feeds
         self._connection = connection
         self._spec = spec
+        self._traffic = shared.traffic.of_user[connection.principal.name]
         self._cluster, self._addresses = shared.cluster, shared.addresses
         self._sources, self._subscriptions = shared.sources, shared.subscriptions
         self._dispatchers, self._tasks, self._clock = shared.dispatchers, shared.tasks, shared.clock
@@ -251,7 +254,14 @@ class Feeds:
                 if isinstance(entry, ConsumerEntry):
                     lane, state = entry.lane, self._dispatchers.state_of(entry.lane)
                     feed = Feed(
-                        entry.id, self.consumer, lane, state, self._settings(lane), self.review
+                        entry.id,
+                        self.consumer,
+                        lane,
+                        state,
+                        self._settings(lane),
+                        self.review,
+                        self._connection.note.text(),
+                        self._traffic,
                     )
                     feed.adjust = self._adjust if self._interest.is_mixed else None
                     feed.selector = self._selector if lanes.is_queue(lane) else None

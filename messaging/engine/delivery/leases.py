@@ -14,7 +14,9 @@ from messaging.engine.sending.producer import Producers
 from messaging.engine.tasks import for_a_moment
 from messaging.model import tickets
 from messaging.model.delivery import Delivery, Receipt
+from messaging.model.logins import Hello
 from messaging.model.send import Removal, Send
+from messaging.model.timeline import Note
 from messaging.store import ops, reading
 from messaging.store.shard import Shard
 from registry.definitions import Principal, Right
@@ -80,11 +82,16 @@ class Leases:
         await self._end(lane, holder, ticket, held=not await settling)
 
     async def commit(
-        self, principal: Principal, envelopes: Sequence[Envelope], receipts: Sequence[str]
+        self,
+        principal: Principal,
+        envelopes: Sequence[Envelope],
+        receipts: Sequence[str],
+        hello: Hello,
     ) -> None:
         """Send messages and acknowledge leases, all or nothing."""
         leases = [await self._open(principal, receipt) for receipt in dict.fromkeys(receipts)]
         send = Send(envelopes, transacted=len(envelopes) + len(leases) > 1)
+        send.note = Note(principal.name, hello.peer, hello.protocol)
         if leases:
             send.removal = Removal([Receipt(lane, holder, [each]) for lane, holder, each in leases])
         if error := await self._producers.new(principal).start(send):
@@ -107,6 +114,7 @@ class Leases:
         is_ordered = delivery.settings.exclusive or tickets.group(ticket)
         if wait_ms and delay_ms is None and is_ordered and not delivery.is_last:
             waiting, run = _new_holder(holder), self._store.of(lane).writer.run
+            self._settlement.note_failure([delivery], reason)
             if delivery.refused:
                 await run(ops.note(waiting))
             held = bool(await run(ops.lease(lane, ticket, holder, waiting, wait_ms)))

@@ -50,7 +50,9 @@ async def choose(shard: Shard, feeds: list[Feed]) -> list[ops.Hold] | None:
             picked = [ticket for its in picks for ticket in its]
             spills = await fetching.fetch(shard, lane, picked, next_ones)
             seen = msgspec.structs.replace(seen, spills=spills)
-        takers = [ops.Choice(feed.id, picked) for feed, picked in zip(feeds, picks, strict=True)]
+        takers = [
+            ops.Choice(feed.id, its, feed.note) for feed, its in zip(feeds, picks, strict=True)
+        ]
         result = await shard.writer.run(ops.claim_chosen(lane, seen, takers, bool(state.owner)))
         if result == "stale":
             return None

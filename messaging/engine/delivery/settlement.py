@@ -14,8 +14,10 @@ from messaging.model import limits
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery, Recipient, Why, receipts
 from messaging.model.stored import STEP
+from messaging.model.timeline import NOBODY, Note, because
 from messaging.store import ops
 from messaging.store.store import Store
+from messaging.store.writer import ignore
 from registry.definitions import Definition
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -53,7 +55,7 @@ class Settlement:
         self.acknowledge = Acknowledgements(store).add
 
     def release(
-        self, deliveries: list[Delivery], why: Why, due_ms: int = 0
+        self, deliveries: list[Delivery], why: Why, due_ms: int = 0, note: Note = NOBODY
     ) -> "asyncio.Future[bool]":
         """Return deliveries to their places (QUEUE-8). Their consumers get nothing until then."""
         by_why: dict[Why, list[Delivery]] = {}
@@ -61,7 +63,9 @@ class Settlement:
             if delivery.holder:
                 by_why.setdefault("excused" if delivery.refused else why, []).append(delivery)
         steps = [
-            shard.writer.run(ops.release(receipts(stored[start : start + STEP]), its_why, due_ms))
+            shard.writer.run(
+                ops.release(receipts(stored[start : start + STEP]), its_why, due_ms, note)
+            )
             for its_why, alike in by_why.items()
             for shard, stored in self._store.split(alike, attrgetter("lane")).items()
             for start in range(0, len(stored), STEP)
@@ -89,7 +93,7 @@ class Settlement:
         again: list[Delivery] = []
         for delivery in deliveries:
             (spent if delivery.is_last else again).append(delivery)
-        retrying = self._retry(again, back_off, delay_ms)
+        retrying = self._retry(again, back_off, delay_ms, reason)
         if not spent:
             return retrying
 
@@ -104,6 +108,12 @@ class Settlement:
             spent, self._tasks.spawn(for_a_moment(failing)) if self._store.is_sharded else failing
         )
         return failing
+
+    def note_failure(self, deliveries: list[Delivery], reason: str | None) -> None:
+        """Tell the timeline now of failed deliveries that will go back only after a back-off."""
+        stored = (delivery for delivery in deliveries if delivery.holder)
+        for shard, its in self._store.split(stored, attrgetter("lane")).items():
+            shard.writer.submit(ops.note_failure(receipts(its), because(reason)), ignore)
 
     def dead_letter(self, deliveries: list[Delivery], reason: str | None) -> "asyncio.Future[bool]":
         """A consumer rejects these, so they are not tried again (ACK-12)."""
@@ -149,13 +159,14 @@ class Settlement:
         return future
 
     def _retry(
-        self, deliveries: list[Delivery], back_off: bool, delay_ms: int | None
+        self, deliveries: list[Delivery], back_off: bool, delay_ms: int | None, reason: str | None
     ) -> "asyncio.Future[bool]":
+        note = because(reason)
         if delay_ms is not None:
             due_ms = (
                 min(self._clock.now_ms() + delay_ms, limits.LATEST_TIME_MS) if delay_ms > 0 else 0
             )
-            return self.release(deliveries, "failed", due_ms)
+            return self.release(deliveries, "failed", due_ms, note)
         by_consumer: dict[Recipient | None, list[Delivery]] = {}
         for delivery in deliveries:
             by_consumer.setdefault(delivery.consumer, []).append(delivery)
@@ -163,11 +174,12 @@ class Settlement:
         for consumer, its in by_consumer.items():
             wait_ms = max(map(back_off_ms, its)) if back_off else 0
             if consumer and wait_ms and not consumer.stopped:
+                self.note_failure(its, reason)
                 consumer.back_off(its, wait_ms)
             else:
                 at_once += its
-        return self.release(at_once, "failed")
+        return self.release(at_once, "failed", note=note)
 
     async def _dead_letter(self, deliveries: list[Delivery], reason: str, back_off: bool) -> bool:
-        keep = partial(self._retry, back_off=back_off, delay_ms=None)
+        keep = partial(self._retry, back_off=back_off, delay_ms=None, reason=reason)
         return await self._burial.dead_letter(deliveries, reason, keep)

@@ -76,7 +76,7 @@ class Calls:
                 lambda deliveries: received.extend(each.envelope() for each in deliveries),
                 failures.append,
             )
-            await self._producers.new(by).send(Send([envelope]))
+            await self._producers.new(by).send(Send([envelope], note=session.connection.note))
             await consumer.pull(int(timeout_s * 1000))
         finally:
             await session.close("unseen")

@@ -21,6 +21,7 @@ from messaging.model.delivery import Receipt
 from messaging.model.errors import NotHeld
 from messaging.model.send import Removal, Send
 from messaging.model.stored import STEP, Transferred, in_steps
+from messaging.model.timeline import Act, Note, because
 from messaging.store import ops, reading
 from messaging.store.spooling import fetching, opening, removing, tidying
 from registry.definitions import Definition, Principal
@@ -53,19 +54,20 @@ class Repair:
         self._addresses = addresses
         self._producers = producers
 
-    async def trash(self, lane: str, wanted: list[str], bin_: str) -> int:
+    async def trash(self, lane: str, wanted: list[str], bin_: str, by: Principal) -> int:
         """Delete messages so that `restore` can put them back in their places."""
         return await removing.remove(
-            await self._store.reach(lane), lane, _valid(wanted), "removed", bin_
+            await self._store.reach(lane), lane, _valid(wanted), "removed", bin_, Note(by.name)
         )
 
-    async def erase(self, lane: str, wanted: list[str]) -> int:
+    async def erase(self, lane: str, wanted: list[str], by: Principal) -> int:
         """Delete messages for good. Like `empty`, this works when the store is full."""
-        return await removing.remove(await self._store.reach(lane), lane, _valid(wanted), "removed")
+        shard, note = await self._store.reach(lane), because("For good.", user=by.name)
+        return await removing.remove(shard, lane, _valid(wanted), "removed", note=note)
 
-    async def restore(self, lane: str, bin_: str) -> int:
+    async def restore(self, lane: str, bin_: str, by: Principal) -> int:
         """One step; repeat until it returns 0."""
-        return await removing.restore(await self._store.reach(lane), lane, bin_)
+        return await removing.restore(await self._store.reach(lane), lane, bin_, Note(by.name))
 
     async def empty(self, lane: str, bin_: str | None = None) -> int:
         """One step of deleting a bin, or all of a lane's trash, for good; repeat until 0."""
@@ -81,12 +83,13 @@ class Repair:
                 step = [ticket for ticket, due_ms in dues.items() if due_ms]
         return count
 
-    async def give_up(self, segment: str) -> int:
+    async def give_up(self, segment: str, by: Principal) -> int:
         """Delete for good the messages that cannot be read from a damaged segment."""
         shard = self._store.of_segment(segment)
-        return await tidying.give_up(shard, segment) if shard else 0
+        note = because("Its segment of the spool was damaged.", user=by.name)
+        return await tidying.give_up(shard, segment, note) if shard else 0
 
-    async def release(self, lane: str, wanted: list[str]) -> int:
+    async def release(self, lane: str, wanted: list[str], by: Principal) -> int:
         """Take held messages from their consumers. Those of a prepared branch stay."""
         wanted = _valid(wanted)
         holders = (await (await self._store.reach(lane)).read(ops.locate(lane, wanted)))[1]
@@ -95,19 +98,20 @@ class Repair:
             for ticket, holder in zip(wanted, holders, strict=True)
             if holder and not holder.startswith("xa-")
         ]
-        return len(held) - await self._store.run(ops.release(held, "orphaned"))
+        note = because("An operator released it.", user=by.name)
+        return len(held) - await self._store.run(ops.release(held, "orphaned", note=note))
 
     async def move(
         self, lane: str, wanted: list[str], to: Definition, by: Principal
     ) -> Transferred:
-        return await self._transfer(lane, wanted, by, lambda envelope: _moved(envelope, to))
+        return await self._transfer(lane, wanted, by, "moved", lambda each: _moved(each, to))
 
     async def retry(self, lane: str, wanted: list[str], by: Principal) -> Transferred:
         """Move dead letters back, each only to the queue or subscription where it failed.
 
         Other messages, and those whose origin is gone, stay where they are.
         """
-        return await self._transfer(lane, wanted, by, self._sent_back)
+        return await self._transfer(lane, wanted, by, "retried", self._sent_back)
 
     async def resend(
         self,
@@ -124,6 +128,7 @@ class Repair:
             send = Send([envelope], into=to, is_transfer=True)
         else:
             send = _moved(envelope, to)
+        send.note = Note(by.name, act="edited")
         await self._cluster.sync()
         if not original:
             await self._producers.new(by).send(send)
@@ -143,6 +148,7 @@ class Repair:
     ) -> None:
         """Store imported messages as they are, all or none, and once for each `stamp`."""
         send = Send(envelopes, stamp=stamp, to_uid=to.uid, is_transfer=True)
+        send.note = Note(by.name, act="imported")
         await self._producers.new(by, verbatim=True).send(send)
 
     async def copy(
@@ -152,13 +158,38 @@ class Repair:
 
         Delayed tickets may come in any order if `job` is different for each step.
         """
+        return await self._copy(lane, wanted, by, job, "copied", lambda each: _moved(each, to))
+
+    async def replay(self, lane: str, wanted: list[str], by: Principal, job: str) -> Transferred:
+        """Like `copy`, from a queue's consumed messages back into it. They no longer expire."""
+        queue = self._addresses.of_lane(lane)
+        if queue is None:
+            raise InvalidDestination("The queue has been deleted.")
+
+        def again(envelope: Envelope) -> Send:
+            envelope.expires_ms = 0
+            return Send([envelope], into=lanes.of_destination(queue.definition), is_transfer=True)
+
+        return await self._copy(lane, wanted, by, job, "replayed", again)
+
+    async def _copy(
+        self,
+        lane: str,
+        wanted: list[str],
+        by: Principal,
+        job: str,
+        act: Act,
+        make: Callable[[Envelope], Send],
+    ) -> Transferred:
         producer, copied = self._producers.new(by, verbatim=True), Transferred()
+        note = Note(by.name, act=act)
         for step in in_steps(sorted(_valid(wanted))):
             sends = []
             for stored in await reading.messages(
                 await self._store.reach(lane), lane, step, whole=True
             ):
-                sends.append(send := _moved(stored.envelope, to))
+                sends.append(send := make(stored.envelope))
+                send.note = note
                 send.stamp = f"job {job} {stored.ticket[0]}", tickets.sequence(stored.ticket)
             for error in await asyncio.gather(*map(producer.start, sends)):
                 copied.add(error)
@@ -195,7 +226,12 @@ class Repair:
         return Send([revived], into=lane, is_transfer=True)
 
     async def _transfer(
-        self, lane: str, wanted: list[str], by: Principal, make: Callable[[Envelope], Send | str]
+        self,
+        lane: str,
+        wanted: list[str],
+        by: Principal,
+        act: Act,
+        make: Callable[[Envelope], Send | str],
     ) -> Transferred:
         """`make` gives each message's send, or in words what sort of message has to stay."""
         await self._cluster.sync()
@@ -207,7 +243,7 @@ class Repair:
                 if isinstance(send := make(decode(payloads[ticket])), str):
                     moved.left[send] += 1
                 else:
-                    sends[ticket] = send
+                    sends[ticket], send.note = send, Note(by.name, act=act)
             waiting, at_once = list(sends), STEP
             while waiting and not moved.error:
                 some, waiting = waiting[:at_once], waiting[at_once:]

@@ -13,6 +13,7 @@ from messaging.model.clock import Clock
 from messaging.model.entries import SubscriptionEntry
 from messaging.model.send import Send
 from messaging.model.stored import STEP, in_steps
+from messaging.model.timeline import Note
 from messaging.store import ops, paging, reading
 from messaging.store.shard import Shard
 from messaging.store.spooling import fetching, removing
@@ -160,7 +161,13 @@ class Histories:
                 for ticket in filter(found.__contains__, step):
                     stamp = name, tickets.sequence(ticket)
                     sends.append(
-                        Send([decode(found[ticket])], stamp=stamp, into=lane, is_replay=True)
+                        Send(
+                            [decode(found[ticket])],
+                            stamp=stamp,
+                            into=lane,
+                            is_replay=True,
+                            note=Note(act="history"),
+                        )
                     )
                 await self._send_all(sends)
             if tickets.sequence(cursor) >= last:

@@ -8,7 +8,7 @@ import msgspec
 
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.routing.addresses import Addresses, Member
-from messaging.engine.routing.routes import Endpoint, Route, Selector, Target
+from messaging.engine.routing.routes import Endpoint, Placement, Route, Selector, Target
 from messaging.engine.routing.sources import Sources
 from messaging.model import lanes
 from messaging.model.clock import Clock
@@ -47,7 +47,12 @@ class Router:
             raise InvalidDestination(f"Cannot send to {address}: it has a wildcard.")
         reached = [(m.definition.uid, list(self._endpoints(m, (), ()))) for m in members]
         volatile = any(each.temporary or each.history for _, its in reached for each in its)
-        return Route(reached, self._clock, volatile=volatile)
+        traced_by = [member.definition.trace_property for member in members]
+        traced_by += (each.trace_property for _, its in reached for each in its)
+        first = members[0]
+        shard = self.layout.shard_of_uid(first.definition.uid)
+        nowhere = Placement(shard, first.destination, first.definition.uid, None, (), ())
+        return Route(reached, self._clock, volatile=volatile, traced_by=traced_by, nowhere=nowhere)
 
     async def check(self, address: Destination, principal: Principal) -> None:
         """Fail as a send would for want of a right or of the destination, which this may create."""
@@ -155,7 +160,14 @@ class Router:
             )
             targets.append(Target(history, shard, kept))
         endpoint = Endpoint(
-            member.destination, shard, tuple(queues), tuple(targets), history, (), member.temporary
+            member.destination,
+            shard,
+            tuple(queues),
+            tuple(targets),
+            history,
+            (),
+            member.temporary,
+            topic.trace_property,
         )
         self._topic_endpoints[topic.uid] = endpoint
         return endpoint

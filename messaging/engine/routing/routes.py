@@ -48,6 +48,7 @@ class Endpoint:
     history: str = ""  # set for a topic
     selectors: tuple[Selector, ...] = ()  # of the forwarding that leads here
     temporary: TemporaryEntry | None = None
+    trace_property: str = ""  # a topic's, which may have no target to name it
 
 
 class Placement(msgspec.Struct, frozen=True):
@@ -63,17 +64,30 @@ class Placement(msgspec.Struct, frozen=True):
     history: str = ""
     direct: tuple[SubscriptionEntry, ...] = ()  # these get it without the store
     sources: tuple[Source, ...] = ()
+    queue: str = ""  # the name of one that is fed by `destination`
 
 
 class Route:
-    """`members` are the addressed destinations: the uid of each, and the endpoints behind it."""
+    """`members` are the addressed destinations: the uid of each, and the endpoints behind it.
+
+    `traced_by` are the properties that the timeline is to keep. `nowhere` stands in where no
+    selector takes a message, so that the timeline has it all the same.
+    """
 
     def __init__(
-        self, members: Sequence[tuple[str, Sequence[Endpoint]]], clock: Clock, *, volatile: bool
+        self,
+        members: Sequence[tuple[str, Sequence[Endpoint]]],
+        clock: Clock,
+        *,
+        volatile: bool,
+        traced_by: Collection[str] = (),
+        nowhere: Placement | None = None,
     ) -> None:
         endpoints = [endpoint for _, its in members for endpoint in its]
         targets = [t for each in endpoints for t in (*each.queues, *each.subscriptions)]
         self.members = members
+        self.traced_by = {*traced_by, *(t.settings.trace_property for t in targets)} - {""}
+        self._nowhere = [nowhere] if nowhere else []
         # Whether it rests on subscriptions or temporaries, which change more than the catalog.
         self.volatile = volatile
         self.offers = max(len(targets), len(endpoints))  # the decisions that one message takes
@@ -100,7 +114,7 @@ class Route:
                     if queue.lane not in reached and (not queue.selector or queue.selector(placed)):
                         reached.add(queue.lane)
                         placements.append(_in_queue(uid, endpoint, queue))
-        return placements
+        return placements or self._nowhere
 
     def _in_subscriptions(
         self, envelope: Envelope, uid: str, endpoint: Endpoint, origins: Collection[str]
@@ -167,7 +181,7 @@ def _in_queue(uid: str, endpoint: Endpoint, queue: Target) -> Placement:
     limited = (queue,) if _is_limited(queue.settings) else ()
     return Placement(
         queue.shard, endpoint.destination, uid, endpoint.temporary, (queue.lane,), limited,
-        queue.settings.last_value_property,
+        queue.settings.last_value_property, queue=queue.settings.name if endpoint.history else "",
     )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from messaging.model import limits
 from messaging.model.counts import INDEX_BYTES, Counts
 from messaging.model.errors import NoRoom, Outrun
+from messaging.model.lanes import is_consumed
 from messaging.model.limits import MIB
 from messaging.model.storage import Memory, Usage
 
@@ -21,6 +22,9 @@ _LEFT_FOR_OTHERS = 1 / 16
 _MOST_LEFT_FOR_OTHERS = 1024 * MIB
 _TIGHT_AHEAD_BYTES = 64 * 1024
 _LEAST_AHEAD_BYTES = 16 * 1024
+_STREAM_BYTES = 32 * MIB  # of the timeline's newest records, on one primary
+_VOLUMES_IN_MEMORY_BYTES = 64 * MIB  # of its older ones, where there is no spool
+_SPARE_MEMORY_BYTES = 1024 * MIB
 _LANES_FULLY_AHEAD = 8  # Any more share what so many would have.
 
 Lanes = Callable[[], Iterable[str]]  # asked for only when room is short
@@ -69,6 +73,7 @@ class Capacity:
         self._on_low = on_low
         self._memory, self._disk = Room(float("inf"), ""), Room(float("inf"), "")
         self._spool_is_behind = False
+        self._has_consumed = False  # that queues keep, and that make way when room is short
         self._refused = 0  # the cost of the send that was warned about, until there is room again
 
     @property
@@ -79,7 +84,7 @@ class Capacity:
     def refusal(self) -> str:
         """Why sends are refused at present, to all or some, or an empty string."""
         cost = self._refused if 0 < self._refused <= MIB else 1
-        rooms = (self._disk,) if self._spool_is_behind else (self._disk, self._memory)
+        rooms = filter(self._is_final, (self._disk, self._memory))
         return next((room.shortage for room in rooms if room.refuses(cost, room.holders.keys)), "")
 
     @property
@@ -112,6 +117,28 @@ class Capacity:
         """The size of a queue that the broker makes, and that keeps only the newest (EXT-9)."""
         return self.at_most(limits.KEPT_BYTES, share=8)
 
+    @property
+    def timeline_stream_bytes(self) -> int:
+        """For each shard. This and `timeline_room` fit into the memory that sends leave free."""
+        return self.at_most(_STREAM_BYTES, share=16) // (len(self.shards) or 1)
+
+    def timeline_room(self, held: int, *, shards: int) -> float:
+        """How many bytes of volumes one shard may have, which has `held` now."""
+        if self.usage.spool:
+            return self.spare_room(held, shards=shards)
+        return self.at_most(_VOLUMES_IN_MEMORY_BYTES, share=16) // (len(self.shards) or 1)
+
+    def spare_room(self, held: int, *, shards: int) -> float:
+        """For what one shard may drop. It shrinks to nothing before any send is refused."""
+        spool = self.usage.spool
+        if spool and not (spool.trouble and self.memory_is_tight):
+            free, used, sharing = self._disk.free, spool.used_bytes + self.memory.used_bytes, shards
+        else:
+            free = min(self._memory.free, self._disk.free, 4 * _SPARE_MEMORY_BYTES)
+            used, sharing = self.memory.used_bytes, len(self.shards) or 1
+        needed = 2 * min(used * _LEFT_FOR_OTHERS, _MOST_LEFT_FOR_OTHERS)
+        return ((free - needed) / sharing + held) / 4 if free > needed else 0
+
     def ahead_bytes(self, most: int, lanes: int = 1) -> int:
         """How much each of so many lanes may bring back from the spool before consumers ask for it.
 
@@ -128,13 +155,13 @@ class Capacity:
     def take(self, size: int, copies: int, lanes: Lanes) -> None:
         """Admit `size` bytes of messages, which these lanes index `copies` times together.
 
-        Raises NoRoom, or Outrun if the spool is making room.
+        Raises NoRoom, or Outrun if room is being made.
         """
         cost = size + copies * INDEX_BYTES
         for room in (self._disk, self._memory):
             if room.refuses(cost, lanes):
                 self._on_low()
-                if room is self._memory and self._spool_is_behind:
+                if not self._is_final(room):
                     raise Outrun(room.shortage)
                 if not self._refused:
                     extra = {"action": "broker.full"}
@@ -163,6 +190,7 @@ class Capacity:
             and not spool.trouble
             and spillable > memory.send_limit_bytes / 4
         )
+        self._has_consumed = any(c.ready for lane, c in lanes.items() if is_consumed(lane))
         if disk_free_bytes is not None:
             # Left to itself the store compacts by size alone, which a small disk never reaches.
             waste = usage.journal_bytes - memory.used_bytes
@@ -185,11 +213,16 @@ class Capacity:
             self._refused = 0
             logger.info("There is room for sends again.", extra={"action": "broker.room"})
 
+    def _is_final(self, room: Room) -> bool:
+        """Whether a shortage of it stays until someone consumes or deletes messages."""
+        return not (self._has_consumed or (room is self._memory and self._spool_is_behind))
+
     def _memory_room(self, lanes: Mapping[str, Counts]) -> Room:
         memory = self.memory
         if not memory.limit_bytes:
             return Room(float("inf"), "")
-        free, spool = memory.send_limit_bytes - memory.used_bytes, self.usage.spool
+        free = memory.send_limit_bytes - memory.used_bytes + self.usage.timeline_memory_bytes
+        spool = self.usage.spool
         cause = " Or mend the spool, which cannot be used." if spool and spool.trouble else ""
         shards = ", ".join(map(str, self.shards))
         what = f"The primary with shards {shards}" if shards else "The broker"

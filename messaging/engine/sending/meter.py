@@ -92,6 +92,10 @@ class Meter:
             capacity.record(usage, disk_free_bytes, self._spool_free_bytes, lanes)
             if was_short or not capacity.is_short:
                 break
+        timeline = cluster.store.timeline
+        share = timeline.max_bytes // 2 // len(cluster.store.shards) if timeline else 0
+        for shard in group:
+            shard.writer.timeline_limit = min(capacity.timeline_stream_bytes, share)
         if capacity.wants_compacting and cluster.node_id in cluster.directory.servers:
             await group[0].compact()
 

@@ -83,7 +83,9 @@ class Outbox:
             if not (turn := sender.turn(number)):
                 continue
             if plain := turn.plain:
-                merged.setdefault((plain.lanes, plain.history), []).append((sender, turn))
+                merged.setdefault((plain.lanes, plain.history, plain.destination), []).append(
+                    (sender, turn)
+                )
                 room -= turn.cost
                 continue
             if len(turn.shards) > 1:

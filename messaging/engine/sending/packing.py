@@ -10,6 +10,7 @@ from messaging.model import lanes, strips, tickets
 from messaging.model.delivery import receipts
 from messaging.model.send import BranchChange, Removal, SharedBody
 from messaging.model.tickets import LARGE_BYTES
+from messaging.model.timeline import Arrival, Note, Sending, encode_arrival
 from messaging.store import bundles, entries, ops
 from messaging.store.layout import Layout
 
@@ -79,7 +80,7 @@ class Packer:
             if send.branch and decides:
                 call.branch = self._branch(send.branch)
             if removal := Removal(receipts(send.receipts)) if send.receipts else send.removal:
-                call.removal = self._removal(removal)
+                call.removal = self._removal(removal, plan.note)
             if plan.checks:
                 call.checks = [self._check(*check) for check in plan.checks]
                 call.transacted = send.transacted
@@ -92,12 +93,21 @@ class Packer:
     def add_merged(self, turns: Sequence[tuple[Sequence[Pending], str]]) -> None:
         """Add plain sends to the same lanes as one. A turn is sends, and their sender prefix."""
         senders, numbers, merged = [], [], None
+        sendings: list[Sending] = []
         for pendings, sender_prefix in turns:
             for pending in pendings:
                 plan, stamp = pending.plan, pending.send.stamp
                 assert plan is not None
                 run = plan.runs[0]
-                merged = merged or Run(run.placement, [], [], [])
+                merged = merged or Run(run.placement, [], [], [], run.address, [])
+                if (
+                    sendings
+                    and (last := sendings[-1]).note is plan.note
+                    and last.address == run.address
+                ):
+                    last.messages += run.messages
+                else:
+                    sendings.append(Sending(plan.note, run.address, run.messages.copy()))
                 merged.payloads += run.payloads
                 merged.ranks += run.ranks
                 merged.suffixes += run.suffixes
@@ -110,7 +120,7 @@ class Packer:
                 self.out.sources.update(run.placement.sources)
         assert merged is not None
         call = ops.Send([], senders, numbers, merged=True)
-        self._add_run(call, merged, None, is_anew=True)
+        self._add_run(call, merged, None, is_anew=True).arrival = _arrival(merged, sendings)
         self.out.sends.append(call)
         self._sequences += call.sequences
 
@@ -120,11 +130,14 @@ class Packer:
         self.out.arguments.append(change.sends)
         return ops.BranchChange(change.xid, change.record, len(self.out.arguments))
 
-    def _removal(self, it: Removal) -> ops.Removal:
+    def _removal(self, it: Removal, note: Note) -> ops.Removal:
         share = self._share
         holdings = ops.holdings(r for r in it.receipts if not share or share.has(r.lane))
         self.out.lanes.update(holding.lane for holding in holdings)
-        return ops.Removal(holdings, it.outcome, it.bin, it.spills, it.to_holder, it.is_prepared)
+        text = note.text() if note.act or note.commit else ""  # Its consumer is known already.
+        return ops.Removal(
+            holdings, it.outcome, it.bin, it.spills, it.to_holder, it.is_prepared, text
+        )
 
     def _check(self, uid: str, digest: str) -> ops.Check:
         share, checked = self._share, self.out.checked
@@ -147,6 +160,7 @@ class Packer:
             write = self._add_run(
                 call, run, self.packed[-1] if run.follows else None, is_anew=is_anew
             )
+            write.arrival = _arrival(run, [Sending(plan.note, run.address, run.messages)])
             if shared_body:
                 write.body_of = shared_body.lane, str(tickets.entry(shared_body.ticket))
             for target in run.placement.limited:
@@ -204,3 +218,12 @@ class Packer:
         if run.body:
             self.out.blobs.append(run.body)
             entry.whole_blob = len(self.out.blobs)
+
+
+def _arrival(run: Run, sendings: list[Sending]) -> str:
+    """Empty for messages that go only directly, which the timeline leaves out."""
+    to = run.placement
+    if to.direct and not to.lanes:
+        return ""
+    arrival = Arrival(sendings, to.destination, to.history, to.queue, run.due_ms, bool(to.direct))
+    return encode_arrival(arrival).decode()

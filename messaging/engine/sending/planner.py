@@ -1,6 +1,7 @@
 """Turns a send into a plan. Every send passes through here, whoever makes it."""
 
 import logging
+import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
@@ -14,6 +15,7 @@ from messaging.model import lanes, tickets
 from messaging.model.counts import INDEX_BYTES
 from messaging.model.send import Send
 from messaging.model.tickets import HISTORY_RANK, LARGE_BYTES, RANKS, suffix
+from messaging.model.timeline import Note, Tags, tags_of
 from messaging.store import entries, ops
 from registry.definitions import Principal
 from waypost.envelope import DUPLICATE_ID, Envelope
@@ -34,6 +36,7 @@ class Planner:
     `origins` identify the sender, so that no-local subscriptions can skip its messages. `verbatim`
     keeps JMSXUserID and the broker's properties, for moves and imports. `forced` also passes
     limits, for what the broker must be able to finish. `on_name` hears of the bound names in use.
+    `note` tells the timeline who is sending.
     """
 
     def __init__(
@@ -42,6 +45,7 @@ class Planner:
         principal: Principal,
         origins: Collection[str],
         on_name: Callable[[str], None],
+        note: Note,
         *,
         verbatim: bool,
         forced: bool,
@@ -52,13 +56,17 @@ class Planner:
         self._user = None if verbatim or forced else principal.name
         self._origins = origins
         self._on_name = on_name
+        self._note = note
         self._is_sharded = router.layout.count > 1
         self._routes: dict[Destination | str, Route] = {}  # by address or uid
         self._routes_version = router.version
 
     def plan(self, send: Send) -> Plan:
         """The plan holds for as long as the router's version does. It may be a refusal."""
-        plan = Plan(self._router.version, [])
+        note = send.note or self._note
+        if send.envelopes and (send.receipts or send.removal) and not note.act:
+            note = msgspec.structs.replace(note, commit=secrets.token_urlsafe(9))
+        plan = Plan(self._router.version, [], note)
         if self._routes_version != plan.routes_version:
             self._routes_version, self._routes = plan.routes_version, {}
         try:
@@ -66,11 +74,11 @@ class Planner:
                 self._place_all(plan, send)
                 self._add_up(plan, send)
         except WaypostError as error:
-            plan = Plan(plan.routes_version, [], error, work=plan.work)
+            plan = Plan(plan.routes_version, [], note, error, work=plan.work)
         except Exception:
             logger.exception("Planning a send failed")
             refusal = MessageFormat("The server could not handle the message.")
-            plan = Plan(plan.routes_version, [], refusal, work=plan.work)
+            plan = Plan(plan.routes_version, [], note, refusal, work=plan.work)
         if self._is_sharded:
             plan.shards = self._shards(plan, send)
             plan.plain = plan.plain if len(plan.shards) == 1 else None
@@ -120,7 +128,8 @@ class Planner:
         for envelope in envelopes:
             admit(envelope, user)
             if envelope.destination != address:
-                address = envelope.destination
+                plan.is_mixed, address = address is not None, envelope.destination
+                placed_in, aside = None, {}  # A run has one address.
                 known = None if send.into else self._routes.get(send.to_uid or address)
                 route = known or self._route(address, send)
                 plan.volatile = plan.volatile or route.volatile
@@ -131,6 +140,14 @@ class Planner:
                 plan.work = offers * _OFFER_BYTES
                 if not self.forced:
                     admission.check_fan_out(copies, offers)
+            tags: str | Tags = envelope.id
+            if (
+                envelope.properties
+                or envelope.correlation_id
+                or envelope.cause
+                or envelope.reply_to
+            ):
+                tags = tags_of(envelope, route.traced_by)
             identified = envelopes[0] if send.one_id else envelope
             checks = None
             if DUPLICATE_ID in identified.properties and not send.is_transfer:
@@ -149,11 +166,12 @@ class Planner:
                     or not (sharers is placed_in or sharers == placed_in)
                     or open_runs[0].due_ms != envelope.deliver_ms
                 ):
-                    runs += (open_runs := _begin_runs(sharers, envelope.deliver_ms, checks))
+                    runs += (open_runs := _begin_runs(sharers, envelope, checks))
                     placed_in = None if is_large or checks else sharers
                 if is_large:
                     payload, size = self._make_large(open_runs, placed, payload, send)
                 open_runs[0].payloads.append(payload)
+                open_runs[0].messages.append(tags)
                 open_runs[0].ranks.append(ranks[envelope.priority])
                 for run in open_runs:
                     run.suffixes.append(suffix(envelope, size, run.placement.value_property))
@@ -236,15 +254,16 @@ def _sharing(placements: Sequence[Placement]) -> Iterator[list[Placement]]:
 
 
 def _begin_runs(
-    sharers: Sequence[Placement], due_ms: int, checks: dict[str, int] | None
+    sharers: Sequence[Placement], opening: Envelope, checks: dict[str, int] | None
 ) -> list[Run]:
     first = sharers[0]
     payloads: list[bytes] = []
     ranks: list[str] = []
-    runs = []
+    messages: list[str | Tags] = []
+    address, due_ms, runs = opening.destination, opening.deliver_ms, []
     for placement in sharers:
         check = checks.get(placement.addressed_uid, 0) if checks else 0
-        runs.append(Run(placement, payloads, ranks, [], due_ms, check))
+        runs.append(Run(placement, payloads, ranks, [], address, messages, due_ms, check))
     # Where messages are dropped or replaced one by one, a survivor would keep its bundle.
     if len(runs) == 1:
         runs[0].is_bundled = not (first.limited or first.value_property)

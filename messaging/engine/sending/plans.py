@@ -6,22 +6,26 @@ import msgspec
 
 from messaging.engine.routing.routes import Placement
 from messaging.model.send import Send
+from messaging.model.timeline import Note, Tags
 from messaging.store import ops
 from registry.definitions import Definition
 from waypost.errors import WaypostError
+from waypost.model.destinations import Destination
 
 
 class Run(msgspec.Struct):
     """Messages that follow each other into the same lanes. A large one is a run by itself.
 
     Where messages reach several logs, the runs of the others follow the first and share its lists
-    of payloads and ranks. The bytes are then stored once.
+    of payloads, ranks and messages. The bytes are then stored once.
     """
 
     placement: Placement
     payloads: list[bytes]  # of a large message, only the head
     ranks: list[str]  # the start of each one's ticket
     suffixes: list[str]  # and its end
+    address: Destination  # as the sender gave it
+    messages: list[str | Tags]  # for the timeline
     due_ms: int = 0
     check: int = 0  # which of the plan's duplicate checks they must pass, counted from 1
     size: int = 0  # of the whole messages together
@@ -34,6 +38,7 @@ class Run(msgspec.Struct):
 class Plan(msgspec.Struct):
     routes_version: int
     runs: list[Run]
+    note: Note
     refusal: WaypostError | None = None
     volatile: bool = False  # as for a Route
     size: int = 0  # bytes to store
@@ -42,6 +47,7 @@ class Plan(msgspec.Struct):
     checks: list[tuple[str, str]] | None = None  # a destination's uid, and a duplicate id's digest
     limits: dict[str, tuple[ops.Limit, Definition]] | None = None  # by lane
     temporaries: dict[str, int] | None = None  # its cost to each connection's temporaries
+    is_mixed: bool = False  # whether its messages have more than one address
     # Set if the send is one run of small messages and nothing else, so that it can be merged.
     plain: Placement | None = None
     # On a cluster, all that it touches. The first decides its outcome. Empty if any would do.

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 
 from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.cluster.traffic import Traffic
 from messaging.engine.connection import Connection, sender_prefix
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.routing.name_uses import NameUses
@@ -24,6 +25,7 @@ from messaging.model import limits
 from messaging.model.clock import Clock
 from messaging.model.errors import Missing, NoRoom, Outrun
 from messaging.model.send import Send
+from messaging.model.timeline import Note
 from messaging.store.ops import Outcomes
 from messaging.store.writer import resolve
 from registry.definitions import Principal
@@ -53,6 +55,7 @@ class Producers:
     quotas: Quotas
     name_uses: NameUses
     outbox: Outbox
+    traffic: Traffic
     tasks: Tasks
     clock: Clock
 
@@ -67,8 +70,9 @@ class Producers:
     ) -> "Producer":
         """`Planner` explains the options."""
         on_name = partial(self.name_uses.note, principal, connection)
+        note = connection.note if connection else Note(principal.name)
         planner = Planner(
-            self.router, principal, origins, on_name, verbatim=verbatim, forced=forced
+            self.router, principal, origins, on_name, note, verbatim=verbatim, forced=forced
         )
         return Producer(self, planner, principal, connection)
 
@@ -339,7 +343,13 @@ class Producer:
         self._resume()
 
     def _answer(self, pending: Pending, error: WaypostError | None, applied: bool) -> None:
-        send = pending.send
+        send, plan = pending.send, pending.plan
+        if applied and plan and send.envelopes and not (plan.note.act or send.is_trial):
+            sent = self._shared.traffic.of_user[plan.note.user]
+            if plan.is_mixed:
+                sent.update(envelope.destination for envelope in send.envelopes)
+            else:
+                sent[send.envelopes[0].destination] += len(send.envelopes)
         if connection := self._connection:
             connection.sent(send, pending.weight, pending.awaited_elsewhere, applied)
             connection.tell(send.done, send, error)

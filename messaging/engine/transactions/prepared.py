@@ -18,6 +18,7 @@ from messaging.model.branches import BranchRecord, key_of
 from messaging.model.clock import Clock
 from messaging.model.delivery import receipts
 from messaging.model.send import BranchChange, Removal, Send
+from messaging.model.timeline import Note
 from messaging.store import ops, reading
 from messaging.store.shard import Shard
 from registry.definitions import Principal, Right
@@ -69,7 +70,7 @@ class Prepared:
         found = await asyncio.gather(*map(reading.branches, self._store.shards))
         return sorted((each for its in found for each in its), key=lambda each: each.prepared_ms)
 
-    async def prepare(self, branch: Branch, by: Principal) -> None:
+    async def prepare(self, branch: Branch, by: Principal, note: Note) -> None:
         """All that could make the commit fail is checked now (XA-4)."""
         envelopes, held = branch.buffer.envelopes, receipts(branch.deliveries())
         sends: dict[str, int] = {}
@@ -97,7 +98,7 @@ class Prepared:
             raise errors.XAError("The xid is in use.")
         record = BranchRecord(
             branch.xid, "prepared", by, now_ms, holder, branch.origins(), sends, by_lane, uids,
-            shard.number,
+            shard.number, note,
         )  # fmt: skip
         packed = msgspec.msgpack.encode([admission.pack(envelope) for envelope in envelopes])
         change = BranchChange(shard.number, key_of(branch.xid), _text(record), packed)
@@ -116,6 +117,7 @@ class Prepared:
                 envelope.destination = member.destination
         # A temporary destination that is gone would have lost the message too.
         send = Send([envelope for envelope in envelopes if not self._is_gone(envelope)])
+        send.note = record.note or Note(record.owner.name)
         send.removal = Removal(record.held(), is_prepared=True)
         send.branch = BranchChange(record.shard, key, left_behind)
         await self._producers.new(SYSTEM, origins=record.origins, forced=True).send(send)

@@ -100,7 +100,7 @@ class XaResource:
             self._branches.forget(branch)
             return READ_ONLY
         try:
-            await self._prepared.prepare(branch, self._connection.principal)
+            await self._prepared.prepare(branch, self._connection.principal, self._connection.note)
         except errors.ConnectionLost:
             raise
         except errors.WaypostError as error:
@@ -116,6 +116,7 @@ class XaResource:
         branch, by = await self._finishing(xid), self._connection.principal
         producer = self._producers.new(by, origins=branch.origins(), verbatim=True)
         send = Send(branch.buffer.envelopes, receipts=branch.deliveries(), transacted=True)
+        send.note = self._connection.note
         if error := await producer.start(send):
             raise self._branches.roll_back(branch, str(error))
         self._branches.forget(branch)

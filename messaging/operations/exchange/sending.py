@@ -41,11 +41,17 @@ def check_receivable(caller: Caller, spec: ConsumerSpec) -> None:
         )
 
 
-def send(caller: Caller, envelopes: Sequence[Envelope], receipts: Sequence[str] = ()) -> None:
+def send(
+    caller: Caller,
+    envelopes: Sequence[Envelope],
+    receipts: Sequence[str] = (),
+    protocol: str = "rest",
+) -> None:
     """Store messages and acknowledge leases, all or nothing. On return it is on disk."""
     for destination in {envelope.destination for envelope in envelopes}:
         check_name(caller, destination)
-    runtime.run(lambda admin: admin.leases.commit(caller.principal, envelopes, receipts))
+    hello = Hello(protocol, caller.peer)
+    runtime.run(lambda admin: admin.leases.commit(caller.principal, envelopes, receipts, hello))
 
 
 def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> Envelope:
@@ -60,7 +66,7 @@ def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> 
 def home_of(caller: Caller, backlog: Backlog, stored: Stored) -> Backlog:
     """Where an edited copy goes by default: for a dead letter, only where it failed."""
     origin = dead_letters.origin_of(caller.catalog, stored.envelope)
-    return dead_letters.place_of(caller, origin) if origin else backlog
+    return dead_letters.place_of(caller, origin) if origin else backlog.owner
 
 
 def resend(
@@ -81,6 +87,7 @@ def resend(
     to.require(caller, Right.SEND)
     sent_to = dead_letters.sent_to(caller.catalog, stored.envelope)
     edited.destination = sent_to if to.subscription else to.destination
+    edited.cause = stored.envelope.id
     bin_ = new_bin(limits.KEPT_DELETED_MS)
     original = None if keep else (backlog.lane, stored.ticket, bin_)
     target = to.lane if to.subscription else to.definition

@@ -210,6 +210,20 @@ def one(caller: Caller, backlog: Backlog, ticket: str, *, whole: bool = False) -
     raise NameNotFound(f"The message has left {backlog.name}: it was consumed, moved or deleted.")
 
 
+def by_sequence(caller: Caller, backlog: Backlog, sequence: int) -> str | None:
+    """The ticket of a ready or held message that the timeline knows, at any depth for one cost."""
+    backlog.require(caller, Right.BROWSE)
+    states: tuple[State, ...] = ("ready", "held")
+    for state in states:
+        for rank in tickets.HISTORY_RANK + tickets.RANKS:
+            # Its entry lies less than 100 before it, and a sequence has at most one message.
+            before = f"{rank}{max(sequence - 100, 0):0{tickets.ENTRY_END - 1}}"
+            for ticket in listing(backlog.lane, state, before, 100).tickets:
+                if tickets.sequence(ticket) == sequence:
+                    return ticket
+    return None
+
+
 @dataclass
 class Hunt:
     """One step of a search for a message id in everything that the caller may browse."""

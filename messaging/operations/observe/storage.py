@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from messaging.engine.admin import Admin
 from messaging.hosting import runtime
+from messaging.model import lanes
 from messaging.model.storage import StorageHealth
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
@@ -35,7 +36,8 @@ class Damage:
 
 def _backlog(admin: Admin, lane: str) -> Backlog | None:
     governing = admin.inspector.governing(lane)
-    return Backlog(governing, admin.inspector.subscription(lane)) if governing else None
+    entry, is_consumed = admin.inspector.subscription(lane), lanes.is_consumed(lane)
+    return Backlog(governing, entry, is_consumed) if governing else None
 
 
 async def holders(admin: Admin) -> list[Holder]:
@@ -86,6 +88,6 @@ def give_up(caller: Caller, segment: str) -> int:
     """Delete for good the messages that cannot be read from a segment. Returns how many."""
     if not unreadable(caller, segment):
         return 0
-    count = runtime.run(lambda admin: admin.repair.give_up(segment))
+    count = runtime.run(lambda admin: admin.repair.give_up(segment, caller.principal))
     audit.record(caller.principal, "give up segment", kind="segment", name=segment, messages=count)
     return count

@@ -51,6 +51,11 @@ async def _copy(admin: Admin, job: Job) -> Transferred:
     return await admin.repair.copy(job.lane, job.pending, target, job.principal, step)
 
 
+async def _replay(admin: Admin, job: Job) -> Transferred:
+    await admin.sync()
+    return await admin.repair.replay(job.lane, job.pending, job.principal, f"{job.uid}.{job.step}")
+
+
 async def _move(admin: Admin, job: Job) -> Transferred:
     return await admin.repair.move(job.lane, job.pending, await _target(admin, job), job.principal)
 
@@ -64,14 +69,14 @@ ON_MESSAGES: dict[str, Action] = {
         "Delete",
         "Deleted",
         f"You can undo this for {wording.duration(limits.UNDO_MS)}, and they return in order.",
-        lambda admin, job: admin.repair.trash(job.lane, job.pending, job.bin),
+        lambda admin, job: admin.repair.trash(job.lane, job.pending, job.bin, job.principal),
         takes_away=True,
     ),
     RepairAction.ERASE: Action(
         "Delete for good",
         "Deleted for good",
         _FOR_GOOD,
-        lambda admin, job: admin.repair.erase(job.lane, job.pending),
+        lambda admin, job: admin.repair.erase(job.lane, job.pending, job.principal),
         takes_away=True,
         is_urgent=True,
     ),
@@ -95,6 +100,14 @@ ON_MESSAGES: dict[str, Action] = {
         _ROUTING,
         takes_away=True,
     ),
+    RepairAction.REPLAY: Action(
+        "Replay",
+        "Replayed",
+        "A copy of each joins the queue, with the id that it had, and is delivered again.",
+        _replay,
+        (*_ROUTING, Right.SEND),
+        states=("ready",),
+    ),
     RepairAction.DELIVER_NOW: Action(
         "Deliver now",
         "Brought forward",
@@ -106,7 +119,7 @@ ON_MESSAGES: dict[str, Action] = {
         "Release",
         "Released",
         "They go back to their places. A consumer that acknowledges one later is refused.",
-        lambda admin, job: admin.repair.release(job.lane, job.pending),
+        lambda admin, job: admin.repair.release(job.lane, job.pending, job.principal),
         states=("held",),
     ),
 }
@@ -117,7 +130,7 @@ ON_BINS = {
         "Undo",
         "Restored",
         "They return to their places.",
-        lambda admin, job: admin.repair.restore(job.lane, job.bin),
+        lambda admin, job: admin.repair.restore(job.lane, job.bin, job.principal),
         is_urgent=True,
     ),
     "empty": Action(

@@ -48,6 +48,11 @@ def authorise(caller: Caller, backlog: Backlog, action: str, selection: Selectio
         raise IllegalArgument(
             f"The topic {backlog.name} keeps no messages itself. Name one of its subscriptions."
         )
+    if action == "replay" and not backlog.is_consumed:
+        raise IllegalArgument(
+            "Only consumed messages can be replayed. Name them as consumed://QUEUE, once the "
+            "queue has the setting keep_consumed_ms."
+        )
     states = tuple(state for state in selection.states if state in able.states) or None
     if states is None:
         raise IllegalArgument(f"{able.verb} applies to {' and '.join(able.states)} messages only.")
@@ -93,7 +98,7 @@ def create(caller: Caller, backlog: Backlog, action: str, **fields: Any) -> Job:
         action=action,
         backlog=backlog.key,
         lane=backlog.lane,
-        subject=backlog.name.replace("\0", ""),
+        subject=backlog.title.replace("\0", ""),
         actor=by.name,
         actor_id=by.user_id,
         credential=by.credential,
@@ -110,7 +115,7 @@ def start(
         raise IllegalArgument("Moving and copying take a target, and no other action does.")
     if to:
         to.require(caller, Right.SEND)
-        if to.subscription:
+        if to.subscription or to.is_consumed:
             raise IllegalArgument("The target must be a queue or a topic.")
         if action == "move" and to.key == backlog.key:
             raise IllegalArgument(
@@ -149,7 +154,8 @@ def visible(caller: Caller) -> QuerySet[Job]:
     if caller.sees_everything and not caller.team:
         return jobs
     seen = {each.key for each in (*backlogs.destinations(caller), *backlogs.subscriptions(caller))}
-    keys = seen & {*Job.objects.order_by().values_list("backlog", flat=True).distinct()}
+    used = Job.objects.order_by().values_list("backlog", flat=True).distinct()
+    keys = {key for key in used if backlogs.without_consumed(key) in seen}
     gone = Job.objects.filter(action__in=deletions.ACTIONS)
     for key, subject, topic in gone.values_list("backlog", "subject", "target"):
         name = topic or subject  # A subscription goes by its topic.

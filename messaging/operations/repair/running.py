@@ -235,7 +235,9 @@ def words_for(job: Job) -> str:
 
 def note(job: Job, by: Principal, action: str, **detail: Any) -> None:
     """Put something about a job in the audit log, under its destination or subscription."""
-    definition = Caller.now(job.principal).catalog.by_uid.get(job.backlog)
+    definition = Caller.now(job.principal).catalog.by_uid.get(
+        backlogs.without_consumed(job.backlog)
+    )
     audit.record(
         by,
         action,

@@ -19,7 +19,7 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     only: Filter = EVERYTHING
     states: tuple[State, ...] = WAITING
     tickets: tuple[str, ...] | None = None
-    since_ms: int = 0  # by the time when they were stored; 0 sets no bound
+    since_ms: int = 0  # by the time when they were stored, or else consumed; 0 sets no bound
     until_ms: int = 0
     last_sequence: int | None = None  # see `frozen`
 
@@ -70,5 +70,5 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.last_sequence is not None and ticket_parts.sequence(ticket) > self.last_sequence
 
     def _is_in_range(self, ticket: str) -> bool:
-        stored_ms = ticket_parts.stored_ms(ticket)
-        return self.since_ms <= stored_ms <= (self.until_ms or stored_ms)
+        at_ms = ticket_parts.consumed_ms(ticket) or ticket_parts.stored_ms(ticket)
+        return self.since_ms <= at_ms <= (self.until_ms or at_ms)

@@ -13,12 +13,14 @@ local blobs_before -- the number before that of this batch's first blob
 local function begin_batch(clock_ahead_ms)
   STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS =
     unpack(KEYS, 1, 10)
-  BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS = unpack(KEYS, 11, 15)
-  wrote, lanes, senders, logs, blob_changes = false, {}, {}, nil, nil
+  BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS, TIMELINE, TALLIES = unpack(KEYS, 11, 17)
+  wrote, lanes, senders, logs, blob_changes, events, tallies = false, {}, {}, nil, nil, nil, nil
 
   local present_link, stored_generation, stored_sequence
-  present_link, stored_generation, routes_changed, catalog_changed, stored_sequence, last_blob = unpack(
-    call('HMGET', STATE, 'link:' .. node, 'generation', 'routes', 'catalog', 'sequence', 'blob'))
+  present_link, stored_generation, routes_changed, catalog_changed, stored_sequence, last_blob,
+    timeline_start, timeline_end = unpack(call('HMGET', STATE, 'link:' .. node, 'generation', 'routes',
+      'catalog', 'sequence', 'blob', 'timeline_start', 'timeline_end'))
+  timeline_start, timeline_end = tonumber(timeline_start) or 0, tonumber(timeline_end) or 0
   generation = tonumber(stored_generation) or 0
   catalog_changed, routes_changed = tonumber(catalog_changed) or 0, tonumber(routes_changed) or 0
   if routes_changed < catalog_changed then routes_changed = catalog_changed end
@@ -66,6 +68,8 @@ local function run_batch(number, batch, blobs, blobs_are_arguments)
   local woken, timers = save_lanes()
   save_logs()
   save_senders()
+  if events then save_events() end
+  if tallies then add_tallies(tallies) end
   local changes = unheard_changes()
 
   local parts = {wrote, results, woken, timers, changes, failures or NONE}
@@ -73,8 +77,9 @@ local function run_batch(number, batch, blobs, blobs_are_arguments)
   local reply = cmsgpack.pack(parts)
   if wrote and link then
     local kept = format('%d ', number) .. reply -- %s would stop at a zero byte
-    if sequence > first_sequence then
-      call('HSET', STATE, 'reply:' .. node, kept, 'sequence', format('%d', sequence))
+    if events or sequence > first_sequence then
+      call('HSET', STATE, 'reply:' .. node, kept, 'sequence', format('%d', sequence),
+        'timeline_end', format('%d', timeline_end))
     else
       call('HSET', STATE, 'reply:' .. node, kept)
     end
@@ -85,8 +90,8 @@ end
 return function(keys, arguments)
   KEYS, ARGV = keys, arguments
   local clock_ahead_ms, number, calls, blobs, blobs_are_arguments
-  node, clock_ahead_ms, link, number, known_generation, known_home, lane_keys, calls, blobs,
-    blobs_are_arguments = unpack(cmsgpack.unpack(arguments[1]))
+  node, clock_ahead_ms, link, number, known_generation, known_home, timeline_limit, lane_keys, keeping,
+    calls, blobs, blobs_are_arguments = unpack(cmsgpack.unpack(arguments[1]))
   link = link > 0 and link
   local reply = begin_batch(clock_ahead_ms) and run_batch(number, calls, blobs, blobs_are_arguments)
   ARGV = nil -- It may be large.

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from messaging.model import lanes, strips, tickets
 from messaging.model.delivery import Outcome
+from messaging.model.timeline import Note
 from messaging.store.ops import Op, Shelved
 from messaging.store.spool import ops, parts
 from messaging.store.spool.parts import STRUCK, Contents, Extent, Some
@@ -132,8 +133,9 @@ class Edit:
         """Its messages have been written to another segment, in the same positions."""
         self.part.segment, self.part.index, self._change.new_segment = segment, index, segment
 
-    def operation(self) -> Op[ops.Changed]:
+    def operation(self, note: Note | None = None) -> Op[ops.Changed]:
         part, change = self.part, self._change
+        change.note = note.text() if note else ""
         part.unreadable = part.unreadable or None
         if part.unreadable and self._contents:
             change.unreadable = self._contents.strips(part.unreadable.positions())

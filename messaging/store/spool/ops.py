@@ -55,6 +55,7 @@ class PartChange(msgspec.Struct, omit_defaults=True, gc=False):
     damage: str = ""  # what is wrong with its segment
     restarts_scans: bool = False
     fetched: Fetched | None = None
+    note: str = ""  # for the timeline, of those that leave or are restored
 
 
 class Segment(msgspec.Struct):

@@ -10,8 +10,9 @@ import secrets
 import time
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -101,10 +102,10 @@ class Segments:
     async def check(self) -> None:
         await self._run(self._require_label)
 
-    async def write(self, draft: Draft) -> None:
+    async def write(self, name: str, pieces: Sequence[bytes]) -> None:
         def write(files: Files) -> None:
             self._require_label(files)
-            files.write(draft.name, draft.pieces)
+            files.write(name, pieces)
 
         await self._run(write)
 
@@ -132,6 +133,28 @@ class Segments:
                 if len(blob) == extent.length and zlib.crc32(blob) == extent.checksum:
                     found[extent] = blob
         return found
+
+    async def read_spans(self, wanted: Sequence[tuple[str, int, int]]) -> list[bytes]:
+        """Each is a file, an offset and a length. A missing file gives no bytes."""
+
+        def read(some: Sequence[tuple[str, int, int]], files: Files) -> list[bytes]:
+            found = []
+            for name, offset, length in some:
+                try:
+                    found += files.read(name, [(offset, length)])
+                except FileNotFoundError:
+                    self._require_label(files)
+                    found.append(b"")
+            return found
+
+        size = len(wanted) // (_THREADS - 1) + 1  # One is left for messages.
+        shares = (wanted[at : at + size] for at in range(0, len(wanted), size))
+        read_all = await asyncio.gather(*(self._run(partial(read, some)) for some in shares))
+        return [data for some in read_all for data in some]
+
+    async def names(self) -> list[str]:
+        await self.check()
+        return list(await self._run(lambda files: files.sizes()))
 
     async def contents(self, name: str, extent: Extent, *, afresh: bool = False) -> Contents | None:
         """What a part's index lists; None if that cannot be read."""

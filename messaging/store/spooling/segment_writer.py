@@ -22,7 +22,7 @@ async def store_draft(shard: Shard, draft: Draft, part_ids: list[str]) -> None:
     """List a segment and write it. End it once the parts have been made, or have failed."""
     segment = ops.Segment(draft.size, part_ids)
     await shard.writer.run(ops.begin_segment(draft.name, segment, _WRITING_MS))
-    await shard.segments.write(draft)
+    await shard.segments.write(draft.name, draft.pieces)
 
 
 class SegmentWriter:

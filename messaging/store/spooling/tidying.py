@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from messaging.model.stored import STEP
+from messaging.model.timeline import Note
 from messaging.store.link import hash_fields
 from messaging.store.ops import Shelved
 from messaging.store.shard import Shard
@@ -75,14 +76,14 @@ async def unreadable(shard: Shard, name: str) -> dict[str, int]:
     return found
 
 
-async def give_up(shard: Shard, name: str) -> int:
+async def give_up(shard: Shard, name: str, note: Note) -> int:
     """Delete for good the messages that were set aside in a segment. Returns how many."""
     count = 0
     while damaged := [p for p in await _parts_of(shard, name) if parts.decode(p[1]).unreadable]:
         for shelved in damaged:
             edit = await opening.look(shard, shelved)
             lost = edit.give_up()
-            count += lost if await shard.writer.run(edit.operation()) else 0
+            count += lost if await shard.writer.run(edit.operation(note)) else 0
     await shard.writer.run(ops.clear_damage(name))
     return count
 

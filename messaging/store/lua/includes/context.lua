@@ -6,10 +6,11 @@ local byte, format, sub = string.byte, string.format, string.sub
 
 local KEYS, ARGV
 local STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS
-local BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS
+local BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS, TIMELINE, TALLIES
 
 -- lane_keys maps each lane of the batch to the index of its first key.
 local node, link, known_generation, lane_keys
+local keeping -- by queue's lane, for how many milliseconds it keeps what has been consumed
 local generation
 -- Generations of the home shard's directory: the one that the node had heard of, and the last ones
 -- that it has to know of before it uses the catalog, or any route, on this shard.

@@ -42,6 +42,18 @@ local function is_reserved(lane, takers, exclusive)
   return true
 end
 
+-- Counts how long messages have waited, unless they have been delivered before or are replayed.
+local function tally_waiting(lane, strips, marks)
+  local at = 1
+  for i = 1, #strips do
+    local count = count_of(strips[i])
+    if not (marks and marks[at]) and sub(strips[i], 1, 1) ~= HISTORY_RANK then
+      tally('w', lane, entry_of(strips[i]), count)
+    end
+    at = at + count
+  end
+end
+
 -- Gives each taker its hand of strips that have just left the ready index.
 -- Returns a hold for each: {holder, strips, the mark of each ticket or false}.
 local function hold(lane, takers, hands, exclusive)
@@ -53,6 +65,8 @@ local function hold(lane, takers, hands, exclusive)
       add_holds(items, holder, strips)
       count = count + count_all(strips)
       if lane.marked > 0 then marks = read_all('HMGET', lane.marks_key, tickets_of(strips)) end
+      record_event('delivered', lane, strips, takers[i].note)
+      tally_waiting(lane, strips, marks)
     end
     holds[i] = {holder, strips, marks}
   end
@@ -117,14 +131,30 @@ local function take_held(lane, holder, strips)
   end
 end
 
+-- Gives acknowledged strips to the lane where their queue keeps them, in the same log.
+local function keep_consumed(queue, strips, for_ms)
+  local lane, extras = lane_of('k' .. sub(queue.id, 2)), format(':%d::::%d', now_ms + for_ms, now_ms)
+  for _, ticket in ipairs(tickets_of(strips)) do
+    local kept = HISTORY_RANK .. sub(ticket, 2, PLAIN_LENGTH) .. extras
+    change_shares(log_of(lane), sub(ticket, 2, ENTRY_END), 1)
+    count_in(lane, kept, 1)
+    make_waiting(lane, kept, 0)
+  end
+end
+
 -- Deletes held strips for good, adding them to the count named `outcome`.
-local function remove_held(lane, holder, strips, outcome)
+local function remove_held(lane, holder, strips, outcome, note)
   if #strips == 0 then return end
   local held = lane.held
   take_held(lane, holder, strips)
   leave(lane, strips)
   erase(lane, strips)
   lane[outcome] = lane[outcome] + held - lane.held
+  record_event(outcome, lane, strips, note)
+  if outcome == 'acknowledged' then
+    tally('h', lane, tonumber(string.match(holder, '%d+$')), held - lane.held)
+    if keeping[lane.id] then keep_consumed(lane, strips, keeping[lane.id]) end
+  end
 end
 
 -- Puts held strips back in their place. A mark is "<deliveries counted>,<crashes>,<excused>", the
@@ -135,8 +165,9 @@ end
 --   crashed   its consumer vanished: counted only once, which flags it (ACK-13)
 --   orphaned  it was taken from its consumer, which may have had it: flagged, and excused
 --   excused   the broker refused to commit it: flagged, and excused (ACK-15)
-local function return_held(lane, holder, strips, why, due_ms)
+local function return_held(lane, holder, strips, why, due_ms, note)
   if #strips == 0 then return end
+  record_event(why, lane, strips, note)
   take_held(lane, holder, strips)
   local tickets = tickets_of(strips)
   if why ~= 'unseen' then

@@ -62,6 +62,6 @@ local function drop_oldest(lane, limit, newest)
     local oldest, part = oldest_ready(lane, after)
     if part or not oldest then return part end
     if entry_of(oldest) + sub(oldest, ENTRY_END + 1, INDEX_END) >= newest then return nil end
-    remove_waiting(lane, {count_of(oldest) > 1 and (tear(oldest, 1)) or oldest}, 'removed')
+    remove_waiting(lane, {count_of(oldest) > 1 and (tear(oldest, 1)) or oldest}, 'removed', 'displaced')
   end
 end

@@ -12,6 +12,7 @@ local function remove_spooled(lane, ticket, part_id)
   leave(lane, {ticket})
   forget_marks(lane, {ticket})
   strike_from_part(lane, part_id, {ticket})
+  record_event('replaced', lane, {ticket})
 end
 
 -- Only the newest message with a value waits (EXT-11).
@@ -21,7 +22,7 @@ local function replace_last_value(lane, ticket, value)
   if part_id then
     remove_spooled(lane, earlier, part_id)
   elseif mark ~= '' then
-    remove_waiting(lane, {mark}, 'removed')
+    remove_waiting(lane, {mark}, 'removed', 'replaced')
   end
   write('HSET', lane.marks_key, '=' .. value, ticket)
 end
@@ -52,8 +53,8 @@ end
 local function store(run)
   local ids, history = run.lanes, lanes[run.history]
   if history then history.sent, history.changed = history.sent + run.messages, true end
-  if #ids == 0 then return end
-  local strips, due_ms = add_entries(run, lanes[ids[1]]), run.due_ms or 0
+  local strips, due_ms = #ids > 0 and add_entries(run, lanes[ids[1]]) or NONE, run.due_ms or 0
+  if run.arrival then add_event('sent', ids, strips, run.arrival) end
   for n = 1, #ids do
     local lane = lanes[ids[n]]
     lane.bytes = lane.bytes + run.bytes
@@ -81,11 +82,11 @@ local function remove(removal)
   for _, receipt in ipairs(removal.receipts) do
     local lane, holder = lane_of(receipt.lane), receipt.holder
     if holder == '' then
-      ops.remove(lane.id, receipt.strips, removal.outcome, removal.bin ~= '' and removal.bin)
+      ops.remove(lane.id, receipt.strips, removal.outcome, removal.bin ~= '' and removal.bin, removal.note)
     elseif removal.to_holder ~= '' then
       pass_holds(lane, split_held(lane, holder, receipt.strips), holder, removal.to_holder)
     else
-      remove_held(lane, holder, split_held(lane, holder, receipt.strips), removal.outcome)
+      remove_held(lane, holder, split_held(lane, holder, receipt.strips), removal.outcome, removal.note)
     end
   end
 end
@@ -102,7 +103,11 @@ local function apply(send, failed_checks, sources, untrimmed)
   local checks, limits = send.checks or NONE, send.limits or NONE
   for i = 1, #send.writes do
     local run = send.writes[i]
-    if not (failed_checks and failed_checks[run.check]) then store(run) end
+    if not (failed_checks and failed_checks[run.check]) then
+      store(run)
+    elseif run.arrival then
+      add_event('duplicate', NONE, NONE, run.arrival)
+    end
   end
   if send.removal then remove(send.removal) end
   for i = 1, #checks do

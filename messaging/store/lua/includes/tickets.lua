@@ -38,7 +38,7 @@ end
 -- Returns the expiry time, the group, "!" if the message closes it, and the last value.
 local function extras_of(strip)
   if not has_extras(strip) then return '0', '', '', '' end
-  return string.match(strip, '^:(%d+):(%x*):(!?):(%x*)$', PLAIN_LENGTH + 1)
+  return string.match(strip, '^:(%d+):(%x*):(!?):(%x*)', PLAIN_LENGTH + 1)
 end
 
 local function entry_of(strip)

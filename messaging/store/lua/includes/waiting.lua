@@ -180,13 +180,15 @@ local function take_waiting(lane, tickets)
   return taken, dues
 end
 
--- Deletes tickets that wait in Redis for good, adding them to the count named `outcome`.
-local function remove_waiting(lane, tickets, outcome)
+-- Deletes tickets that wait in Redis for good, adding them to the count named `outcome`. The
+-- timeline has them as the event `what`.
+local function remove_waiting(lane, tickets, outcome, what, note)
   local taken = take_waiting(lane, tickets)
   if #taken > 0 then
     leave(lane, taken)
     erase(lane, taken)
     lane[outcome] = lane[outcome] + #taken
+    record_event(what, lane, taken, note)
   end
   return #taken
 end

@@ -15,6 +15,7 @@ function ops.adopt(id, history_id, items, spills)
     if not kept[i] then return 'stale' end
   end
   local reached = call('HGET', lane.marks_key, '^' .. history_id)
+  local adopted = {}
   for i, item in ipairs(items) do
     local ticket = item.ticket
     if kept[i] and entry_of(ticket) <= lane.replay_until and not (reached and old[i] >= reached) then
@@ -23,8 +24,10 @@ function ops.adopt(id, history_id, items, spills)
       enter(lane, {ticket})
       make_waiting(lane, ticket, item.due_ms)
       lane.sent, reached = lane.sent + 1, old[i]
+      adopted[#adopted + 1] = ticket
     end
   end
+  record_event('adopted', lane, adopted, history_id)
   if reached then write('HSET', lane.marks_key, '^' .. history_id, reached) end
 end
 

@@ -16,6 +16,7 @@ function ops.heed(its_generation, affects, doomed, key_count)
   end
   for _, id in ipairs(doomed) do
     local lane = lane_of(id)
+    if lane.doomed == 0 and depth_of(lane) > 0 and has_timeline(lane) then add_event('dropped', id, NONE) end
     lane.doomed, lane.changed = 1, true
     set_timer(lane, now_ms)
   end

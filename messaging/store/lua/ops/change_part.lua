@@ -63,6 +63,8 @@ function ops.change_part(id, change)
 
   for name, by in pairs(change.counts) do lane[name] = lane[name] + by end
   leave(lane, change.leaving or NONE)
+  record_event('removed', lane, change.leaving or NONE, change.note)
+  record_event('restored', lane, change.entering or NONE, change.note)
   forget_marks(lane, change.erased or NONE)
   if change.entering then
     enter(lane, change.entering)

@@ -32,7 +32,9 @@ local function drop_step(lane)
     dropped = dropped + #strips
   end
   if dropped > 0 then return false end
-  if lane.kind == 'q' then
+  -- A queue shares its log only with the lane of its consumed messages. The last to go deletes it.
+  local sharer = ({q = 'k', k = 'q'})[lane.kind]
+  if sharer and call('HEXISTS', LANES, sharer .. sub(lane.id, 2)) == 0 then
     save_log(log_of(lane))
     write('UNLINK', lane.log_key, lane.shares_key)
   end

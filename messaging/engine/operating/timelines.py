@@ -1,0 +1,21 @@
+"""Opens the timeline for a search."""
+
+from messaging.model.clock import Clock
+from messaging.model.timeline import TimelineLimits
+from messaging.store.store import Store
+from messaging.store.timeline.finding import Snapshot
+
+
+class Timelines:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self.limits: TimelineLimits = store.timeline
+        self._store = store
+        self._clock = clock
+
+    async def open(self) -> Snapshot:
+        """Of all the shards that answer."""
+        snapshot, store, now_ms = Snapshot(), self._store, self._clock.now_ms()
+        answered = await store.ask_each(lambda shard: snapshot.add(shard, now_ms))
+        if away := [shard for shard in store.shards if shard not in answered]:
+            snapshot.trouble = str(away[0].absence())
+        return snapshot

@@ -1,0 +1,46 @@
+"""Counts that gather in the store until they are sampled: times by bucket, and traffic by user."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from waypost.model.destinations import Destination
+
+# A time's bucket is the number of steps from the least, each about 19% longer than the last.
+LEAST_US, STEPS_TO_DOUBLE = 100, 4
+
+Buckets = Counter[int]
+
+
+class Flow(msgspec.Struct, array_like=True, frozen=True):
+    """A user's sends to an address, or a user's deliveries from a lane."""
+
+    user: str
+    end: Destination | str
+
+
+@dataclass
+class Tallies:
+    waiting: dict[str, Buckets] = field(default_factory=dict)  # by lane
+    handling: dict[str, Buckets] = field(default_factory=dict)
+    flows: Counter[Flow] = field(default_factory=Counter)
+
+    def add(self, name: str, count: int) -> None:
+        """Take in a field of the store: a Flow as JSON, or "w" or "h", a lane and a bucket."""
+        if name[0] == "[":
+            self.flows[msgspec.json.decode(name, type=Flow)] += count
+        else:
+            lane, bucket = name[1:].split()
+            times = self.waiting if name[0] == "w" else self.handling
+            times.setdefault(lane, Counter())[int(bucket)] += count
+
+
+def percentile_ms(buckets: Mapping[int, int], share: float) -> float | None:
+    """The middle of the bucket that it falls in, so within a tenth of the true time."""
+    left = share * sum(buckets.values())
+    for bucket in sorted(buckets):
+        if (left := left - buckets[bucket]) <= 0:
+            return float(LEAST_US * 2 ** ((bucket + 0.5) / STEPS_TO_DOUBLE) / 1000)
+    return None
