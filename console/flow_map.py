@@ -17,8 +17,8 @@ from messaging.operations.flows.graph import Edge, Node
 from messaging.operations.flows.views import Drawing
 
 HEIGHT = 46
-_ROW_GAP, _COLUMN_GAP, _MARGIN = 14, 62, 12
-_LETTER_WIDTH, _MOST_LETTERS = 7.0, 26
+_ROW_GAP, _COLUMN_GAP, _MARGIN = 14, 54, 12
+_LETTER_WIDTH, _MOST_LETTERS = 7.8, 24
 _ICONS = {"sender": "user", "consumer": "user", "name": "names", "more": "more"}
 
 Point = tuple[int, float]  # a column, and the middle's height
@@ -61,8 +61,8 @@ def draw(drawing: Drawing, start: str) -> Picture:
     labels = {key: _shortened(node.name) for key, node in nodes.items()}
     widths: dict[int, int] = {}
     for key, (column, _) in places.items():
-        letters = max(len(labels[key]), 16 if nodes[key].backlog else 8)
-        widths[column] = max(widths.get(column, 0), round(letters * _LETTER_WIDTH) + 46)
+        letters = max(len(labels[key]), 17 if nodes[key].backlog else 9)
+        widths[column] = max(widths.get(column, 0), round(letters * _LETTER_WIDTH) + 42)
     columns = [widths.get(column, 0) for column in range(max(widths, default=0) + 1)]
     lefts = list(itertools.accumulate((each + _COLUMN_GAP for each in columns), initial=_MARGIN))
     boxes = []

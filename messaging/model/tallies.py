@@ -27,14 +27,13 @@ class Tallies:
     handling: dict[str, Buckets] = field(default_factory=dict)
     flows: Counter[Flow] = field(default_factory=Counter)
 
-    def add(self, name: str, count: int) -> None:
-        """Take in a field of the store: a Flow as JSON, or "w" or "h", a lane and a bucket."""
-        if name[0] == "[":
+    def add(self, kind: str, name: str, bucket: int, count: int) -> None:
+        """`name` is a lane, or a Flow as JSON."""
+        if kind == "flows":
             self.flows[msgspec.json.decode(name, type=Flow)] += count
         else:
-            lane, bucket = name[1:].split()
-            times = self.waiting if name[0] == "w" else self.handling
-            times.setdefault(lane, Counter())[int(bucket)] += count
+            times = self.waiting if kind == "waiting" else self.handling
+            times.setdefault(name, Counter())[bucket] += count
 
 
 def percentile_ms(buckets: Mapping[int, int], share: float) -> float | None:

@@ -4,10 +4,11 @@ Lua writes the records, in store/lua/includes/timeline.lua. What only the node k
 JSON text, which it passes on unread. Add fields at the end, with a default.
 """
 
+import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 
@@ -108,6 +109,28 @@ class Sending(msgspec.Struct, array_like=True, gc=False):
     note: Note
     address: Destination
     messages: list[str | Tags]
+    prefix: str = ""  # that each id has left out. There is one only if no message has tags.
+
+    def shorten(self) -> None:
+        """Ids of one sender mostly differ in a few digits, and Lua hashes each byte it is given."""
+        if len(self.messages) > 2 and set(map(type, self.messages)) == {str}:
+            ids = cast(list[str], self.messages)
+            self.prefix = os.path.commonprefix(ids)[:-1]  # noqa: RUF071
+            start = len(self.prefix)  # which leaves each id at least its last character
+            self.messages = [each[start:] for each in ids]
+
+    def with_any(self, keys: Set[str] | None) -> Iterator[tuple[int, Tags]]:
+        """The messages that have one of the keys, or else all, each with its position."""
+        prefix, takes_all = self.prefix, keys is None or self.note.commit in keys
+        ends = {key[len(prefix) :] for key in keys or () if key.startswith(prefix)}
+        if prefix and not takes_all and ends.isdisjoint(self.messages):
+            return
+        for at, each in enumerate(self.messages):
+            if isinstance(each, str):
+                if takes_all or each in ends:
+                    yield at, Tags(prefix + each)
+            elif takes_all or not ends.isdisjoint(each.keys()):
+                yield at, each
 
 
 class Arrival(msgspec.Struct, array_like=True, gc=False):

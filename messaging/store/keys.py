@@ -63,8 +63,6 @@ class Keys:
         self.segment_reviews = prefix + "segment-reviews"
         # Stream: the timeline's latest records, until they are put in a volume. Capped.
         self.timeline = prefix + "timeline"
-        # Hash: see model/tallies.py. Sampling empties it, and it expires.
-        self.tallies = prefix + "tallies"
         self.volumes = prefix + VOLUMES
         self.volume_bytes = prefix + VOLUME_BYTES
         self.damaged = prefix + DAMAGED
@@ -76,7 +74,6 @@ class Keys:
             self.state, self.nodes, self.directory, self.changes, self.lanes, self.timers,
             self.senders, self.leases, self.branches, self.branch_sends, self.blobs,
             self.blob_shares, self.parts, self.segments, self.segment_reviews, self.timeline,
-            self.tallies,
         )  # fmt: skip
         self.of_lane = lru_cache(maxsize=4096)(self._of_lane)
 

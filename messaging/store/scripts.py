@@ -15,8 +15,8 @@ from messaging.store.spool.parts import STRUCK
 
 _LUA = Path(__file__).parent / "lua"
 _INCLUDES = (
-    "context", "tickets", "lanes", "timeline", "groups", "log", "parts", "waiting", "oldest",
-    "holding", "senders", "trash", "branches", "checking", "storing",
+    "context", "tickets", "lanes", "timeline", "tallies", "groups", "log", "parts", "waiting",
+    "oldest", "holding", "senders", "trash", "branches", "checking", "storing",
 )  # fmt: skip
 
 # What Lua has in common with Python is written only there.

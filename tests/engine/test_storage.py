@@ -26,7 +26,6 @@ def message_keys(redis):
         keys.HOME.timeline,
         keys.HOME.volumes,
         keys.HOME.volume_bytes,
-        keys.HOME.tallies,
     }
     return {name for name in names if redis.type(name) != b"stream" or redis.xlen(name)}
 

@@ -38,7 +38,8 @@ async def send(engine, queue, batches, body="x"):
 async def finds(engine, message_id):
     snapshot = await engine.admin.timelines.open()
     pages = [await snapshot.read(place) for place in await snapshot.find(Wanted([message_id]))]
-    return any(message_id in e.detail for page in pages for record in page for e in record.events)
+    events = (e for page in pages for record in page for e in record.events if e.is_arrival)
+    return any(list(each.with_any({message_id})) for e in events for each in e.arrival().sendings)
 
 
 async def settled(engine):
@@ -58,10 +59,11 @@ def test_all_is_found_until_the_oldest_makes_way(make_redis, tmp_path, has_spool
         ) as engine:
             topic = await engine.topic()
             first = await send(engine, topic, 70)
-            assert len(await settled(engine)) > 2
+            oldest, *others = await settled(engine)
+            assert len(others) > 1
             assert all([await finds(engine, each) for each in first[::7]])
             assert not await finds(engine, "ID:never")
-            assert (await engine.admin.timelines.open()).since_ms == 0
+            assert (await engine.admin.timelines.open()).since_ms == oldest.first_ms
 
             for _ in range(8):
                 last = await send(engine, topic, 70)

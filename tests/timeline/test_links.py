@@ -1,7 +1,8 @@
 """Following one piece of work through several messages."""
 
+import itertools
 import json
-import textwrap
+import os
 
 import pytest
 
@@ -20,7 +21,7 @@ def test_transactions_link_a_chain_in_both_directions(server, connection, sessio
     chain = [session.send(queues[0], "x").id]
     bystander = session.send(queues[0], "y", priority=0).id
     siblings = []
-    for source, target in zip(queues, queues[1:], strict=False):
+    for source, target in itertools.pairwise(queues):
         with working.consumer(source, prefetch=0) as consumer:
             consumer.receive(20)
             chain.append(working.send(target, "x", priority=9).id)
@@ -98,9 +99,9 @@ async def awaiting(message):
 
 def test_a_worker_links_its_sends_and_emits_spans(server, session, programs):
     first, second, last = queues = [server.queue() for _ in range(3)]
-    (programs.folder / "traced.py").write_text(textwrap.dedent(WORKER))
+    (programs.folder / "traced.py").write_text(WORKER)
     trace_id, parent = (
-        "4bf92f3577b34da6a3ce929d0e" + unique("")[-6:].encode().hex()[:6],
+        os.urandom(16).hex(),
         "00f067aa0ba902b7",
     )
     sent = session.send(first, "x", properties={"traceparent": f"00-{trace_id}-{parent}-01"})

@@ -138,7 +138,8 @@ def test_a_percentile_is_within_a_tenth():
 
 _BOXES = """() => [...document.querySelectorAll(".box")].map((box) => {
     const { left, right, top, bottom } = box.querySelector("rect").getBoundingClientRect();
-    return { left, right, top, bottom, text: box.querySelector("text").getBoundingClientRect().right };
+    const ends = [...box.querySelectorAll("text")].map((t) => t.getBoundingClientRect().right);
+    return { left, right, top, bottom, text: Math.max(...ends) };
 })"""
 
 

@@ -28,20 +28,20 @@ class Traffic:
             counts.clear()
         if fields:
             writer = self._store.home_or_other().writer
-            writer.defer(lambda batch: batch.add(ops.add_tallies(fields), ignore))
+            writer.defer(lambda batch: batch.add(ops.add_flows(fields), ignore))
 
     async def take(self) -> Tallies:
         """What all nodes have counted since this was last called."""
         tallies = Tallies()
 
         async def take(shard: Shard) -> None:
-            cursor = None
-            while cursor != "0":
-                cursor, taken = await shard.writer.run(ops.take_tallies(cursor or "0"))
-                for field, count in taken:
-                    tallies.add(field, count)
+            has_more = True
+            while has_more:
+                has_more, taken = await shard.read(ops.take_tallies())
+                for each in taken:
+                    tallies.add(*each)
 
-        await self._store.ask_each(take)
+        await self._store.ask_each(take, (group[0] for group in self._store.by_primary()))
         return tallies
 
 

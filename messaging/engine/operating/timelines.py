@@ -14,8 +14,8 @@ class Timelines:
 
     async def open(self) -> Snapshot:
         """Of all the shards that answer."""
-        snapshot, store, now_ms = Snapshot(), self._store, self._clock.now_ms()
-        answered = await store.ask_each(lambda shard: snapshot.add(shard, now_ms))
+        snapshot, store = Snapshot(self._clock.now_ms()), self._store
+        answered = await store.ask_each(snapshot.add)
         if away := [shard for shard in store.shards if shard not in answered]:
             snapshot.trouble = str(away[0].absence())
         return snapshot

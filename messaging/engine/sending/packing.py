@@ -225,5 +225,7 @@ def _arrival(run: Run, sendings: list[Sending]) -> str:
     to = run.placement
     if to.direct and not to.lanes:
         return ""
+    for sending in sendings:
+        sending.shorten()
     arrival = Arrival(sendings, to.destination, to.history, to.queue, run.due_ms, bool(to.direct))
     return encode_arrival(arrival).decode()

@@ -39,7 +39,7 @@ def _starts(graph: Graph, caller: Caller, start: Backlog | None) -> list[str]:
 
 def drawing(caller: Caller, start: Backlog | None) -> Drawing:
     """Where there is too much to draw, what is in trouble or has been busy comes first."""
-    graph = graphs.whole(caller)
+    graph = _without_plain_names(graphs.whole(caller))
     alerts = {
         each.alert.key: each.alert.text
         for each in viewing.alerts(caller.unfocused)
@@ -63,6 +63,15 @@ def drawing(caller: Caller, start: Backlog | None) -> Drawing:
             edge.rate = by_key[edge.target].in_rate
     left_out = sum(key not in drawn.nodes for key in starts)
     return Drawing(drawn, by_key, {key: text for key, text in troubles.items() if text}, left_out)
+
+
+def _without_plain_names(graph: Graph) -> Graph:
+    """A destination's own name says nothing more, unless someone sends through it."""
+    for ends, edge in list(graph.edges.items()):
+        name, target = map(graph.nodes.__getitem__, ends)
+        if edge.how == "names" and edge.rate is None and name.name == target.name:
+            del graph.edges[ends]
+    return graph
 
 
 def _trouble(found: Figures) -> str:

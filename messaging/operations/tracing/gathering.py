@@ -8,10 +8,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import chain
 from typing import Literal, NamedTuple
-
-import msgspec
 
 from messaging.engine.admin import Place, Snapshot
 from messaging.hosting import runtime
@@ -214,10 +212,8 @@ class Gathering:
     def _numbered_copies(self, keys: Collection[str]) -> Iterator[tuple[int, Copy]]:
         """Those with any of the keys, newest first."""
         wanted = set(keys)
-        # An arrival is JSON, so most can be passed over without being decoded.
-        texts = [msgspec.json.encode(key).decode() for key in wanted] if len(wanted) < 10 else []
         for moment, event in self._events(Wanted(keys=wanted)):
-            if event.is_arrival and (not texts or any(text in event.detail for text in texts)):
+            if event.is_arrival:
                 yield from reversed(list(_copies_in(moment, event, wanted)))
 
     def _mentions(self, sequences: Collection[int]) -> Iterator[tuple[Moment, Event, int]]:
@@ -255,12 +251,15 @@ def _among(ordered: list[int], span: range) -> list[int]:
 
 def _copies_in(moment: Moment, event: Event, keys: set[str] | None) -> Iterator[tuple[int, Copy]]:
     """Each with its position among the arrival's messages. With `keys`, those that have any."""
-    arrival, its_lanes = event.arrival(), list(event.lanes)
-    sequences = chain(chain.from_iterable(event.spans()), repeat(0))
-    messages = ((sending, each) for sending in arrival.sendings for each in sending.messages)
-    for number, ((sending, message), sequence) in enumerate(zip(messages, sequences, strict=False)):
-        its = [message] if isinstance(message, str) else message.keys()
-        if keys is None or sending.note.commit in keys or not keys.isdisjoint(its):
-            tags = Tags(message) if isinstance(message, str) else message
+    arrival, its_lanes, before = event.arrival(), list(event.lanes), 0
+    sequences: list[int] = []
+    for sending in arrival.sendings:
+        for at, tags in sending.with_any(keys):
+            sequences = sequences or [*chain.from_iterable(event.spans())]
+            sequence = sequences[before + at] if its_lanes else 0
             is_duplicate = event.what == "duplicate"
-            yield number, Copy(moment, tags, sending, arrival, its_lanes, sequence, is_duplicate)
+            yield (
+                before + at,
+                Copy(moment, tags, sending, arrival, its_lanes, sequence, is_duplicate),
+            )
+        before += len(sending.messages)

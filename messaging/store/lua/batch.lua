@@ -13,13 +13,13 @@ local blobs_before -- the number before that of this batch's first blob
 local function begin_batch(clock_ahead_ms)
   STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS =
     unpack(KEYS, 1, 10)
-  BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS, TIMELINE, TALLIES = unpack(KEYS, 11, 17)
-  wrote, lanes, senders, logs, blob_changes, events, tallies = false, {}, {}, nil, nil, nil, nil
+  BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS, TIMELINE = unpack(KEYS, 11, 16)
+  wrote, lanes, senders, logs, blob_changes, events = false, {}, {}, nil, nil, nil
 
   local present_link, stored_generation, stored_sequence
   present_link, stored_generation, routes_changed, catalog_changed, stored_sequence, last_blob,
-    timeline_start, timeline_end = unpack(call('HMGET', STATE, 'link:' .. node, 'generation', 'routes',
-      'catalog', 'sequence', 'blob', 'timeline_start', 'timeline_end'))
+    timeline_start, timeline_end, registry = unpack(call('HMGET', STATE, 'link:' .. node, 'generation',
+      'routes', 'catalog', 'sequence', 'blob', 'timeline_start', 'timeline_end', 'registry'))
   timeline_start, timeline_end = tonumber(timeline_start) or 0, tonumber(timeline_end) or 0
   generation = tonumber(stored_generation) or 0
   catalog_changed, routes_changed = tonumber(catalog_changed) or 0, tonumber(routes_changed) or 0
@@ -69,7 +69,6 @@ local function run_batch(number, batch, blobs, blobs_are_arguments)
   save_logs()
   save_senders()
   if events then save_events() end
-  if tallies then add_tallies(tallies) end
   local changes = unheard_changes()
 
   local parts = {wrote, results, woken, timers, changes, failures or NONE}

@@ -37,16 +37,21 @@ class _Shelf:
 class Snapshot:
     """The timeline as it was when this was opened.
 
-    `since_ms` is how far back it is whole, or 0 if nothing has ever been dropped. `trouble` says
-    why something later than that may be missing.
+    `trouble` says why something later than `since_ms` may be missing.
     """
 
-    def __init__(self) -> None:
-        self.since_ms = 0
+    def __init__(self, now_ms: int) -> None:
+        self._now_ms = self._began_ms = now_ms
+        self._gap_ended_ms = 0
         self.trouble = ""
         self._shelves: dict[int, _Shelf] = {}
 
-    async def add(self, shard: Shard, now_ms: int) -> None:
+    @property
+    def since_ms(self) -> int:
+        """How far back it is whole."""
+        return max(self._began_ms, self._gap_ended_ms)
+
+    async def add(self, shard: Shard) -> None:
         # The stream first. What leaves it meanwhile is in a volume by the time those are listed.
         extent, pages = await keeping.extent(shard), []
         offset = extent.start
@@ -67,7 +72,8 @@ class Snapshot:
                 stream.append(page := page if len(stored) == count else Page.of(stored))
                 stretches.append((start, end, page.records[0].at_us // 1000))
         self._shelves[shard.number] = _Shelf(shard, listed, stream)
-        self.since_ms = max(self.since_ms, _whole_since(stretches, extent.end, now_ms))
+        self._began_ms = min([self._began_ms, *(first_ms for _, _, first_ms in stretches[:1])])
+        self._gap_ended_ms = max(self._gap_ended_ms, _gap_end(stretches, extent.end, self._now_ms))
 
     async def find(self, wanted: Wanted) -> list[Place]:
         """Newest first."""
@@ -129,7 +135,7 @@ class Snapshot:
         return [found.get((volume.name, at, size), b"") for volume, at, size in spans]
 
     def _note_damage(self, volume: Volume) -> None:
-        self.since_ms = max(self.since_ms, volume.last_ms + 1)
+        self._gap_ended_ms = max(self._gap_ended_ms, volume.last_ms + 1)
         self.trouble = self.trouble or f"{volume.name} is damaged, or has just been dropped."
 
 
@@ -140,8 +146,8 @@ def _by_bucket(hashes: Iterable[int]) -> dict[int, list[int]]:
     return found
 
 
-def _whole_since(stretches: list[tuple[int, int, int]], end: int, now_ms: int) -> int:
-    """When the last gap ends. Each stretch is its two offsets and its first time."""
+def _gap_end(stretches: list[tuple[int, int, int]], end: int, now_ms: int) -> int:
+    """When the last gap ends, or 0. Each stretch is its two offsets and its first time."""
     since_ms = now_ms
     for start, its_end, first_ms in reversed(stretches):
         if its_end < end:

@@ -14,9 +14,9 @@ def drop_volumes(listed: list[str], offset: int) -> Op[No]:
     return Op(("drop_volumes", listed, offset), keys=_KEYS)
 
 
-def add_tallies(counts: dict[str, int]) -> Op[No]:
-    return Op(("add_tallies", counts))
+def add_flows(counts: dict[str, int]) -> Op[No]:
+    return Op(("add_flows", counts))
 
 
-def take_tallies(cursor: str) -> Op[tuple[str, list[tuple[str, int]]]]:
-    return Op(("take_tallies", cursor))
+def take_tallies() -> Op[tuple[bool, list[tuple[str, str, int, int]]]]:
+    return Op(("take_tallies",))

@@ -15,11 +15,12 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 import msgspec
 import zstandard
 
-from messaging.model.timeline import Record, Tags, Wanted
+from messaging.model.timeline import Record, Wanted
 
 PAGES = 16
 _BUCKET_BITS = 3
@@ -69,7 +70,12 @@ def parse_name(name: str) -> tuple[int, int] | None:
 def hashes_of(wanted: Wanted) -> tuple[set[int], set[int]]:
     """Those of the keys, and of the sequences."""
     ticks = {sequence >> _SEQUENCE_BITS for sequence in wanted.sequences}
-    return _hashes(wanted.keys, 0), _hashes(map(str, ticks), 0)
+    return _hashes(map(_stem, wanted.keys), 0), _hashes(map(str, ticks), 0)
+
+
+def _stem(key: str) -> str:
+    """Most message ids end in a count. Without its last digit, ten of them are indexed as one."""
+    return key[:-1] if key.startswith("ID:") else key
 
 
 def _hashes(texts: Iterable[str], page: int) -> set[int]:
@@ -104,33 +110,30 @@ class Page:
     def of(cls, stored: Sequence[bytes], number: int = 0) -> "Page":
         packed = b"".join([b"\xdd", len(stored).to_bytes(4), *stored])
         records = _decode_records(packed)
-        keys: list[str] = []
+        stems: set[str] = set()
+        keys: set[str] = set()
         ticks: set[int] = set()
         for record in records:
             for event in record.events:
-                if runs := event.runs:
-                    for at in range(0, len(runs), 2):
-                        ticks.add(runs[at] >> _SEQUENCE_BITS)
-                        ticks.add(runs[at] + runs[at + 1] - 1 >> _SEQUENCE_BITS)
+                runs = event.runs
+                for at in range(0, len(runs), 2):
+                    ticks.add(runs[at] >> _SEQUENCE_BITS)
+                    ticks.add(runs[at] + runs[at + 1] - 1 >> _SEQUENCE_BITS)
                 if isinstance(event.lanes, list):
                     for sending in event.arrival().sendings:
-                        _add_keys(keys, sending.messages)
-                        if sending.note.commit:
-                            keys.append(sending.note.commit)
+                        if sending.prefix:  # `_stem`, without a call for each
+                            ends = {each[:-1] for each in cast(list[str], sending.messages)}
+                            stems.update(map(sending.prefix.__add__, ends))
+                        else:
+                            for each in sending.messages:
+                                keys.update([each] if isinstance(each, str) else each.keys())
+                        keys.add(sending.note.commit)
                 elif event.what == "dropped":
-                    keys.append(event.lanes)
+                    keys.add(event.lanes)
                 elif event.detail and event.what == "acknowledged":
-                    keys.append(event.note().commit)
-        keys += map(str, ticks)
-        return cls(packed, records, _hashes(keys, number), ticks)
-
-
-def _add_keys(keys: list[str], messages: list[str | Tags]) -> None:
-    if set(map(type, messages)) == {str}:  # The usual case, and much quicker.
-        keys += messages  # type: ignore[arg-type]
-    else:
-        for each in messages:
-            keys += [each] if isinstance(each, str) else each.keys()
+                    keys.add(event.note().commit)
+        stems.update(map(_stem, keys), map(str, ticks))
+        return cls(packed, records, _hashes(stems, number), ticks)
 
 
 def read_page(data: bytes) -> list[Record] | None:

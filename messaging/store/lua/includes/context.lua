@@ -6,7 +6,7 @@ local byte, format, sub = string.byte, string.format, string.sub
 
 local KEYS, ARGV
 local STATE, NODES, DIRECTORY, CHANGES, LANES, TIMERS, SENDERS, LEASES, BRANCHES, BRANCH_SENDS
-local BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS, TIMELINE, TALLIES
+local BLOBS, BLOB_SHARES, PARTS, SEGMENTS, SEGMENT_REVIEWS, TIMELINE
 
 -- lane_keys maps each lane of the batch to the index of its first key.
 local node, link, known_generation, lane_keys

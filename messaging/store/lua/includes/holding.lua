@@ -47,8 +47,8 @@ local function tally_waiting(lane, strips, marks)
   local at = 1
   for i = 1, #strips do
     local count = count_of(strips[i])
-    if not (marks and marks[at]) and sub(strips[i], 1, 1) ~= HISTORY_RANK then
-      tally('w', lane, entry_of(strips[i]), count)
+    if not (marks and marks[at]) and byte(strips[i]) ~= byte(HISTORY_RANK) then
+      tally('waiting', lane, entry_of(strips[i]), count)
     end
     at = at + count
   end
@@ -152,7 +152,7 @@ local function remove_held(lane, holder, strips, outcome, note)
   lane[outcome] = lane[outcome] + held - lane.held
   record_event(outcome, lane, strips, note)
   if outcome == 'acknowledged' then
-    tally('h', lane, tonumber(string.match(holder, '%d+$')), held - lane.held)
+    tally('handling', lane, tonumber(sub(holder, -16)), held - lane.held)
     if keeping[lane.id] then keep_consumed(lane, strips, keeping[lane.id]) end
   end
 end

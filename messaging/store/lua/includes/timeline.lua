@@ -11,10 +11,9 @@
 --   dropped                           the lane is deleted with all that it holds
 --
 -- A record's id in the stream is how many bytes all records so far have had, its own included.
-local events, tallies -- of this batch; nothing if there are none
+local events -- of this batch; nothing if there are none
 local timeline_limit -- on the bytes of records in Redis; 0 if there is no timeline
 local timeline_start, timeline_end -- of those
-local TALLIES_KEPT_SECONDS = 600 -- in case nothing samples them
 
 local function sequence_of(strip)
   return tonumber(sub(strip, 2, ENTRY_END)) + sub(strip, ENTRY_END + 1, INDEX_END)
@@ -22,10 +21,11 @@ end
 
 local function add_event(what, where, strips, detail)
   if timeline_limit == 0 then return end
-  local runs = {}
+  local runs = {0, 0} -- Growing a table costs more than all the rest.
+  if #strips == 0 then runs = NONE end
   for i = 1, #strips do runs[2 * i - 1], runs[2 * i] = sequence_of(strips[i]), count_of(strips[i]) end
-  events = events or {}
-  events[#events + 1] = {what, where, runs, detail}
+  local event = {what, where, runs, detail}
+  if events then events[#events + 1] = event else events = {event} end
 end
 
 -- A history, and what a queue keeps of its consumed messages, hold only copies.
@@ -35,22 +35,6 @@ end
 
 local function record_event(what, lane, strips, note)
   if #strips > 0 and has_timeline(lane) then add_event(what, lane.id, strips, note or nil) end
-end
-
--- Counts messages by how long they have waited ("w") or been handled ("h"). See model/tallies.py.
-local function tally(what, lane, since_us, count)
-  local steps = math.log(math.max(now_us - since_us, LEAST_US) / LEAST_US) * STEPS_TO_DOUBLE / math.log(2)
-  local field = format('%s%s %d', what, lane.id, steps)
-  tallies = tallies or {}
-  tallies[field] = (tallies[field] or 0) + count
-end
-
-local function add_tallies(counts)
-  for field, count in pairs(counts) do
-    if write('HINCRBY', TALLIES, field, count) == count then
-      write('EXPIRE', TALLIES, TALLIES_KEPT_SECONDS, 'NX')
-    end
-  end
 end
 
 -- Deletes the records up to and including the one that ends at `offset`.
