@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import SimpleNamespace
 
-from grandalf import graphs, layouts
-
 from console import cells
 from console.addresses import name_url, url
 from messaging.operations import wording
@@ -91,6 +89,8 @@ def _lay_out(
     nodes: tuple[str, ...], edges: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, Point], dict[tuple[str, str], list[Point]]]:
     """Each node's place, and where long edges pass a column. Unconnected parts are stacked."""
+    from grandalf import graphs, layouts  # which imports NumPy if that is there
+
     vertices = {key: graphs.Vertex(key) for key in nodes}
     for vertex in vertices.values():
         vertex.view = SimpleNamespace(w=HEIGHT, h=1)  # grandalf's layers run down, and ours across.
