@@ -21,6 +21,7 @@ from messaging.store.link import Command, RedisLink, hash_fields
 from messaging.store.spool import parts
 from messaging.store.spool.ops import Segment
 from messaging.store.spool.segments import in_shard
+from messaging.store.timeline import volumes
 from waypost.errors import IllegalState
 
 CopySegment = Callable[[str, str], None]  # from one name to another
@@ -91,7 +92,7 @@ class Move:
         home = self._targets[0]
         for key in (HOME.directory, HOME.senders, HOME.branches, HOME.branch_sends):
             await _copy_key(self._source, key, home)
-        await self._copy_timeline(home)
+        await self._copy_timeline(home, copy_segment)
         async for found in _scan(self._source, HOME.prefix + keys.duplicates("*")):
             for key in found:
                 uid = key.removeprefix(HOME.prefix + "d").partition(":")[0]
@@ -142,8 +143,11 @@ class Move:
     async def _mark_source(self, word: str) -> None:
         await self._source.ask("EVAL", _MARK, 1, HOME.state, word)
 
-    async def _copy_timeline(self, home: Target) -> None:
+    async def _copy_timeline(self, home: Target, copy_file: CopySegment) -> None:
         """A search looks at every shard, so the home shard can keep all of it."""
+        for volume in map(volumes.decode, await self._source.ask("ZRANGE", HOME.volumes, 0, -1)):
+            if volume.in_spool:
+                copy_file(volume.name, volume.name)
         for key in (HOME.volumes, HOME.volume_bytes):
             await _copy_key(self._source, key, home)
         after = b"-"

@@ -7,6 +7,7 @@ from tests.spool import backlog
 from tests.support import stored
 from tests.support.clients import bodies, drain, take
 from tests.support.waiting import wait_until
+from tests.timeline.tracing import events, trace
 from waypost import Queue, Topic, Xid
 
 LARGE = "x" * 50_000
@@ -27,17 +28,20 @@ def furnish(server, client):
     for name in ("deep", "plain", "held", "trashed", "late", "xa"):
         server.queue(name)
     server.queue("pay", shard_key="money"), server.queue("refund", shard_key="money")
-    server.topic("news.a", retain_count=10), server.topic("news.b")
+    server.topic("news.a", retain_count=10), server.topic("news.b"), server.topic("quiet")
     session = client.session("individual", client_id="app")
     for name, topic in (("a", "news.a"), ("b", "news.b"), ("all", "news.>"), ("too", "news.>")):
         session.consumer(Topic(topic), subscription=name).close()
+    session.send(Topic("quiet"), "x", correlation_id="early")
+    for _ in range(3):  # enough keys to fill a volume of the timeline
+        session.send_batch(Topic("quiet"), [""] * 1000, correlation_id="c" * 200)
     backlog.send(session, Queue("deep,plain"), range(6000))
     wait_until(lambda: status(server, "deep")["spooled_bytes"])
     for topic in ("news.a", "news.b"):
         session.send_batch(Topic(topic), [f"{topic} 1", f"{topic} 2"])
         session.send(Topic(topic), LARGE)
     session.send(Queue("pay,refund"), LARGE, properties={"_AMQ_DUPL_ID": "once"})
-    session.send(Queue("late"), "later", delay=3600)
+    session.send(Queue("late"), "later", delay=3600, correlation_id="recent")
     session.send_batch(Queue("trashed"), ["t1", "t2"])
     purge = server.api("POST", "purge/trashed", {"wait": 30})
     session.send_batch(Queue("held"), ["leased", "in hand", "for xa"])
@@ -53,9 +57,10 @@ def furnish(server, client):
 
 
 def test_an_embedded_installation_moves_whole(cluster, make_server, client_of, tmp_path):
-    server = make_server(WAYPOST_REDIS_MAXMEMORY="24mb").start()
+    server = make_server(WAYPOST_REDIS_MAXMEMORY="24mb", WAYPOST_TIMELINE_MAX_BYTES="3mb").start()
     purge, receipt = furnish(server, client := client_of(server))
     before = figures(server)
+    wait_until(lambda: [*server.data_dir.glob("spool/*.timeline")])
     assert "Another Waypost" in move(server, cluster).stderr
     server.stop()
     client.close()
@@ -69,8 +74,11 @@ def test_an_embedded_installation_moves_whole(cluster, make_server, client_of, t
     assert "moved to a cluster already" in move(server, cluster).stderr
 
     server.env |= {"WAYPOST_REDIS_URL": cluster.url, "WAYPOST_SPOOL_URL": str(tmp_path / "shared")}
+    del server.env["WAYPOST_TIMELINE_MAX_BYTES"]  # The home shard has only its share of that.
     server.start()
     assert figures(server) == before
+    assert events(trace(server, "early")["steps"]) == "sent unrouted"
+    assert events(trace(server, "recent")["steps"]) == "sent routed"
     shards = {row["name"]: row["shard"] for row in server.api("GET", "status")}
     assert shards["pay"] == shards["refund"]
     assert len(set(map(cluster.primary_of, shards.values()))) == 3

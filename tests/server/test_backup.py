@@ -9,6 +9,7 @@ from tests.server.passing import bodies, session_on
 from tests.spool import backlog
 from tests.support import stored
 from tests.support.waiting import wait_until
+from tests.timeline.tracing import trace
 
 
 def test_a_backup_of_a_running_server_restores_definitions_and_messages(make_server, tmp_path):
@@ -47,11 +48,12 @@ def test_a_backup_of_a_running_server_restores_definitions_and_messages(make_ser
 
 
 def test_a_backup_holds_the_segments_back_and_takes_them_along(make_server, tmp_path):
-    size = {"WAYPOST_REDIS_MAXMEMORY": "32mb"}
+    size = {"WAYPOST_REDIS_MAXMEMORY": "32mb", "WAYPOST_TIMELINE_MAX_BYTES": "1mb"}
     live, restored, file = make_server(**size).start(), make_server(**size), tmp_path / "backup.zip"
     queue, count, redis = live.queue(), 60_000, stored.client_of(live)
     with session_on(live, ack="dups_ok") as session:
-        backlog.send(session, queue, range(count))
+        backlog.send(session, queue, range(100), correlation_id="early")
+        backlog.send(session, queue, range(100, count))
         with backup_spool.kept(redis):
             files = backlog.segments(live.data_dir / "spool")
             assert backlog.receive(session.consumer(queue), count // 2) == list(range(count // 2))
@@ -59,6 +61,7 @@ def test_a_backup_holds_the_segments_back_and_takes_them_along(make_server, tmp_
             wait_until(lambda: redis.info("commandstats")["cmdstat_exists"]["calls"] > looks + 1)
             assert all(each.exists() for each in files)
         wait_until(lambda: not files[0].exists())
+    wait_until(lambda: [*live.data_dir.glob("spool/*.timeline")])
     live.cli("backup", file)
 
     restored.cli("restore", file)
@@ -67,6 +70,7 @@ def test_a_backup_holds_the_segments_back_and_takes_them_along(make_server, tmp_
             range(count // 2, count)
         )
     assert restored.api("GET", "health")["damaged"] == []
+    assert trace(restored, "early")["steps"] == trace(live, "early")["steps"] != []
 
 
 def findings(server):
