@@ -16,7 +16,7 @@ from messaging.operations.flows.views import Drawing
 
 HEIGHT = 46
 _ROW_GAP, _COLUMN_GAP, _MARGIN = 14, 54, 12
-_LETTER_WIDTH, _MOST_LETTERS = 7.8, 24
+_LETTER_WIDTH, _MOST_LETTERS = 8.0, 24
 _ICONS = {"sender": "user", "consumer": "user", "name": "names", "more": "more"}
 
 Point = tuple[int, float]  # a column, and the middle's height
@@ -60,7 +60,7 @@ def draw(drawing: Drawing, start: str) -> Picture:
     widths: dict[int, int] = {}
     for key, (column, _) in places.items():
         letters = max(len(labels[key]), 17 if nodes[key].backlog else 9)
-        widths[column] = max(widths.get(column, 0), round(letters * _LETTER_WIDTH) + 42)
+        widths[column] = max(widths.get(column, 0), round(letters * _LETTER_WIDTH) + 50)
     columns = [widths.get(column, 0) for column in range(max(widths, default=0) + 1)]
     lefts = list(itertools.accumulate((each + _COLUMN_GAP for each in columns), initial=_MARGIN))
     boxes = []
