@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 _PERIOD_SECONDS = 1.0
 _PATIENCE_SECONDS = 2.5
 _NO_ANSWER = "Redis or the database does not answer."
-_EVERY = {"graphs": 5, "flows": 3}  # panels that need only every so many turns
+_EVERY = {"graphs": 5, "flows": 3, "latest": 3}  # panels that need only every so many turns
 _MOST_PANELS = 8
 _LOGIN_ENDED, _BAD_REQUEST = 4401, 4400
 

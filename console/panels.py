@@ -20,6 +20,7 @@ from messaging.operations.flows import views
 from messaging.operations.observe import broker, diagnosis, figures, series, usage
 from messaging.operations.observe.figures import BROKER, Order
 from messaging.operations.repair import jobs
+from messaging.operations.tracing.latest import latest_sent
 from registry.definitions import Right
 from waypost.errors import JMSSecurity
 
@@ -120,6 +121,10 @@ def flows(caller: Caller, start: str) -> Context:
     }
 
 
+def latest(caller: Caller) -> Context:
+    return {"rows": latest_sent(caller)}
+
+
 def status(caller: Caller, key: str, tab: str) -> Context:
     backlog = backlogs.by_key(caller, key).owner
     keeps = backlog.definition.keep_consumed_ms and backlog.kind == "queue"
@@ -201,6 +206,7 @@ _PANELS: dict[str, Callable[..., Context]] = {
     "health": health,
     "job": job,
     "job_list": job_list,
+    "latest": latest,
     "pausing": pausing,
     "quotas": quotas,
     "status": status,

@@ -73,6 +73,15 @@ class Tags(msgspec.Struct, array_like=True, gc=False):
         own = (self.id, self.correlation_id, self.group, self.trace_id, self.cause)
         return [key for key in (*own, *(self.properties or {}).values()) if key]
 
+    def named(self) -> dict[str, str]:
+        """Those that its sender chose, each by what it is."""
+        own = {
+            "correlation_id": self.correlation_id,
+            "group": self.group,
+            "trace_id": self.trace_id,
+        }
+        return {name: value for name, value in own.items() if value} | (self.properties or {})
+
 
 def tags_of(envelope: Envelope, named: Collection[str]) -> str | Tags:
     """`named` are the properties that its destinations have chosen to be found by."""

@@ -199,6 +199,7 @@ class Shop:
             "job": f"/jobs/{self.server.api('GET', 'jobs')[0]['id']}/",
             "not-found": "/go/?q=ID:nothing",
             "timeline": "/timeline/?q=4711",
+            "latest": "/timeline/",
             "no-timeline": "/timeline/?q=nothing",
             "map": "/map/",
             "consumed": at["checkout"].replace("/destinations/", "/destinations/k"),

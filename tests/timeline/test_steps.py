@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.console.driving import browse, connect, status
+from tests.console.driving import browse, connect, http_session, status
 from tests.support.clients import take
 from tests.support.naming import unique
 from tests.support.waiting import wait_until
@@ -223,3 +223,12 @@ def test_a_rename_out_of_reach_takes_the_timeline_along(server, session):
     assert ids(server, sent.id, user) == []
     server.api("DELETE", f"queues/{hidden}", force=True)
     assert ids(server, sent.id, user) == []
+
+
+def test_with_no_key_the_page_lists_the_latest_that_one_may_browse(server, session):
+    mine, other = server.queue(), server.queue()
+    shown, hidden = (session.send(q, "x", correlation_id="<b>") for q in (mine, other))
+    page = http_session(server, server.login(grants={mine: ["browse"], other: ["send"]}))
+    listed = page.get("/timeline/").text
+    assert (shown.id in listed, hidden.id in listed) == (True, False)
+    assert "correlation_id &lt;b&gt;" in listed

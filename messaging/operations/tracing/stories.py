@@ -12,7 +12,7 @@ from messaging.engine.admin import Admin, Snapshot
 from messaging.hosting import records, runtime
 from messaging.model import lanes
 from messaging.model.clock import now_ms
-from messaging.model.timeline import NOBODY, Note, Tags, TimelineLimits
+from messaging.model.timeline import NOBODY, Note, TimelineLimits
 from messaging.models import Job
 from messaging.operations.callers import Caller
 from messaging.operations.tracing.gathering import Copy, Found, Gathering, Link, Moment, Stay
@@ -151,11 +151,6 @@ def _ms_between(earlier: datetime, later: datetime) -> float:
     return max((later - earlier) / timedelta(milliseconds=1), 0)
 
 
-def _keys(tags: Tags) -> dict[str, str]:
-    own = {"correlation_id": tags.correlation_id, "group": tags.group, "trace_id": tags.trace_id}
-    return {name: value for name, value in own.items() if value} | (tags.properties or {})
-
-
 class _Teller:
     def __init__(self, sites: Sites, deletions: dict[str, Job]) -> None:
         self._sites = sites
@@ -176,7 +171,7 @@ class _Teller:
         for stay in sorted(found.stays.values(), key=lambda stay: stay.copy.moment):
             if shows(site := self._sites.of_lane(stay.lane, stay.copy.arrival)):
                 story.legs.append(self._leg(stay, site))
-        story.keys = {name: value for copy in copies for name, value in _keys(copy.tags).items()}
+        story.keys = {name: value for copy in copies for name, value in copy.tags.named().items()}
         for first in story.steps[:1]:
             first.caused_by, first.keys = list(found.causes), story.keys
         return story

@@ -13,6 +13,8 @@ from messaging.store.timeline import ops, volumes
 _DROPPED_A_CALL = 100
 _WRITING_MS = 300_000  # after which a file that is not listed is taken for a dead node's
 
+_decode = msgspec.msgpack.Decoder(Record).decode
+
 
 @dataclass(frozen=True)
 class Extent:
@@ -44,7 +46,12 @@ async def records_after(shard: Shard, offset: int, size: int) -> tuple[int, list
 
 async def oldest_in_stream_ms(shard: Shard) -> int | None:
     found = await shard.ask("XRANGE", shard.keys.timeline, "-", "+", "COUNT", 1)
-    return msgspec.msgpack.decode(found[0][1][1], type=Record).at_us // 1000 if found else None
+    return _decode(found[0][1][1]).at_us // 1000 if found else None
+
+
+async def newest_in_stream(shard: Shard, count: int) -> list[Record]:
+    found = await shard.ask("XREVRANGE", shard.keys.timeline, "+", "-", "COUNT", count)
+    return [_decode(fields[1]) for _, fields in found]
 
 
 async def add_volume(shard: Shard, offset: int, size: int) -> bool:
