@@ -172,9 +172,11 @@ class ResendForm(_MessageForm):
         self.fields["to"].required = home is None
         if self.shown["body"] is None:
             del self.fields["body"]
+        if self.backlog.is_consumed:
+            del self.fields["keep"]
 
     def perform(self, by: Principal, /, **data: Any) -> Envelope:
-        to, keep, typed = data.pop("to"), data.pop("keep"), data.pop("body", None)
+        to, keep, typed = data.pop("to"), data.pop("keep", True), data.pop("body", None)
         changes = {"properties": data.pop("properties")}
         for name, value in data.items():
             # A one-line input drops the line ends in its value.

@@ -112,10 +112,11 @@ class Sample(models.Model):
 class Flow(models.Model):
     """A user's traffic, as of the last sample that found any."""
 
-    key = models.CharField(max_length=32, primary_key=True)  # a digest of the next three
+    key = models.CharField(max_length=32, primary_key=True)  # a digest of the next four
     user = models.CharField(max_length=150)
-    address = models.TextField()  # that was sent to, as the user gave it
-    backlog = models.CharField(max_length=40)  # or else the key of the one that delivered
+    sends = models.BooleanField()  # or else consumes
+    backlog = models.CharField(max_length=40)  # a Backlog's key
+    name = models.TextField()  # the bound name that was sent to, if any
     rate = models.FloatField()
     at_ms = models.BigIntegerField(db_index=True)
 

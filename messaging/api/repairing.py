@@ -98,9 +98,11 @@ class PauseView(MessagingView):
     @extend_schema(parameters=[inputs.Address], request=inputs.Address, responses={204: None})
     def post(self, request: Request, name: str) -> Response:
         """A paused destination accepts sends, and delivers nothing until it is resumed."""
-        backlog = self.backlog(name, self.options_of(inputs.Address)).owner
+        backlog = self.backlog(name, self.options_of(inputs.Address))
         if backlog.subscription:
             raise IllegalArgument("A subscription is paused and resumed with its topic.")
+        if backlog.is_consumed:
+            raise IllegalArgument("Consumed messages are not delivered. Name the queue itself.")
         destinations.set_paused(backlog.definition, self.paused, self.caller.principal)
         return Response(status=204)
 

@@ -14,8 +14,9 @@ class Migration(migrations.Migration):
             fields=[
                 ("key", models.CharField(max_length=32, primary_key=True, serialize=False)),
                 ("user", models.CharField(max_length=150)),
-                ("address", models.TextField()),
+                ("sends", models.BooleanField()),
                 ("backlog", models.CharField(max_length=40)),
+                ("name", models.TextField()),
                 ("rate", models.FloatField()),
                 ("at_ms", models.BigIntegerField(db_index=True)),
             ],

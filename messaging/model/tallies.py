@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from waypost.model.destinations import Destination
-
 # A time's bucket is the number of steps from the least, each about 19% longer than the last.
 LEAST_US, STEPS_TO_DOUBLE = 100, 4
 
 Buckets = Counter[int]
+# Where a send went: the bound name that it used, if any, and the uids of the destinations.
+Addressed = tuple[str, tuple[str, ...]]
 
 
 class Flow(msgspec.Struct, array_like=True, frozen=True):
     """A user's sends to an address, or a user's deliveries from a lane."""
 
     user: str
-    end: Destination | str
+    end: Addressed | str
 
 
 @dataclass

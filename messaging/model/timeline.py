@@ -15,6 +15,7 @@ import msgspec
 from messaging.model.limits import MIB
 from waypost.envelope import GROUP_ID, Envelope
 from waypost.model.destinations import Destination
+from waypost.model.values import Float
 
 KEY_LENGTH = 256  # A longer value is kept, and found, by its start.
 REASON_LENGTH = 300
@@ -98,7 +99,7 @@ def tags_of(envelope: Envelope, named: Collection[str]) -> str | Tags:
     if not (group or trace_id or kept or correlation_id or cause or envelope.reply_to):
         return envelope.id
     return Tags(
-        envelope.id, correlation_id[:KEY_LENGTH], group, trace_id, cause[:KEY_LENGTH],
+        envelope.id, correlation_id.strip()[:KEY_LENGTH], group, trace_id, cause[:KEY_LENGTH],
         envelope.reply_to, kept or None,
     )  # fmt: skip
 
@@ -109,7 +110,9 @@ def _as_key(value: object) -> str:
         return str(value).lower()
     if isinstance(value, int):
         return int.__repr__(value)
-    return float.__repr__(value) if isinstance(value, float) else str(value)[:KEY_LENGTH]
+    if isinstance(value, float):
+        return float.__repr__(float(f"{value:.7g}") if isinstance(value, Float) else value)
+    return str(value).strip()[:KEY_LENGTH]
 
 
 class Sending(msgspec.Struct, array_like=True, gc=False):

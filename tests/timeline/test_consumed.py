@@ -57,7 +57,29 @@ def test_a_range_is_replayed_by_when_it_was_consumed(server, session):
         == 4
     )
     listed = server.cli("browse", f"consumed://{queue}", "--json", login=reader).stdout
-    assert [each["body"] for each in json.loads(listed)] == list("abcd")
+    assert [each["body"] for each in json.loads(listed)] == ["b"]
+
+
+def test_replays_do_not_multiply_and_nothing_expires_on_the_way_back(server, session):
+    queue, other = server.queue(keep_consumed_ms="1h"), server.queue()
+    consumer, sent = session.consumer(queue), session.send(queue, "x", ttl=1)
+    consumer.receive(20).acknowledge()
+    wait_until(lambda: time.time() > sent.expiration)
+    for _ in range(2):
+        replayed = server.api("POST", f"repair/{queue}", {"action": "replay"}, kind="consumed")
+        assert replayed["changed"] == 1
+        consumer.receive(20).acknowledge()
+
+    consumer.close()
+    session.send(queue, "y", ttl=1)
+    (late := session.consumer(queue).receive(20)).acknowledge()
+    wait_until(lambda: time.time() > late.expiration)
+    server.api("POST", f"repair/{queue}", {"action": "copy", "to": other}, kind="consumed")
+    edit = {"ticket": browse(server, queue, kind="consumed")[1]["ticket"], "to": other}
+    server.api("POST", f"resend/{queue}", edit | {"changes": {"body": "z"}}, kind="consumed")
+    assert [each.body for each in take(session.consumer(other), 3)] == ["x", "y", "z"]
+    assert kept(server, queue) == ["x", "y"]
+    assert server.cli("pause", f"consumed://{queue}", check=False).returncode
 
 
 def test_they_go_in_time_when_the_setting_does_and_with_the_queue(server, session):

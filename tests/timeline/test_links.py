@@ -71,6 +71,22 @@ def test_a_reply_is_linked_to_its_request(server, connection, session, by):
     assert (ids(server, request.id, user), ids(server, reply.id, user)) == (list(expected), [])
 
 
+def test_a_reply_through_a_name_is_linked_too(server, session):
+    queue, replies, own = server.queue(), server.queue(), unique("c")
+    request = session.send(queue, "?", reply_to=waypost.Queue(replies), correlation_id=own)
+    reply = session.send(replies, "!", correlation_id=own)
+    expected = {request.id: [], reply.id: [request.id]}
+    assert causes(server, request.id) == causes(server, reply.id) == expected
+
+
+def test_a_reply_that_rest_has_returned_is_acknowledged(server, connection):
+    queue, session = server.queue(), connection.session()
+    session.consumer(queue).listen(lambda request: session.reply(request, "!"))
+    reply = server.http.post(f"/api/v1/request/{queue}", content="?").json()
+    last = lambda: [s for s in trace(server, reply["id"])["steps"] if s["id"] == reply["id"]][-1]  # noqa: E731
+    wait_until(lambda: last()["event"] == "acknowledged", 20, last)
+
+
 WORKER = """
 import json, os, sys
 from opentelemetry import trace

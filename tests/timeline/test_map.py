@@ -176,3 +176,15 @@ def test_the_page_is_live_and_stays_readable_when_wide(server, page):
     page.goto(f"{server.url}/map/")
     assert_readable(page)
     page.get_by_text("more destinations and subscriptions are not drawn").wait_for()
+
+
+def test_a_sender_stays_with_the_destination_when_its_name_is_rebound(server):
+    old, new, user = server.queue(bind=["jms/turning"]), server.queue(), server.login("application")
+
+    def its():
+        return {each[2:] for each in uses(server.api("GET", "asyncapi")) if each[0] == user.user}
+
+    with connect(server, user) as connection:
+        connection.session().send("jms/turning", "x")
+    server.bind("jms/turning", "queue", new)
+    assert wait_until(its) == {(old, None)}

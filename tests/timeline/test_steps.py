@@ -12,7 +12,7 @@ from tests.support.clients import take
 from tests.support.naming import unique
 from tests.support.waiting import wait_until
 from tests.timeline.tracing import events, ids, steps_when, trace
-from waypost import Queue
+from waypost import Float, Queue
 
 
 def repair(server, name, action, **options):
@@ -198,6 +198,40 @@ def test_it_follows_a_rename_and_outlasts_a_deletion(server, session):
     job = next(each for each in server.api("GET", "jobs") if each["subject"] == renamed)
     server.api("POST", f"jobs/{job['id']}/erase")
     assert steps_when(server, sent.id, "sent routed deleted")[2]["user"] == "admin"
+
+
+def test_an_undone_deletion_stays_and_a_deleted_subscription_keeps_its_name(server, session):
+    def undo(subject):
+        job = next(each for each in server.api("GET", "jobs") if each["subject"] == subject)
+        server.api("POST", f"jobs/{job['id']}/undo")
+
+    queue, topic = server.queue(), server.topic()
+    sent = session.send(queue, "x")
+    server.api("DELETE", f"queues/{queue}", force=True)
+    undo(queue)
+    later = session.send(queue, "later")
+    session.consumer(queue, prefetch=0).receive(20).acknowledge()
+    steps_when(server, sent.id, "sent routed deleted restored delivered acknowledged")
+    steps_when(server, later.id, "sent routed")
+
+    session.consumer(topic, subscription=topic, shared=True).close()
+    sent = session.send(topic, "x")
+    session.unsubscribe(topic)
+    assert steps_when(server, sent.id, "sent routed deleted")[2]["subscription"] == topic
+    undo(topic)
+    steps_when(server, sent.id, "sent routed deleted restored")
+    session.unsubscribe(topic)
+    job = next(each for each in server.api("GET", "jobs") if each["subject"] == topic)
+    server.api("POST", f"jobs/{job['id']}/erase")
+    steps = steps_when(server, sent.id, "sent routed deleted restored deleted")
+    assert steps[-1]["subscription"] == topic
+
+
+def test_a_key_is_found_as_one_would_type_it(server, session):
+    queue, word = server.queue(trace_property="n"), unique("k")
+    for value, key in ((f" {word} ", word), (Float(0.123), "0.123")):
+        assert ids(server, key) == []
+        assert [session.send(queue, "x", properties={"n": value}).id] == ids(server, key)
 
 
 def test_each_step_takes_the_browse_right(server, session):

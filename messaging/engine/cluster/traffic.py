@@ -5,19 +5,18 @@ from collections import Counter, defaultdict
 import msgspec
 
 from messaging.model import lanes
-from messaging.model.tallies import Flow, Tallies
+from messaging.model.tallies import Addressed, Flow, Tallies
 from messaging.store.shard import Shard
 from messaging.store.store import Store
 from messaging.store.timeline import ops
 from messaging.store.writer import ignore
-from waypost.model.destinations import Destination, Temporary
 
 
 class Traffic:
     def __init__(self, store: Store) -> None:
         self._store = store
         # By user, and then by the address that was sent to or the lane that was delivered from.
-        self.of_user: defaultdict[str, Counter[Destination | str]] = defaultdict(Counter)
+        self.of_user: defaultdict[str, Counter[Addressed | str]] = defaultdict(Counter)
 
     async def report(self) -> None:
         fields = {}
@@ -45,7 +44,7 @@ class Traffic:
         return tallies
 
 
-def _is_temporary(end: Destination | str) -> bool:
+def _is_temporary(end: Addressed | str) -> bool:
     if isinstance(end, str):
         return lanes.is_queue(end) and lanes.is_listed(end)
-    return isinstance(end, Temporary)
+    return not end[1]

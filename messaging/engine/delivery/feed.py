@@ -7,10 +7,10 @@ from typing import Protocol
 
 from messaging.model import tickets
 from messaging.model.delivery import Delivery, Recipient
+from messaging.model.tallies import Addressed
 from messaging.store.ops import Seen
 from registry.definitions import Definition
 from waypost.envelope import Envelope
-from waypost.model.destinations import Destination
 
 FIRST_SCAN = 16
 
@@ -101,7 +101,7 @@ class Feed:
     settings: Definition
     review: Callable[[], None]  # called when its subscription changes
     note: str  # who its consumer is, for the timeline
-    traffic: Counter[Destination | str]  # of that user
+    traffic: Counter[Addressed | str]  # of that user
     adjust: Callable[[list[Delivery]], None] | None = None  # called before they are handed over
     selector: Callable[[Envelope], bool] | None = None
     withheld: frozenset[str] = frozenset()  # topics whose messages it must leave for now

@@ -66,25 +66,31 @@ class Calls:
     ) -> Envelope:
         """Send, and return the first reply (EXT-21)."""
         envelope.reply_to = replies = TemporaryQueue(f"ID:{secrets.token_hex(16)}")
-        received: list[Envelope] = []
+        received: list[tuple[Delivery, Envelope]] = []
         failures: list[WaypostError] = []
         session = await self._open(by, hello, failures.append)
         try:
             await session.create_temporary(replies)
             consumer = await session.subscribe(
                 ConsumerSpec(replies),
-                lambda deliveries: received.extend(each.envelope() for each in deliveries),
+                lambda deliveries: received.extend((d, d.envelope()) for d in deliveries),
                 failures.append,
             )
             await self._producers.new(by).send(Send([envelope], note=session.connection.note))
             await consumer.pull(int(timeout_s * 1000))
+            if not received:
+                raise (
+                    failures[0]
+                    if failures
+                    else RequestTimeout(f"No reply came in {timeout_s:g} s.")
+                )
+            delivery, reply = received[0]
+            session.settle.acknowledge([delivery])
         finally:
             await session.close("unseen")
-        if received and (reason := received[0].properties.get(REQUEST_ERROR)):
+        if reason := reply.properties.get(REQUEST_ERROR):
             raise RequestFailed(f"The request failed: {reason}")
-        if received:
-            return received[0]
-        raise failures[0] if failures else RequestTimeout(f"No reply came in {timeout_s:g} s.")
+        return reply
 
     async def _open(self, by: Principal, hello: Hello, on_end: OnEnd) -> Session:
         return await self._sessions.open(by, dataclasses.replace(hello, is_call=True), on_end)

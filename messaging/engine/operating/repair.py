@@ -113,6 +113,13 @@ class Repair:
         """
         return await self._transfer(lane, wanted, by, "retried", self._sent_back)
 
+    async def replay(self, lane: str, wanted: list[str], by: Principal) -> Transferred:
+        """Move a queue's consumed messages back into it. Each is kept anew once it is consumed."""
+        into = lanes.of_queue(lanes.uid(lane))
+        return await self._transfer(
+            lane, wanted, by, "replayed", lambda each: Send([each], into=into, is_transfer=True)
+        )
+
     async def resend(
         self,
         envelope: Envelope,
@@ -158,37 +165,14 @@ class Repair:
 
         Delayed tickets may come in any order if `job` is different for each step.
         """
-        return await self._copy(lane, wanted, by, job, "copied", lambda each: _moved(each, to))
-
-    async def replay(self, lane: str, wanted: list[str], by: Principal, job: str) -> Transferred:
-        """Like `copy`, from a queue's consumed messages back into it. They no longer expire."""
-        queue = self._addresses.of_lane(lane)
-        if queue is None:
-            raise InvalidDestination("The queue has been deleted.")
-
-        def again(envelope: Envelope) -> Send:
-            envelope.expires_ms = 0
-            return Send([envelope], into=lanes.of_destination(queue.definition), is_transfer=True)
-
-        return await self._copy(lane, wanted, by, job, "replayed", again)
-
-    async def _copy(
-        self,
-        lane: str,
-        wanted: list[str],
-        by: Principal,
-        job: str,
-        act: Act,
-        make: Callable[[Envelope], Send],
-    ) -> Transferred:
         producer, copied = self._producers.new(by, verbatim=True), Transferred()
-        note = Note(by.name, act=act)
+        note = Note(by.name, act="copied")
         for step in in_steps(sorted(_valid(wanted))):
             sends = []
             for stored in await reading.messages(
                 await self._store.reach(lane), lane, step, whole=True
             ):
-                sends.append(send := make(stored.envelope))
+                sends.append(send := _moved(_leaving(lane, stored.envelope), to))
                 send.note = note
                 send.stamp = f"job {job} {stored.ticket[0]}", tickets.sequence(stored.ticket)
             for error in await asyncio.gather(*map(producer.start, sends)):
@@ -240,7 +224,7 @@ class Repair:
             payloads = await reading.payloads(await self._store.reach(lane), lane, step, whole=True)
             sends = {}
             for ticket in filter(payloads.__contains__, step):
-                if isinstance(send := make(decode(payloads[ticket])), str):
+                if isinstance(send := make(_leaving(lane, decode(payloads[ticket]))), str):
                     moved.left[send] += 1
                 else:
                     sends[ticket], send.note = send, Note(by.name, act=act)
@@ -270,6 +254,11 @@ class Repair:
             else {}
         )
         return [ticket for ticket in missed if ticket in dues]
+
+
+def _leaving(lane: str, envelope: Envelope) -> Envelope:
+    """A consumed message's time to live is over and done with."""
+    return msgspec.structs.replace(envelope, expires_ms=0) if lanes.is_consumed(lane) else envelope
 
 
 def _moved(envelope: Envelope, to: Definition) -> Send:

@@ -17,7 +17,7 @@ from messaging.model.errors import Missing
 from registry import patterns
 from registry.definitions import Definition, Principal, Right
 from waypost.errors import InvalidDestination
-from waypost.model.destinations import Destination, Queue, Topic
+from waypost.model.destinations import Destination, Name, Queue, Temporary, Topic
 from waypost.selectors import compile_selector
 
 
@@ -52,7 +52,11 @@ class Router:
         first = members[0]
         shard = self.layout.shard_of_uid(first.definition.uid)
         nowhere = Placement(shard, first.destination, first.definition.uid, None, (), ())
-        return Route(reached, self._clock, volatile=volatile, traced_by=traced_by, nowhere=nowhere)
+        uids = (m.definition.uid for m in members if not isinstance(m.destination, Temporary))
+        return Route(
+            reached, self._clock, volatile=volatile, traced_by=traced_by, nowhere=nowhere,
+            addressed=(address.name if isinstance(address, Name) else "", tuple(uids)),
+        )  # fmt: skip
 
     async def check(self, address: Destination, principal: Principal) -> None:
         """Fail as a send would for want of a right or of the destination, which this may create."""

@@ -7,6 +7,7 @@ import msgspec
 
 from messaging.model.clock import Clock
 from messaging.model.entries import SubscriptionEntry, TemporaryEntry
+from messaging.model.tallies import Addressed
 from messaging.store.ops import Source
 from registry.definitions import Definition
 from waypost.envelope import Envelope
@@ -71,7 +72,8 @@ class Route:
     """`members` are the addressed destinations: the uid of each, and the endpoints behind it.
 
     `traced_by` are the properties that the timeline is to keep. `nowhere` stands in where no
-    selector takes a message, so that the timeline has it all the same.
+    selector takes a message, so that the timeline has it all the same. `addressed` is for the map,
+    and leaves temporaries out.
     """
 
     def __init__(
@@ -82,10 +84,12 @@ class Route:
         volatile: bool,
         traced_by: Collection[str] = (),
         nowhere: Placement | None = None,
+        addressed: Addressed = ("", ()),
     ) -> None:
         endpoints = [endpoint for _, its in members for endpoint in its]
         targets = [t for each in endpoints for t in (*each.queues, *each.subscriptions)]
         self.members = members
+        self.addressed = addressed
         self.traced_by = {*traced_by, *(t.settings.trace_property for t in targets)} - {""}
         self._nowhere = [nowhere] if nowhere else []
         # Whether it rests on subscriptions or temporaries, which change more than the catalog.

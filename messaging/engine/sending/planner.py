@@ -128,11 +128,12 @@ class Planner:
         for envelope in envelopes:
             admit(envelope, user)
             if envelope.destination != address:
-                plan.is_mixed, address = address is not None, envelope.destination
+                address = envelope.destination
                 placed_in, aside = None, {}  # A run has one address.
                 known = None if send.into else self._routes.get(send.to_uid or address)
                 route = known or self._route(address, send)
                 plan.volatile = plan.volatile or route.volatile
+                plan.addressed[address] = route.addressed
             placements = route.fixed or route.place(envelope, self._origins)
             if route.offers > 1 or send.is_transfer:
                 copies += _count_copies(send, envelope, placements)

@@ -6,6 +6,7 @@ import msgspec
 
 from messaging.engine.routing.routes import Placement
 from messaging.model.send import Send
+from messaging.model.tallies import Addressed
 from messaging.model.timeline import Note, Tags
 from messaging.store import ops
 from registry.definitions import Definition
@@ -47,7 +48,7 @@ class Plan(msgspec.Struct):
     checks: list[tuple[str, str]] | None = None  # a destination's uid, and a duplicate id's digest
     limits: dict[str, tuple[ops.Limit, Definition]] | None = None  # by lane
     temporaries: dict[str, int] | None = None  # its cost to each connection's temporaries
-    is_mixed: bool = False  # whether its messages have more than one address
+    addressed: dict[Destination, Addressed] = {}  # by each address that its messages have
     # Set if the send is one run of small messages and nothing else, so that it can be merged.
     plain: Placement | None = None
     # On a cluster, all that it touches. The first decides its outcome. Empty if any would do.

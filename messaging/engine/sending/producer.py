@@ -346,10 +346,11 @@ class Producer:
         send, plan = pending.send, pending.plan
         if applied and plan and send.envelopes and not (plan.note.act or send.is_trial):
             sent = self._shared.traffic.of_user[plan.note.user]
-            if plan.is_mixed:
-                sent.update(envelope.destination for envelope in send.envelopes)
+            if len(plan.addressed) > 1:
+                sent.update(plan.addressed[each.destination] for each in send.envelopes)
             else:
-                sent[send.envelopes[0].destination] += len(send.envelopes)
+                for only in plan.addressed.values():
+                    sent[only] += len(send.envelopes)
         if connection := self._connection:
             connection.sent(send, pending.weight, pending.awaited_elsewhere, applied)
             connection.tell(send.done, send, error)

@@ -96,11 +96,9 @@ class Search:
         if backlog.kind == "topic":
             return
         queue = settings.companion("dead_letter_queue")
-        if self._at_ms - progress.dead_ms < DEAD_LETTERS_MS and (waiting := depths.get(queue, 1)):
-            yield (
-                Kind.DEAD_LETTERS,
-                f"{subject} has new dead letters. {queue} holds {counted(waiting)}.",
-            )
+        if self._at_ms - progress.dead_ms < DEAD_LETTERS_MS and depths.get(queue, 1):
+            # With no count, since whoever sees this may have no right on that queue.
+            yield Kind.DEAD_LETTERS, f"{subject} has new dead letters in {queue}."
         stalled_ms = progress.stalled_ms and self._at_ms - progress.stalled_ms
         is_for_keeping = backlog.kind == "queue" and (
             served_by(backlog.name) != backlog.name

@@ -80,14 +80,16 @@ def resend(
 ) -> None:
     """Send an edited copy and, unless `keep`, delete the original in the same step.
 
-    That deletion is a job, and can be undone like any other.
+    That deletion is a job, and can be undone like any other. A consumed original always stays.
     """
     backlog.require(caller, Right.BROWSE, Right.REPAIR, Right.CONSUME)
     to = to or home_of(caller, backlog, stored)
     to.require(caller, Right.SEND)
     sent_to = dead_letters.sent_to(caller.catalog, stored.envelope)
     edited.destination = sent_to if to.subscription else to.destination
-    edited.cause = stored.envelope.id
+    edited.cause, keep = stored.envelope.id, keep or backlog.is_consumed
+    if backlog.is_consumed and edited.expires_ms == stored.envelope.expires_ms:
+        edited.expires_ms = 0
     bin_ = new_bin(limits.KEPT_DELETED_MS)
     original = None if keep else (backlog.lane, stored.ticket, bin_)
     target = to.lane if to.subscription else to.definition

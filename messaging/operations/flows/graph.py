@@ -21,7 +21,6 @@ from messaging.operations.observe.figures import BROKER, SAMPLE_MS
 from registry import names
 from registry.definitions import Right
 from waypost.errors import WaypostError
-from waypost.model.destinations import Name, parse_destination
 
 Kind = Literal["sender", "name", "queue", "topic", "subscription", "consumer", "more"]
 
@@ -72,7 +71,7 @@ class Graph:
         return reaching, leaving
 
     def around(self, starts: Iterable[str]) -> "Graph":
-        """All that leads to these nodes, and all that they lead to."""
+        """All that leads to these nodes, and all that they lead to, each with its names."""
         starts = list(starts)
         kept = set(starts)
         for edges, end in zip(self.neighbours(), ("source", "target"), strict=True):
@@ -82,6 +81,7 @@ class Graph:
                 met |= new
                 waiting += new
             kept |= met
+        kept |= {e.source for e in self.edges.values() if e.how == "names" and e.target in kept}
         return self.only(kept)
 
     def only(self, kept: set[str]) -> "Graph":
@@ -119,10 +119,10 @@ def whole(caller: Caller) -> Graph:
             if key in graph.nodes:
                 graph.join(key, graph.add("consumer", user), "consumes", rate=0)
     for flow, rate in _flows():
-        if flow.backlog in graph.nodes:
-            graph.join(flow.backlog, graph.add("consumer", flow.user), "consumes", rate=rate)
-        elif flow.address:
+        if flow.backlog in graph.nodes and flow.sends:
             _add_sender(graph, caller, flow, rate)
+        elif flow.backlog in graph.nodes:
+            graph.join(flow.backlog, graph.add("consumer", flow.user), "consumes", rate=rate)
     return graph
 
 
@@ -160,14 +160,11 @@ def _flows() -> Iterator[tuple[Flow, float]]:
 
 
 def _add_sender(graph: Graph, caller: Caller, flow: Flow, rate: float) -> None:
-    """A name is drawn with what it leads to now."""
-    known, address = caller.catalog, parse_destination(flow.address)
-    found = known.find(address.kind, address.name) if not isinstance(address, Name) else None
+    """The name is drawn for as long as it leads where it did."""
+    end = flow.backlog
     with suppress(WaypostError):
-        found = known.resolve(address.name) if isinstance(address, Name) else found
-    if found is None or (end := found.uid) not in graph.nodes:
-        return
-    if isinstance(address, Name) and caller.may(Right.LOOKUP, address.name):
-        end = graph.add("name", names.canonical(address.name))
-        graph.join(end, found.uid, "names", rate=rate)
+        is_shown = flow.name and caller.may(Right.LOOKUP, flow.name)
+        if is_shown and caller.catalog.resolve(flow.name).uid == flow.backlog:
+            end = graph.add("name", names.canonical(flow.name))
+            graph.join(end, flow.backlog, "names", rate=rate)
     graph.join(graph.add("sender", flow.user), end, "sends", rate=rate)

@@ -51,7 +51,9 @@ def drawing(caller: Caller, start: Backlog | None) -> Drawing:
 
     def rank(key: str) -> tuple[bool, bool, bool, str]:
         is_quiet = used.get(key, 0) < latest - 600_000
-        return key not in alerts, is_quiet, key not in used, graph.nodes[key].name
+        backlog = graph.nodes[key].backlog
+        is_well = not (key in alerts or (backlog and backlog.definition.paused))
+        return is_well, is_quiet, key not in used, graph.nodes[key].name
 
     starts = sorted(filter(graph.nodes.__contains__, _starts(graph, caller, start)), key=rank)
     drawn = _grown(graph, starts, rank)

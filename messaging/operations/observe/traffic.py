@@ -9,7 +9,6 @@ from messaging.model import lanes, tickets
 from messaging.model.tallies import Buckets, Tallies
 from messaging.models import Flow
 from messaging.operations.observe.figures import BROKER
-from waypost.model.destinations import Destination, Queue, Topic, parse_destination
 
 KEPT_MS = 86_400_000  # for which a flow stays on the map
 
@@ -20,7 +19,9 @@ class Sampled:
 
     waiting: defaultdict[str, Buckets] = field(default_factory=lambda: defaultdict(Counter))
     handling: defaultdict[str, Buckets] = field(default_factory=lambda: defaultdict(Counter))
-    flows: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # as a Flow names them
+    flows: Counter[tuple[str, bool, str, str]] = field(
+        default_factory=Counter
+    )  # as a Flow names them
 
 
 def take() -> Sampled:
@@ -41,9 +42,10 @@ def take() -> Sampled:
                 by_key[key].update(buckets)
     for flow, count in tallies.flows.items():
         if not isinstance(flow.end, str):
-            sampled.flows.update({(flow.user, str(each), ""): count for each in _members(flow.end)})
+            name, uids = flow.end
+            sampled.flows.update({(flow.user, True, uid, name): count for uid in uids})
         elif keys[flow.end]:
-            sampled.flows[flow.user, "", keys[flow.end][0]] += count
+            sampled.flows[flow.user, False, keys[flow.end][0], ""] += count
     return sampled
 
 
@@ -56,17 +58,19 @@ def _keys_of(admin: Admin, lane: str) -> list[str]:
     return [*own, *filter(None, [governing.uid])]
 
 
-def _members(address: Destination) -> list[Destination]:
-    if not isinstance(address, Queue | Topic):
-        return [address]
-    return [parse_destination(text.strip(), type(address)) for text in address.name.split(",")]
-
-
 def save_flows(sampled: Sampled, at_ms: int, gap_ms: int) -> None:
     Flow.objects.bulk_create(
         [
-            Flow(tickets.digest(repr((user, to, key))), user, to, key, count * 1000 / gap_ms, at_ms)
-            for (user, to, key), count in sampled.flows.items()
+            Flow(
+                tickets.digest(repr((user, sends, key, name))),
+                user,
+                sends,
+                key,
+                name,
+                count * 1000 / gap_ms,
+                at_ms,
+            )
+            for (user, sends, key, name), count in sampled.flows.items()
         ],
         update_conflicts=True,
         unique_fields=["key"],

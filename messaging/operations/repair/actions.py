@@ -51,11 +51,6 @@ async def _copy(admin: Admin, job: Job) -> Transferred:
     return await admin.repair.copy(job.lane, job.pending, target, job.principal, step)
 
 
-async def _replay(admin: Admin, job: Job) -> Transferred:
-    await admin.sync()
-    return await admin.repair.replay(job.lane, job.pending, job.principal, f"{job.uid}.{job.step}")
-
-
 async def _move(admin: Admin, job: Job) -> Transferred:
     return await admin.repair.move(job.lane, job.pending, await _target(admin, job), job.principal)
 
@@ -103,10 +98,11 @@ ON_MESSAGES: dict[str, Action] = {
     RepairAction.REPLAY: Action(
         "Replay",
         "Replayed",
-        "A copy of each joins the queue, with the id that it had, and is delivered again.",
-        _replay,
+        "Each goes back to the queue, with the id that it had, and is delivered again.",
+        lambda admin, job: admin.repair.replay(job.lane, job.pending, job.principal),
         (*_ROUTING, Right.SEND),
         states=("ready",),
+        takes_away=True,
     ),
     RepairAction.DELIVER_NOW: Action(
         "Deliver now",

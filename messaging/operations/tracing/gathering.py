@@ -16,7 +16,7 @@ from messaging.hosting import runtime
 from messaging.model import lanes
 from messaging.model.timeline import KEY_LENGTH, Arrival, Event, Record, Sending, Tags, Wanted
 from messaging.operations.tracing.sites import Sites
-from waypost.model.destinations import Temporary
+from waypost.model.destinations import Destination, Temporary
 
 MOST_MATCHES = 50
 MOST_MESSAGES = 200  # with those that are linked to them
@@ -46,6 +46,11 @@ class Copy:
     lanes: list[str]
     sequence: int  # 0 if it was not stored
     is_duplicate: bool
+
+    @property
+    def addresses(self) -> tuple[Destination, Destination]:
+        """As its sender gave it, and what that led to."""
+        return self.sending.address, self.arrival.destination
 
 
 @dataclass
@@ -160,7 +165,8 @@ class Gathering:
         others = {*by_commit, *(correlation_id for correlation_id, _ in requests)}
         for copy in chain(self._copies(ids), self._copies(others)):
             tags = copy.tags
-            request = requests.get((tags.correlation_id, copy.sending.address))
+            found_by = (requests.get((tags.correlation_id, each)) for each in copy.addresses)
+            request = next(filter(None, found_by), None)
             if request or tags.correlation_id in ids:
                 links.append((request or tags.correlation_id, tags.id, "reply"))
             elif tags.cause in ids:
@@ -184,7 +190,7 @@ class Gathering:
                 if tags.correlation_id.startswith("ID:"):
                     links.append((tags.correlation_id, message_id, "reply"))
                 if tags.correlation_id:
-                    replies[tags.correlation_id, copy.sending.address] = message_id
+                    replies |= {(tags.correlation_id, each): message_id for each in copy.addresses}
         for copy in self._copies({correlation_id for correlation_id, _ in replies}):
             if reply := replies.get((copy.tags.correlation_id, copy.tags.reply_to)):
                 links.append((copy.tags.id, reply, "reply"))

@@ -10,6 +10,7 @@ from messaging.model.timeline import Arrival
 from messaging.operations import backlogs
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
+from messaging.operations.tracing.deletions import Deletion
 from registry.definitions import Definition, Right
 from registry.models import AuditEntry
 from waypost.model.destinations import Destination, Name, Queue, Temporary, Topic
@@ -35,9 +36,9 @@ class Sites:
         self._known = caller.catalog
         self._subscriptions: dict[str, Backlog] = {}
         self._browsable: dict[str, bool] = {}
-        self._last_names: dict[str, str] = {}
+        self._last_names: dict[str, str] = {}  # by uid, or by a subscription's lane
 
-    def load_subscriptions(self, wanted: Iterable[str]) -> None:
+    def load_subscriptions(self, wanted: Iterable[str], ended: dict[str, list[Deletion]]) -> None:
         async def read(admin: Admin) -> list[Backlog]:
             await admin.sync()
             entries = filter(None, map(admin.inspector.subscription, some))
@@ -45,6 +46,9 @@ class Sites:
 
         if some := [lane for lane in wanted if not lanes.is_queue(lane)]:
             self._subscriptions |= {each.key: each for each in runtime.run(read)}
+        for lane in filter(ended.__contains__, some):
+            if self._caller.may(Right.BROWSE, ended[lane][-1].topic):
+                self._last_names[lane] = ended[lane][-1].name
 
     def of_arrival(self, arrival: Arrival, its_lanes: list[str]) -> Site:
         """The queue or topic that a message was sent to."""
@@ -64,7 +68,9 @@ class Sites:
         topic, backlog = self.of_arrival(arrival, []), self._subscriptions.get(lane)
         if backlog and backlog.is_visible(self._caller):
             return replace(topic, key=lane, subscription=backlog.name)
-        return replace(topic, key="", subscription=f"subscriber {lane[1:7]}")
+        return replace(
+            topic, key="", subscription=self._last_names.get(lane, f"subscriber {lane[1:7]}")
+        )
 
     def shows_any(self, arrival: Arrival, its_lanes: list[str]) -> bool:
         if self.of_arrival(arrival, its_lanes).is_visible:

@@ -7,14 +7,16 @@ from typing import Annotated, Literal, cast
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from messaging.engine.admin import Admin, Snapshot
-from messaging.hosting import records, runtime
+from messaging.hosting import runtime
 from messaging.model import lanes
 from messaging.model.clock import now_ms
 from messaging.model.timeline import NOBODY, Note, TimelineLimits
-from messaging.models import Job
 from messaging.operations.callers import Caller
+from messaging.operations.tracing import deletions
+from messaging.operations.tracing.deletions import Deletion
 from messaging.operations.tracing.gathering import Copy, Found, Gathering, Link, Moment, Stay
 from messaging.operations.tracing.sites import Site, Sites
 from waypost.errors import IllegalArgument
@@ -122,10 +124,13 @@ def trace(caller: Caller, key: str) -> Trace:
     gathering = Gathering(snapshot, sites, oldest_ms)
     gathering.run(key)
     stays = [stay for found in gathering.messages.values() for stay in found.stays.values()]
-    sites.load_subscriptions({stay.lane for stay in stays})
+    ended = deletions.of(
+        {lane for stay in stays for lane in (stay.lane, stay.copy.arrival.history)}
+    )
+    sites.load_subscriptions({stay.lane for stay in stays}, ended)
     gone = {stay.lane for stay in stays if not sites.of_lane(stay.lane, stay.copy.arrival).key}
     gathering.add_drops(gone)
-    teller = _Teller(sites, _deletions(gone, stays))
+    teller = _Teller(sites, ended)
     stories = [
         teller.story(each, found, is_match=each in gathering.matches)
         for each, found in gathering.messages.items()
@@ -133,14 +138,6 @@ def trace(caller: Caller, key: str) -> Trace:
     stories = sorted((each for each in stories if each.steps), key=lambda each: each.steps[0].at)
     since_ms = max(snapshot.since_ms, oldest_ms)
     return Trace(stories, since_ms, gathering.is_cut, snapshot.trouble)
-
-
-def _deletions(gone: set[str], stays: list[Stay]) -> dict[str, Job]:
-    """By lane. A deleted destination's messages stay in the store while that can be undone."""
-    topics = {stay.copy.arrival.history for stay in stays if stay.lane in gone}
-    actions = records.DESTINATION_DELETION, records.SUBSCRIPTION_DELETION
-    jobs = Job.objects.filter(action__in=actions).defer("selection", "pending").order_by("id")
-    return {job.lane: job for job in jobs if job.lane in gone | topics} if gone else {}
 
 
 def _time(moment: Moment) -> datetime:
@@ -152,9 +149,9 @@ def _ms_between(earlier: datetime, later: datetime) -> float:
 
 
 class _Teller:
-    def __init__(self, sites: Sites, deletions: dict[str, Job]) -> None:
+    def __init__(self, sites: Sites, ended: dict[str, list[Deletion]]) -> None:
         self._sites = sites
-        self._deletions = deletions
+        self._ended = ended
 
     def story(self, message_id: str, found: Found, *, is_match: bool) -> Story:
         story = Story(message_id, is_match, found.causes)
@@ -247,7 +244,7 @@ class _Teller:
             if word == "delivered":
                 delivery, step.waited_ms = step, _ms_between(max(ready, due or ready), step.at)
             elif delivery:
-                ending = msgspec.structs.replace(step, event="failed") if word == "dead" else step
+                ending = replace(step, event="failed") if word == "dead" else step
                 ending.handled_ms = _ms_between(delivery.at, step.at)
                 if word != "deleted" and (not note.user or word == "acknowledged"):
                     ending.user, ending.peer = delivery.user, delivery.peer
@@ -256,18 +253,28 @@ class _Teller:
                 delivery = None
             ready = step.at
             steps.append(step)
-        self._add_deletion(stay, site, steps)
+        self._add_deletions(stay, site, steps)
         return Leg(site, copy.sequence, due, steps)
 
-    def _add_deletion(self, stay: Stay, site: Site, steps: list[Step]) -> None:
-        job = self._deletions.get(stay.lane) or self._deletions.get(stay.copy.arrival.history)
-        if site.key or not job:
-            return
-        steps[:] = [step for step in steps if step.reason != _TOLD["dropped"][1]]
-        if steps[-1].event not in ENDINGS:
-            by = Note(job.actor, reason="Its destination or subscription was deleted.")
-            steps.append(_step("deleted", stay.copy.moment, stay.copy, site, by))
-            steps[-1].at = max(job.created_at, steps[-2].at)
+    def _add_deletions(self, stay: Stay, site: Site, steps: list[Step]) -> None:
+        its = (*self._ended.get(stay.lane, ()), *self._ended.get(stay.copy.arrival.history, ()))
+        if its:
+            steps[:] = [step for step in steps if step.reason != _TOLD["dropped"][1]]
+        for each in sorted(its, key=lambda each: each.at):
+            place = max(sum(step.at <= each.at for step in steps), 1)
+            is_earlier = each.undone_at and each.undone_at < steps[0].at
+            if is_earlier or steps[place - 1].event in ENDINGS:
+                continue
+            by = Note(each.user, reason="Its destination or subscription was deleted.")
+            told = [_step("deleted", stay.copy.moment, stay.copy, site, by)]
+            told[0].at = max(each.at, steps[0].at)
+            if each.undone_at:
+                told += [
+                    replace(
+                        told[0], event="restored", at=each.undone_at, user=each.undone_by, reason=""
+                    )
+                ]
+            steps[place:place] = told
 
 
 def _step(word: Word, moment: Moment, copy: Copy, site: Site, note: Note) -> Step:
