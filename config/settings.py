@@ -186,7 +186,7 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "RoleEnum": ["viewer", "application", "developer", "operator"],
         "AlertKindEnum": ["depth", "age", "stuck", "dead_letters", "set_aside", "quota", "storage"],
-        "AddressKindEnum": ["name", "queue", "topic", "subscription"],
+        "AddressKindEnum": ["name", "queue", "topic", "subscription", "consumed"],
         "DestinationKindEnum": ["name", "queue", "topic", "temp-queue", "temp-topic"],
     },
     "POSTPROCESSING_HOOKS": [

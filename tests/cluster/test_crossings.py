@@ -266,7 +266,7 @@ async def test_a_receipt_that_was_taken_back_fails_the_commit_everywhere(scene, 
     """ACK-14, TX-2"""
     target, kept, taken = await queues(engine, 1, 2, 3)
     receipts = [await received(engine, queue, queue.name) for queue in (kept, taken)]
-    assert await engine.admin.repair.release(receipts[1].lane, [receipts[1].ticket]) == 1
+    assert await engine.admin.repair.release(receipts[1].lane, [receipts[1].ticket], SYSTEM) == 1
     error = await engine.submit(engine.envelopes(target, "work"), receipts=receipts)
     assert isinstance(error, NotHeld)
     engine.session.settle.acknowledge(receipts[:1])  # which it still holds

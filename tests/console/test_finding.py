@@ -35,6 +35,7 @@ def test_the_box_at_the_top_takes_an_address_a_bare_id_and_part_of_a_name(server
     assert address_of(admin, queue) in admin.get("/go/", params={"q": queue[2:-2].upper()}).text
     console.locator("#jump").fill(browse(server, queue)[0]["id"].removeprefix("ID:"))
     console.keyboard.press("Enter")
+    console.get_by_role("link", name="waiting").click()
     expect(console.locator("pre")).to_contain_text("wanted")
 
 

@@ -103,6 +103,7 @@ def test_find_one_order_among_100_000(console, visit, server):
 
     console.keyboard.press("/")
     console.keyboard.type(browse(server, queue, position=99_500)[0]["id"] + "\n")
+    console.get_by_role("link", name="waiting").click()
     expect(console.locator("#content")).to_have_text("order 099500")
     server.api("POST", f"purge/{queue}", for_good=True)
 
@@ -235,7 +236,7 @@ def test_a_viewer_is_refused_every_change_and_every_body(page, server, admin):
     page.goto(server.url + at)
     expect(page.locator("#depth")).to_have_text("1")
     expect(page.get_by_text("Messages are hidden")).to_be_visible()
-    expect(page.locator("main .button")).to_have_count(0)
+    expect(page.locator("main .button")).to_have_text(["Map"])
 
     token = page.locator("#act [name=csrfmiddlewaretoken]").input_value()
     message = f"{at}messages/{ticket}/"

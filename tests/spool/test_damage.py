@@ -10,6 +10,7 @@ import waypost
 from messaging.engine.operating.repair import new_bin
 from messaging.store import reading
 from messaging.store.spooling import tidying
+from registry.rights import SYSTEM
 from tests.console.driving import log_in, status
 from tests.engine.in_process import in_engine, until
 from tests.spool import backlog
@@ -202,7 +203,7 @@ async def test_a_lost_part_that_has_changed_unread_holds_up_no_later_delayed_mes
     await engine.spill()
     lane, repair = engine.lane(queue), engine.admin.repair
     page = await reading.listing(engine.shard, lane, "delayed")
-    assert await repair.trash(lane, page.tickets[:1], new_bin(10**8)) == 1
+    assert await repair.trash(lane, page.tickets[:1], new_bin(10**8), SYSTEM) == 1
     segments(engine.shard.segments._files.path)[0].unlink()
     engine.shard.segments._contents.clear()
     assert await repair.empty(lane) == 1

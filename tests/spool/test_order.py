@@ -1,5 +1,6 @@
 """Whatever is where, a lane lists and delivers as one list would."""
 
+import functools
 import random
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from messaging.engine.admin import new_bin
 from messaging.model import strips, tickets
 from messaging.store import keys
 from messaging.store.spooling import fetching, tidying
+from registry.rights import SYSTEM
 from tests.engine.in_process import in_engine, until
 
 HOUR_MS = 3_600_000
@@ -92,13 +94,16 @@ class Walk:
 
     async def act_trash(self):
         chosen, name = await self.some("ready", "delayed"), new_bin(100 * HOUR_MS)
-        assert await self.repair.trash(self.lane, list(chosen.values()), name) == len(chosen)
+        assert await self.repair.trash(self.lane, list(chosen.values()), name, SYSTEM) == len(
+            chosen
+        )
         self.bins[name] = {body: self.waiting.pop(body) for body in chosen}
 
     async def act_close_a_bin(self):
         if self.bins:
             name, restores = self.chance.choice(sorted(self.bins)), self.chance.random() < 0.6
-            step, count = self.repair.restore if restores else self.repair.empty, 0
+            restore = functools.partial(self.repair.restore, by=SYSTEM)
+            step, count = restore if restores else self.repair.empty, 0
             while done := await step(self.lane, name):
                 count += done
             trashed = self.bins.pop(name)
@@ -150,7 +155,7 @@ def test_a_random_walk_keeps_to_the_model(seed, make_redis, tmp_path):
         for state in ("ready", "delayed"):
             left = list((await walk.listed(state)).values())
             for start in range(0, len(left), 1000):
-                await walk.repair.erase(walk.lane, left[start : start + 1000])
+                await walk.repair.erase(walk.lane, left[start : start + 1000], SYSTEM)
         while await walk.repair.empty(walk.lane):
             pass
         await walk.act_tidy()
