@@ -57,7 +57,10 @@ def faults_of(message_id, messages, steps, since_ms=0):
         yield "routed elsewhere"
     for lane, counts in seen.counts.items():
         events = legs[lane.partition("/")[2]]
-        if not _A_LIFE.fullmatch(" ".join(events)):
+        # The operator deletes destinations, and always undoes that.
+        acts = [each for each in events if each in ("deleted", "restored")]
+        life = " ".join(each for each in events if each not in acts)
+        if not _A_LIFE.fullmatch(life) or acts != ["deleted", "restored"] * (len(acts) // 2):
             yield "an impossible life"
         elif events.count("delivered") < max(*counts, len(counts)):
             yield "a delivery is missing"

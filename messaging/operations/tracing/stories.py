@@ -261,20 +261,19 @@ class _Teller:
         if its:
             steps[:] = [step for step in steps if step.reason != _TOLD["dropped"][1]]
         for each in sorted(its, key=lambda each: each.at):
-            place = max(sum(step.at <= each.at for step in steps), 1)
-            is_earlier = each.undone_at and each.undone_at < steps[0].at
-            if is_earlier or steps[place - 1].event in ENDINGS:
+            undone_at = each.undone_at
+            before = [step for step in steps if not undone_at or step.at <= undone_at]
+            if not before or before[-1].event in ENDINGS:
                 continue
             by = Note(each.user, reason="Its destination or subscription was deleted.")
-            told = [_step("deleted", stay.copy.moment, stay.copy, site, by)]
-            told[0].at = max(each.at, steps[0].at)
-            if each.undone_at:
-                told += [
-                    replace(
-                        told[0], event="restored", at=each.undone_at, user=each.undone_by, reason=""
-                    )
-                ]
-            steps[place:place] = told
+            steps.append(deleted := _step("deleted", stay.copy.moment, stay.copy, site, by))
+            # One that stands comes last, also where a consumer gave the message back after it.
+            deleted.at = max(each.at, before[0 if undone_at else -1].at)
+            if undone_at:
+                steps.append(
+                    replace(deleted, event="restored", at=undone_at, user=each.undone_by, reason="")
+                )
+            steps.sort(key=lambda step: step.at)
 
 
 def _step(word: Word, moment: Moment, copy: Copy, site: Site, note: Note) -> Step:
