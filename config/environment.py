@@ -41,6 +41,7 @@ class Environment:
     http_port: int
     openwire_port: int
     stomp_port: int
+    amqp_port: int | None  # beside the OpenWire port, which serves AMQP too
     external_redis_url: str
     chosen_spool_url: str
     database_url: str
@@ -77,6 +78,9 @@ class Environment:
             http_port=_port(env, "WAYPOST_HTTP_PORT", 8161),
             openwire_port=_port(env, "WAYPOST_OPENWIRE_PORT", 61616),
             stomp_port=_port(env, "WAYPOST_STOMP_PORT", 61613),
+            amqp_port=_port(env, "WAYPOST_AMQP_PORT", 0)
+            if env.get("WAYPOST_AMQP_PORT", "").strip()
+            else None,
             external_redis_url=_url(env, "WAYPOST_REDIS_URL", *_REDIS_SCHEMES),
             chosen_spool_url=_spool_url(env, "WAYPOST_SPOOL_URL"),
             database_url=_url(env, "WAYPOST_DATABASE_URL", "postgresql", "postgres"),
@@ -147,6 +151,7 @@ class Environment:
             "WAYPOST_HTTP_PORT": self.http_port,
             "WAYPOST_OPENWIRE_PORT": self.openwire_port,
             "WAYPOST_STOMP_PORT": self.stomp_port,
+            **({"WAYPOST_AMQP_PORT": self.amqp_port} if self.amqp_port else {}),
         }
 
     @property

@@ -22,6 +22,7 @@ WAYPOST_ADVERTISED_HOST = _env.advertised_host
 WAYPOST_HTTP_PORT = _env.http_port
 WAYPOST_OPENWIRE_PORT = _env.openwire_port
 WAYPOST_STOMP_PORT = _env.stomp_port
+WAYPOST_AMQP_PORT = _env.amqp_port
 WAYPOST_REDIS_URL = _env.redis_url
 WAYPOST_SHARDS = (_redis := redis_urls.read(WAYPOST_REDIS_URL)).shards
 WAYPOST_SPOOL_URL = _env.spool_url

@@ -97,11 +97,12 @@ class Supervisor:
 
 
 def _banner(env: Environment) -> str:
-    tls = bool(env.tls_cert)
+    tls, amqp_port = bool(env.tls_cert), env.amqp_port or env.openwire_port
     return (
         "Waypost is ready. Ctrl-C stops it.\n"
         f"  Console   {env.public_url or env.local_url}/\n"
         f"  OpenWire  {'ssl' if tls else 'tcp'}://{env.local_host}:{env.openwire_port}\n"
+        f"  AMQP      {'amqps' if tls else 'amqp'}://{env.local_host}:{amqp_port}\n"
         f"  STOMP     {'stomp+ssl' if tls else 'stomp'}://{env.local_host}:{env.stomp_port}\n"
         f"  Data      {env.data_dir}"
     )

@@ -1,6 +1,7 @@
 """The addresses in a looked-up factory, as they work from where the client is."""
 
 import ipaddress
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +13,8 @@ from registry import hooks
 from registry.hooks import NodeAddress
 from registry.models import ConnectionFactory
 from registry.models.factories import SETTINGS
+
+_AMQP_ENDPOINT = re.compile(r"amqps?://[^,()?/\s]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +35,9 @@ class Origin:
 def describe(factory: ConnectionFactory, origin: Origin) -> dict[str, Any]:
     """A factory's settings, with each address that the operator left empty filled in."""
     tls = settings.WAYPOST_TLS
+    port, amqp_port = settings.WAYPOST_OPENWIRE_PORT, settings.WAYPOST_AMQP_PORT
     this = NodeAddress(
-        origin.host, origin.port, settings.WAYPOST_OPENWIRE_PORT, settings.WAYPOST_STOMP_PORT
+        origin.host, origin.port, port, settings.WAYPOST_STOMP_PORT, amqp_port or port
     )
     nodes = [this, *_other_nodes(origin)]
     # Behind a proxy that ends TLS, the proxy is the only way in that is known to be encrypted.
@@ -45,14 +49,21 @@ def describe(factory: ConnectionFactory, origin: Origin) -> dict[str, Any]:
     if factory.endpoints:
         transports[factory.transport] = factory.endpoints
     openwire = [_url("ssl" if tls else "tcp", n.host, n.openwire_port) for n in nodes]
-    java_url = f"failover:({','.join(openwire)})" if nodes[1:] else openwire[0]
+    amqp = [_url("amqps" if tls else "amqp", n.host, n.amqp_port) for n in nodes]
     stomp_url = _url("stomp+ssl" if tls else "stomp", this.host, this.stomp_port)
     return {name: getattr(factory, name) for name in SETTINGS} | {
         "endpoints": transports[factory.transport],
-        "openwire_url": factory.openwire_url or java_url,
+        "openwire_url": factory.openwire_url or _with_failover(openwire),
+        "amqp_url": factory.amqp_url or _with_failover(amqp),
+        "amqp_endpoints": _AMQP_ENDPOINT.findall(factory.amqp_url) or amqp,
         "stomp_url": factory.stomp_url or stomp_url,
         "transports": transports,
     }
+
+
+def _with_failover(urls: list[str]) -> str:
+    """As both Java clients write several addresses."""
+    return f"failover:({','.join(urls)})" if urls[1:] else urls[0]
 
 
 def _other_nodes(origin: Origin) -> list[NodeAddress]:

@@ -15,6 +15,7 @@ class NodeAddress:
     http_port: int
     openwire_port: int
     stomp_port: int
+    amqp_port: int
 
 
 @dataclass(frozen=True, slots=True)

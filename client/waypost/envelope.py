@@ -61,6 +61,7 @@ class Envelope(msgspec.Struct, array_like=True, gc=False):
     user: str | None = None  # JMSXUserID; the broker overwrites it
     foreign: bytes | None = None  # what a gateway keeps to give its own clients the message intact
     cause: str | None = None  # the id of the message that was being handled when this one was sent
+    amqp: bytes | None = None  # what it takes, with `body`, to restore an AMQP sender's encoding
 
 
 def dead_origin(envelope: Envelope) -> Destination | None:

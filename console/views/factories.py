@@ -17,7 +17,7 @@ from registry.forms.objects import FactoryForm
 from registry.models import ConnectionFactory
 
 _FOLDED = {
-    "Addresses": ("endpoints", "openwire_url", "stomp_url"),
+    "Addresses": ("endpoints", "openwire_url", "amqp_url", "stomp_url"),
     "Buffers and timeouts": (
         "prefetch", "prefetch_bytes", "connect_timeout", "reconnect_timeout", "heartbeat",
     ),

@@ -81,7 +81,7 @@ def _message_schema(*also: str) -> dict[str, Any]:
         "correlation_id", "reply_to", "type", "user", "properties", "body_type", "content_type",
         "body", *also,
     ]  # fmt: skip
-    sometimes = ["body_base64", "foreign_base64"]
+    sometimes = ["body_base64", "foreign_base64", "amqp_base64"]
     sometimes += ["held_by", "held_since_ms", "consumed_ms"] if "state" in also else []
     return {
         "type": "object",

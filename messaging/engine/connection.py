@@ -70,6 +70,10 @@ class Connection:
     def client_origin(self) -> str:
         return "client " + self.client_id
 
+    def scope(self, is_global: bool) -> str:
+        """What qualifies the name of a subscription."""
+        return "" if is_global else self.client_id
+
     def take_client_id(self, client_id: str) -> None:
         self.client_id = client_id
         self.origins.add(self.client_origin)

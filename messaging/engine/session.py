@@ -38,7 +38,7 @@ from messaging.store import ops, reading
 from messaging.store.shard import Shard
 from messaging.store.writer import ignore
 from registry.catalog import Catalog
-from registry.definitions import Principal, Right
+from registry.definitions import Kind, Principal, Right
 from waypost import errors
 from waypost.errors import WaypostError
 from waypost.model.destinations import Destination, Name, Temporary
@@ -120,6 +120,16 @@ class Session:
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run a gateway's work in the background. Its failure is only logged."""
         self._parts.tasks.spawn(work)
+
+    # Addresses, for protocols that do not say what kind of thing one names.
+
+    async def catch_up(self) -> None:
+        """Hear of the latest destinations and names."""
+        await self._cluster.sync()
+
+    def interpret(self, name: str, kind: Kind | None) -> Destination | None:
+        """See `Addresses.interpret`."""
+        return self._parts.consumers.addresses.interpret(name, kind, self.principal)
 
     # Sending.
 
@@ -219,9 +229,21 @@ class Session:
         window.consumer = await self.subscribe(spec, window.deliver, on_end)
         return window
 
-    async def unsubscribe(self, name: str) -> None:
+    async def unsubscribe(self, name: str, *, is_global: bool = False) -> None:
         self._used = True
-        await self._parts.retirements.unsubscribe(self.connection, name)
+        client_id = self.connection.scope(is_global)
+        await self._parts.retirements.unsubscribe(self.principal, client_id, name)
+
+    async def durable_subscription(self, name: str, *, is_global: bool) -> ConsumerSpec:
+        """What would open it as it is, for one who may read it."""
+        addresses, sources = self._parts.consumers.addresses, self._parts.consumers.sources
+        entry = await self._parts.retirements.find(self.connection.scope(is_global), name)
+        await sources.require(self.principal, Right.CONSUME, entry)
+        return ConsumerSpec(
+            addresses.governing(entry).destination if entry.topic_uid else entry.topic,
+            entry.selector, name, True, entry.shared, bool(entry.no_local),
+            coerce=entry.coerce, looked_up_as=entry.looked_up_as, is_global=is_global,
+        )  # fmt: skip
 
     async def browse(self, spec: ConsumerSpec, cursor: str) -> Page:
         self._used = True

@@ -98,6 +98,7 @@ class Gateway:
         connection_id: str | None = None,
         client_id: str | None = None,
         may_repeat: bool = False,
+        shares_client_id: bool = False,
         then: Callable[[], object],
         failed: Callable[[WaypostError], object] | None = None,
     ) -> None:
@@ -108,7 +109,9 @@ class Gateway:
 
         async def log_in() -> None:
             protocol = self.protocol + ("+ws" if self.wire.is_websocket else "")
-            hello = Hello(protocol, self.wire.peer, connection_id, client_id, may_repeat)
+            hello = Hello(
+                protocol, self.wire.peer, connection_id, client_id, may_repeat, shares_client_id
+            )
             try:
                 session = await self._connect(credentials, hello)
             except WaypostError as error:
@@ -133,6 +136,11 @@ class Gateway:
         self._logging_in = True
         self._timer.cancel()
         self.spawn(log_in())
+
+    async def check_login(self, credentials: Credentials) -> None:
+        """Raise what a login would for these credentials, and stay logged out."""
+        hello = Hello(self.protocol, self.wire.peer, is_call=True)
+        await (await self._connect(credentials, hello)).close()
 
     async def log_out(self) -> None:
         """End the session but keep the stream, on which a login may follow."""

@@ -62,7 +62,7 @@ def _other_nodes() -> list[hooks.NodeAddress]:
 
     if settings.WAYPOST_EMBEDDED or not runtime.ready():  # a lookup never waits for Redis
         return []
-    ports = ("http_port", "openwire_port", "stomp_port")
+    ports = ("http_port", "openwire_port", "stomp_port", "amqp_port")
     return [
         hooks.NodeAddress(found["advertised_host"], *(int(found[port]) for port in ports))
         for found in runtime.run(others)

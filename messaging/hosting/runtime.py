@@ -120,6 +120,7 @@ class _Runtime:
             "http_port": str(settings.WAYPOST_HTTP_PORT),
             "openwire_port": str(settings.WAYPOST_OPENWIRE_PORT),
             "stomp_port": str(settings.WAYPOST_STOMP_PORT),
+            "amqp_port": str(settings.WAYPOST_AMQP_PORT or settings.WAYPOST_OPENWIRE_PORT),
         }
         return NodeConfig(store, _server_name(), addresses, data_dir)
 

@@ -2,6 +2,8 @@
 
 from django.urls import path
 
+from messaging.gateways.amqp.codec import frames as amqp
+from messaging.gateways.amqp.websocket import AmqpConsumer
 from messaging.gateways.native.gateway import NativeGateway
 from messaging.gateways.stomp import frames as stomp
 from messaging.gateways.stomp.websocket import StompConsumer
@@ -17,4 +19,5 @@ class NativeConsumer(GatewayConsumer):
 websocket_urlpatterns = [
     path(WEBSOCKET_PATH.lstrip("/"), NativeConsumer.as_asgi(log_in=log_in)),
     path(stomp.WEBSOCKET_PATH.lstrip("/"), StompConsumer.as_asgi(log_in=log_in)),
+    path(amqp.WEBSOCKET_PATH.lstrip("/"), AmqpConsumer.as_asgi(log_in=log_in)),
 ]

@@ -22,5 +22,6 @@ class Hello:
     connection_id: str | None = None
     client_id: str | None = None
     may_repeat: bool = False  # whether it may send again what that earlier one got no answer to
+    shares_client_id: bool = False  # It only qualifies subscriptions, and others may have it too.
     # It lasts for one call and opens one consumer, so it is listed only beside that.
     is_call: bool = False

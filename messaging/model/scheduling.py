@@ -1,4 +1,4 @@
-"""ActiveMQ's way to ask for a delivery delay: properties of the message."""
+"""When a message is due and when it expires, from the ways in which other clients say so."""
 
 from messaging.model import limits
 from messaging.model.clock import now_ms
@@ -9,6 +9,14 @@ from waypost.model.conversions import convert
 _SCHEDULED_DELAY = "AMQ_SCHEDULED_DELAY"
 _REPETITIONS = ("AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_CRON", "AMQ_SCHEDULER_ACTION")
 _SCHEDULING = frozenset({_SCHEDULED_DELAY, *_REPETITIONS})
+_CLEAR_SKEW_MS = 5000  # less may be the message's time on its way
+
+
+def by_our_clock(moment_ms: int, timestamp_ms: int) -> int:
+    """A client adds a time to live or a delay to its clock. If that is far off, ours counts."""
+    skew_ms = now_ms() - timestamp_ms
+    is_skewed = abs(skew_ms) > _CLEAR_SKEW_MS and 0 < timestamp_ms < moment_ms
+    return moment_ms + skew_ms if is_skewed else moment_ms
 
 
 def apply_schedule(envelope: Envelope) -> None:

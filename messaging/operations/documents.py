@@ -49,6 +49,7 @@ class Document(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     deliver_ms: _Moment = 0
     user: str | None = None
     foreign_base64: bytes | None = None
+    amqp_base64: bytes | None = None
     # Browsing and receiving add these. They are ignored here, so that an answer can be sent back.
     ticket: str | None = None
     state: str | None = None
@@ -149,6 +150,8 @@ def dump(envelope: Envelope) -> dict[str, Any]:
         document["body_base64"] = _base64(envelope.body)
     if envelope.foreign is not None:
         document["foreign_base64"] = _base64(envelope.foreign)
+    if envelope.amqp is not None:
+        document["amqp_base64"] = _base64(envelope.amqp)
     return document
 
 
@@ -221,6 +224,7 @@ def load(document: Document, destination: Destination) -> Envelope:
         content_type=content_type,
         user=document.user,
         foreign=document.foreign_base64,
+        amqp=document.amqp_base64,
     )
 
 

@@ -52,7 +52,8 @@ def unpack(content: Content, ticket: str) -> list[bytes]:
     """All the messages of the entry that a ticket names."""
     patch, stored = content.patch, content.whole or content.head
     if patch == BODY_ONLY and content.whole:
-        return [encode(replace(decode(content.head), body=decode(stored).body))]
+        whole = decode(stored)
+        return [encode(replace(decode(content.head), body=whole.body, amqp=whole.amqp))]
     payloads = bundles.unpack(stored, is_alone=not tickets.index(ticket))
     if is_unchanged(patch) or patch == BODY_ONLY:
         return payloads

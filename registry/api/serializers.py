@@ -171,6 +171,11 @@ class BoundSerializer(serializers.ModelSerializer[Any]):
     name = serializers.CharField(help_text="For a queue or topic, its physical name.")
     target = serializers.CharField(required=False)
     endpoints = serializers.ListField(child=serializers.CharField(), required=False)
+    amqp_endpoints = serializers.ListField(
+        child=serializers.CharField(),
+        required=False,
+        help_text="The addresses in `amqp_url`, one by one.",
+    )
     transports = serializers.DictField(
         child=serializers.ListField(child=serializers.CharField()),
         required=False,
@@ -179,7 +184,14 @@ class BoundSerializer(serializers.ModelSerializer[Any]):
 
     class Meta:
         model = ConnectionFactory
-        fields = ("type", "name", "target", *factory_models.SETTINGS, "transports")
+        fields = (
+            "type",
+            "name",
+            "target",
+            *factory_models.SETTINGS,
+            "amqp_endpoints",
+            "transports",
+        )
 
 
 class ChildSerializer(Strict):

@@ -20,6 +20,7 @@ SETTINGS = (
     "transport",
     "endpoints",
     "openwire_url",
+    "amqp_url",
     "stomp_url",
     "client_id",
     "prefetch",
@@ -79,7 +80,14 @@ class ConnectionFactory(Administered):
         max_length=1000,
         blank=True,
         validators=[validate_no_login],
-        help_text="The broker URL for Java clients. Empty means every live node.",
+        help_text="The broker URL for ActiveMQ's Java client. Empty means every live node.",
+    )
+    amqp_url = models.CharField(
+        "AMQP URL",
+        max_length=1000,
+        blank=True,
+        validators=[validate_no_login],
+        help_text="As Qpid JMS writes it. Empty means every live node.",
     )
     stomp_url = models.CharField(
         "STOMP URL",

@@ -1,35 +1,45 @@
-"""Builds and runs the Java suite, with Debian's jars."""
+"""Builds and runs the Java suites: that of ActiveMQ's client, and that of Qpid JMS."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
+from tests.support import javac
+from tests.support.javac import QUICK_START
 from tests.support.server import ROOT
 
 SOURCES = Path(__file__).parent / "java"
+JAKARTA = Path(__file__).parent / "jakarta"
 JARS = Path("/usr/share/java")
+_HARNESS = ["junit4", "hamcrest", *(f"jackson-{n}" for n in ("core", "databind", "annotations"))]
 NEEDED = [
     *("activemq-client", "geronimo-jms_1.1_spec", "geronimo-j2ee-management-1.1-spec", "hawtbuf"),
-    *("slf4j-api", "slf4j-nop", "junit4", "hamcrest", "commons-logging"),
-    *(f"jackson-{name}" for name in ("core", "databind", "annotations")),
+    *("slf4j-api", "slf4j-nop", "commons-logging", *_HARNESS),
     *(f"spring3-{name}" for name in ("jms", "core", "beans", "context", "transaction")),
 ]
 PORTABLE = ["Messages", "Acknowledgements", "Queues", "Topics", "Xa", "SessionPools", "Spring"]
-QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+JAKARTA_PORTABLE = ["Messages", "Queues", "Acknowledgements", "Subscriptions", "Contexts"]
 
 
 class Jvm:
+    """With ActiveMQ's client, from Debian."""
+
+    scheme, suite = "tcp", SOURCES / "suite"
+
     def __init__(self, folder):
-        jndi = folder / "waypost-jndi.jar"
-        self.classpath = os.pathsep.join(
-            map(str, [".", folder, jndi, *(JARS / f"{name}.jar" for name in NEEDED)])
-        )
-        environment = os.environ | {"CLASSPATH": self.classpath}
-        subprocess.run([ROOT / "client/java/build", jndi], env=environment, check=True)
-        sources = [*SOURCES.glob("suite/*.java"), *ROOT.glob("examples/java/*.java")]
-        options = [f"-J{option}" for option in QUICK_START]
-        javac = ["javac", *options, "-encoding", "UTF-8", "-d", folder, *sources]
-        subprocess.run(javac, env=environment, check=True)
+        self.jndi = folder / "waypost-jndi.jar"
+        self.classpath = os.pathsep.join(map(str, [".", folder, self.jndi, *self._jars()]))
+        quick = os.environ | {"JAVA_TOOL_OPTIONS": " ".join(QUICK_START)}
+        build = [ROOT / "client/java/build", self.jndi]
+        subprocess.run(build, env=quick, check=True, capture_output=True)
+        javac.run(folder, self.classpath, [*self.suite.glob("*.java"), *self._others(folder)])
+
+    def _jars(self):
+        return [JARS / f"{name}.jar" for name in NEEDED]
+
+    def _others(self, folder):
+        return [*SOURCES.glob("common/*.java"), *ROOT.glob("examples/java/*.java")]
 
     def start(self, main, *arguments, cwd=None, **properties):
         """A running program, with pipes for its input and output."""
@@ -51,7 +61,41 @@ class Jvm:
             finally:
                 process.kill()
 
+    def login_properties(self, server, login=None):
+        user, password = (login or server.admin).auth
+        url = f"{self.scheme}://127.0.0.1:{server.openwire_port}"
+        return {"url": url, "user": user, "password": password}
 
-def login_properties(server, login=None):
-    user, password = (login or server.admin).auth
-    return {"url": f"tcp://127.0.0.1:{server.openwire_port}", "user": user, "password": password}
+    def assert_all_pass(self, lines, classes):
+        """Every test in the sources must have run."""
+        expected = [
+            f"PASS {name}.{method}"
+            for name in classes
+            for method in re.findall(
+                r"@Test\s+public void (\w+)", (self.suite / f"{name}.java").read_text()
+            )
+        ]
+        failures = [line for line in lines if not line.startswith("PASS")]
+        assert not failures, "\n".join(failures)
+        assert sorted(lines) == sorted(expected), lines
+
+    def run_across_a_restart(self, server):
+        with self.start("suite.Suite", "Restart", **self.login_properties(server)) as process:
+            try:
+                assert (line := process.stdout.readline()) == "RESTART\n", line
+                server.restart()
+                return process.communicate("back\n", timeout=100)[0].splitlines()
+            finally:
+                process.kill()
+
+
+class QpidJvm(Jvm):
+    """With Qpid JMS, from Maven."""
+
+    scheme, suite = "amqp", JAKARTA / "suite"
+
+    def _jars(self):
+        return [*javac.fetched("qpid"), *(JARS / f"{name}.jar" for name in _HARNESS)]
+
+    def _others(self, folder):
+        return [javac.for_jakarta(source, folder) for source in SOURCES.glob("common/*.java")]

@@ -14,7 +14,6 @@ from urllib.parse import quote
 import waypost
 from messaging.gateways.stomp.addresses import AddressBook, spell
 from messaging.operations.documents import dump_value, load_value
-from tests.protocols.jvm import login_properties
 from tests.protocols.stomp_client import PATIENCE, StompClient
 from tests.support.naming import unique
 from waypost.model.conversions import convert, to_string
@@ -91,7 +90,7 @@ class Python:
 
 class Java:
     def __init__(self, server, jvm):
-        self._process = jvm.start("suite.Driver", **login_properties(server))
+        self._process = jvm.start("suite.Driver", **jvm.login_properties(server))
 
     def close(self):
         self._process.communicate()

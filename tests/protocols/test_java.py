@@ -8,22 +8,9 @@ from urllib.parse import quote
 import pytest
 
 from tests.console.driving import address_of, http_session
-from tests.protocols.jvm import PORTABLE, QUICK_START, SOURCES, login_properties
+from tests.protocols.jvm import PORTABLE, QUICK_START
 from tests.support.naming import free_port, unique
 from tests.support.server import ROOT, Server
-
-
-def assert_all_pass(lines, classes):
-    """Every test in the sources must have run."""
-    expected = [
-        f"PASS {name}.{method}"
-        for name in classes
-        for method in re.findall(
-            r"@Test\s+public void (\w+)", (SOURCES / f"suite/{name}.java").read_text()
-        )
-    ]
-    assert [line for line in lines if not line.startswith("PASS")] == []
-    assert sorted(lines) == sorted(expected)
 
 
 @pytest.fixture(scope="module")
@@ -53,24 +40,17 @@ def bind_names_for_jndi(server):
 
 def test_the_suite(jvm, server):
     classes = ["Differences", *PORTABLE, "Jndi"]
-    properties = login_properties(server) | bind_names_for_jndi(server)
+    properties = jvm.login_properties(server) | bind_names_for_jndi(server)
     properties["full"] = server.queue(max_depth=1, when_full="fail")
     server.api("POST", f"send/{properties['full']}")
     earlier = len(server.log())  # Other tests share the server, and some cause errors.
     lines, _ = jvm.run("suite.Suite", *classes, **properties)
-    assert_all_pass(lines, classes)
+    jvm.assert_all_pass(lines, classes)
     assert "Traceback" not in server.log()[earlier:]
 
 
 def test_failover_and_prepared_branches_across_a_kill(jvm, open_server):
-    with jvm.start("suite.Suite", "Restart", **login_properties(open_server)) as process:
-        try:
-            assert process.stdout.readline() == "RESTART\n"
-            open_server.restart()
-            output, _ = process.communicate("back\n", timeout=100)
-        finally:
-            process.kill()
-    assert_all_pass(output.splitlines(), ["Restart"])
+    jvm.assert_all_pass(jvm.run_across_a_restart(open_server), ["Restart"])
 
 
 def test_the_classic_producer_and_consumer(jvm, open_server):

@@ -47,6 +47,7 @@ class ConsumerSpec(msgspec.Struct, frozen=True, array_like=True, gc=False):
     coerce: bool = False  # SEL-22: the selector converts strings
     exclusive: bool = False  # while it is open, the oldest such consumer gets everything
     looked_up_as: str = ""  # the bound name from which the program got this physical topic
+    is_global: bool = False  # the subscription's name is not qualified by the client id
 
 
 class Heartbeat(_Frame, tag=0):

@@ -29,8 +29,8 @@ async def enter(cluster: Cluster, connection: Connection) -> None:
                 await evict_earlier_selves(cluster, connection)
         except TimeoutError:
             raise errors.ConnectionLost("This client's earlier connection has not ended.") from None
-        await _register(cluster, connection, hello.client_id)
-    elif hello.client_id:
+        await _register(cluster, connection, None if hello.shares_client_id else hello.client_id)
+    if hello.client_id:
         connection.take_client_id(hello.client_id)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from typing import Any
 
 from messaging.engine.connection import Connection
 from messaging.engine.delivery.settlement import Settlement
@@ -59,13 +60,13 @@ class Settler:
     ) -> "asyncio.Future[bool]":
         return self._settlement.dead_letter(self._connection.take(deliveries), reason)
 
-    def give_up(self, deliveries: list[Delivery], reason: str) -> None:
+    def give_up(self, deliveries: list[Delivery], reason: str) -> "asyncio.Future[Any]":
         """A client that counts failures by itself has had enough of these.
 
         It counts commits that the broker refused too, so such messages go back (ACK-15).
         """
-        self.fail([delivery for delivery in deliveries if delivery.refused], reason)
-        self.dead_letter(deliveries, reason)
+        excused = self.fail([delivery for delivery in deliveries if delivery.refused], reason)
+        return asyncio.gather(excused, self.dead_letter(deliveries, reason))
 
     def undeliverable(self, delivery: Delivery, error: Exception) -> None:
         """A gateway cannot put a message in its protocol's form. That fails this one alone."""
@@ -77,9 +78,16 @@ class Settler:
 
     def expire(self, deliveries: list[Delivery]) -> "asyncio.Future[bool]":
         """The client has found these expired. It is the broker's clock that decides."""
-        by_ms = self._clock.now_ms() + _CLOCK_TOLERANCE_MS
-        if early := [d for d in deliveries if not 0 < tickets.expires_ms(d.ticket) <= by_ms]:
+        if early := [d for d in deliveries if not self._may_have_expired(d)]:
             self.fail(early, "A consumer whose clock is ahead took it for expired.")
         return self._tasks.spawn(
             self._settlement.expire(self._connection.take(deliveries)), vital=True
         )
+
+    def turn_down(self, deliveries: list[Delivery], reason: str) -> "asyncio.Future[Any]":
+        """The client wants these never again, and does not say whether they have expired."""
+        expiring = self.expire(list(filter(self._may_have_expired, deliveries)))
+        return asyncio.gather(expiring, self.give_up(deliveries, reason))
+
+    def _may_have_expired(self, delivery: Delivery) -> bool:
+        return 0 < tickets.expires_ms(delivery.ticket) <= self._clock.now_ms() + _CLOCK_TOLERANCE_MS

@@ -104,6 +104,20 @@ class Addresses:
             raise InvalidDestination(f"{destination} has been deleted, or never existed.")
         return temporary(entry)
 
+    def interpret(self, name: str, kind: Kind | None, principal: Principal) -> Destination | None:
+        """The queue, else the topic, else the bound name that is called so, if it is of `kind`."""
+        catalog = self._cluster.catalog
+        for cls in (Queue, Topic):
+            if kind in (None, cls.kind) and catalog.find(cls.kind, name):
+                return cls(name)
+        with suppress(InvalidDestination, NamingError):
+            # One who may not look it up learns nothing of it, unless they would create a rival.
+            if kind in (None, catalog.resolve(name).kind) and any(
+                catalog.permits(principal, right, name) for right in (Right.LOOKUP, Right.CREATE)
+            ):
+                return Name(name)
+        return None
+
     def by_uid(self, uid: str) -> Member | None:
         if definition := self._cluster.catalog.by_uid.get(uid):
             return physical(definition)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.cluster.registry_access import RegistryAccess
-from messaging.engine.connection import Connection
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.routing.sources import Sources
 from messaging.model import limits
@@ -55,16 +54,20 @@ class Retirements:
             retired=Retired(how, by, self._clock.now_ms(), was_set_aside=bool(entry.retired)),
         )
 
-    async def unsubscribe(self, connection: Connection, name: str) -> None:
+    async def find(self, client_id: str, name: str) -> SubscriptionEntry:
+        """The durable subscription that has this name now."""
+        await self._cluster.sync()
+        entry = self._cluster.directory.named_subscriptions.get((True, client_id, name))
+        if entry is None or self._addresses.of_lane(entry.id) is None:
+            raise InvalidDestination(f'There is no durable subscription "{name}".')
+        return entry
+
+    async def unsubscribe(self, by: Principal, client_id: str, name: str) -> None:
         """Delete a client's subscription (TOPIC-9).
 
         Its owner must be able to read it all, and anyone else to repair it (TOPIC-13).
         """
-        by = connection.principal
-        await self._cluster.sync()
-        entry = self._cluster.directory.named_subscriptions.get((True, connection.client_id, name))
-        if entry is None or self._addresses.of_lane(entry.id) is None:
-            raise InvalidDestination(f'There is no durable subscription "{name}".')
+        entry = await self.find(client_id, name)
         is_owner = entry.owner.user_id == by.user_id
         await self._sources.require(by, Right.CONSUME if is_owner else Right.REPAIR, entry)
         if (await self._cluster.store.counts_of(entry.id)).held:

@@ -94,7 +94,7 @@ class Subscriptions:
         self._clock = clock
 
     def existing(self, connection: Connection, spec: ConsumerSpec) -> SubscriptionEntry | None:
-        key = spec.durable, connection.client_id, spec.subscription or ""
+        key = spec.durable, connection.scope(spec.is_global), spec.subscription or ""
         return self._cluster.directory.named_subscriptions.get(key)
 
     async def examine(self, connection: Connection, spec: ConsumerSpec, topic: Member) -> Reopening:
@@ -232,7 +232,7 @@ class Subscriptions:
     ) -> SubscriptionEntry:
         if spec.durable and topic.temporary:
             raise InvalidDestination("A temporary topic cannot have a durable subscription.")
-        if spec.durable and not spec.shared and not connection.client_id:
+        if spec.durable and not spec.shared and not connection.scope(spec.is_global):
             raise IllegalState("An unshared durable subscription needs a client id.")
         direct: Direct = ""
         if spec.direct:
@@ -250,7 +250,7 @@ class Subscriptions:
             owner=connection.principal,
             since_ms=self._clock.now_ms(),
             name=spec.subscription or "",
-            client_id=connection.client_id,
+            client_id=connection.scope(spec.is_global),
             durable=spec.durable,
             shared=spec.shared,
             selector=spec.selector or "",

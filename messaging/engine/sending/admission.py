@@ -19,7 +19,7 @@ from waypost.model.values import type_name
 _PLAIN_TYPES = frozenset({str, bool, float, type(None)})
 
 
-def admit(envelope: Envelope, user: str | None) -> None:
+def admit(envelope: Envelope, user: str | None, by_amqp: bool = False) -> None:
     """Check a message. With `user`, stamp it (MSG-7) and strip what only the broker may set."""
     if not 0 <= envelope.priority <= 9:
         raise IllegalArgument(f"Priority must be from 0 to 9, not {envelope.priority}.")
@@ -34,6 +34,8 @@ def admit(envelope: Envelope, user: str | None) -> None:
         envelope.deliver_ms = min(envelope.deliver_ms, limits.LATEST_TIME_MS)
     if user is not None:
         envelope.user = user
+        if not by_amqp:  # AMQP consumers get this unread, so only their gateway can vouch for it.
+            envelope.amqp = None
     if envelope.properties:
         reserved = False
         for name, value in envelope.properties.items():
@@ -70,7 +72,8 @@ def pack(envelope: Envelope) -> bytes:
 def check_size(envelope: Envelope, size: int) -> None:
     if size > limits.MESSAGE_BYTES:
         raise MessageTooLarge(f"The message is {size} bytes; the limit is {limits.MESSAGE_BYTES}.")
-    if (headers := size - len(envelope.body or b"")) > limits.HEADER_BYTES:
+    headers = size - len(envelope.body or b"") - len(envelope.amqp or b"")
+    if headers > limits.HEADER_BYTES:
         raise MessageTooLarge(
             f"Headers and properties are {headers} bytes; the limit is {limits.HEADER_BYTES}."
         )

@@ -54,6 +54,7 @@ class Planner:
         self._router = router
         self._principal = principal
         self._user = None if verbatim or forced else principal.name
+        self._by_amqp = note.protocol.startswith("amqp")
         self._origins = origins
         self._on_name = on_name
         self._note = note
@@ -126,7 +127,7 @@ class Planner:
         shard, ranks = 0, _REPLAY_RANKS if send.is_replay else RANKS
         copies = offers = 0
         for envelope in envelopes:
-            admit(envelope, user)
+            admit(envelope, user, self._by_amqp)
             if envelope.destination != address:
                 address = envelope.destination
                 placed_in, aside = None, {}  # A run has one address.
@@ -308,4 +309,4 @@ def _add_checks(plan: Plan, route: Route, identified: Envelope, *, once: bool) -
 def _head(envelope: Envelope) -> bytes:
     """A large message with only the start of its body, for selectors and listings."""
     preview = envelope.body and envelope.body[:_PREVIEW_BYTES]
-    return pack(msgspec.structs.replace(envelope, body=preview))
+    return pack(msgspec.structs.replace(envelope, body=preview, amqp=None))

@@ -83,6 +83,7 @@ def weight_of(send: Send, plan: Plan | None) -> int:
     total = 512 + (plan.size + plan.work if plan else 0)
     for e in send.envelopes:
         total += 256 + len(e.body or b"") + len(e.id) + len(e.destination.name)
+        total += len(e.amqp or b"")
         if e.properties or e.correlation_id or e.type or e.reply_to or e.content_type or e.foreign:
             total += len(repr((e.properties, e.correlation_id, e.type, e.reply_to, e.content_type)))
             total += len(e.foreign or b"")

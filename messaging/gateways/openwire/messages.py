@@ -16,7 +16,7 @@ from messaging.gateways.openwire.identifiers import (
 )
 from messaging.gateways.openwire.primitives import MALFORMED, U16, Reader, blob_at
 from messaging.model.clock import now_ms
-from messaging.model.scheduling import apply_schedule
+from messaging.model.scheduling import apply_schedule, by_our_clock
 from waypost.envelope import GROUP_ID, GROUP_SEQUENCE, Envelope, encode
 from waypost.errors import (
     InvalidDestination,
@@ -30,7 +30,6 @@ from waypost.model.values import Char
 
 FIELDS_START = 6  # after the type, the command id and the response flag
 
-_CLEAR_SKEW_MS = 5000  # less may be the message's time on its way
 _MAX_REMEMBERED = 64
 _MAX_OPENING_BYTES = 1024
 _WINDOW_OVERHEAD = 1024  # what the client adds to each message when it charges its window
@@ -117,7 +116,7 @@ class MessageReader:
                 {},
                 persistent,
                 priority,
-                expires and _by_our_clock(expires, timestamp),
+                expires and by_our_clock(expires, timestamp),
                 0,
                 correlation_id,
                 reply_to,
@@ -152,13 +151,6 @@ class MessageReader:
             if len(opening.data) <= _MAX_OPENING_BYTES:
                 self._openings[key] = opening
         return opening
-
-
-def _by_our_clock(expires_ms: int, timestamp_ms: int) -> int:
-    """Java adds the time to live to its own clock. If that is clearly wrong, ours counts."""
-    skew_ms = now_ms() - timestamp_ms
-    is_skewed = abs(skew_ms) > _CLEAR_SKEW_MS and 0 < timestamp_ms < expires_ms
-    return expires_ms + skew_ms if is_skewed else expires_ms
 
 
 def _read_opening(frame: bytes) -> _Opening:

@@ -50,5 +50,4 @@ abstract class ReadOnlyContext implements Context {
     @Override public Object addToEnvironment(String key, Object value) { return environment.put(key, value); }
     @Override public Object removeFromEnvironment(String key) { return environment.remove(key); }
     @Override public Hashtable<?, ?> getEnvironment() { return new Hashtable<>(environment); }
-    @Override public void close() {}
 }

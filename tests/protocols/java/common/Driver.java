@@ -5,8 +5,6 @@ import java.io.*;
 import java.nio.charset.StandardCharsets;
 import java.util.*;
 import javax.jms.*;
-import org.apache.activemq.ActiveMQSession;
-import org.apache.activemq.command.ActiveMQDestination;
 
 /**
  * A JMS client that tests steer by lines of JSON, so that one JVM serves them all.
@@ -16,7 +14,7 @@ public class Driver extends Fixture {
     private final Map<Object, Connection> owners = new HashMap<>();
     private final Map<Object, MessageConsumer> consumers = new HashMap<>();
     private final Map<Object, Message> received = new HashMap<>();
-    private final Session sending = session(AUTO, "alwaysSyncSend=true", "watchTopicAdvisories=false");
+    private final Session sending = confirming();
 
     private Driver() throws JMSException {}
 
@@ -45,11 +43,11 @@ public class Driver extends Fixture {
                 return send(order);
             case "open":
                 owners.put(receiver, connect());
-                Session session = owners.get(receiver).createSession(false, ActiveMQSession.INDIVIDUAL_ACKNOWLEDGE);
+                Session session = owners.get(receiver).createSession(false, INDIVIDUAL);
                 Destination source = order.get("source") == null
-                        ? session.createTemporaryQueue() : destination(order.get("source"));
+                        ? session.createTemporaryQueue() : parse(order.get("source"));
                 consumers.put(receiver, session.createConsumer(source, (String) order.get("selector")));
-                return source.toString();
+                return spell(source);
             case "receive":
                 received.put(receiver, next(consumers.get(receiver)));
                 return describe(received.get(receiver));
@@ -62,8 +60,8 @@ public class Driver extends Fixture {
         }
     }
 
-    private static Destination destination(Object text) {
-        return text == null ? null : ActiveMQDestination.createDestination((String) text, ActiveMQDestination.QUEUE_TYPE);
+    private static Destination parse(Object text) {
+        return text == null ? null : destination((String) text);
     }
 
     private String send(Map<String, Object> order) throws Exception {
@@ -73,8 +71,8 @@ public class Driver extends Fixture {
         }
         message.setJMSCorrelationID((String) order.get("correlation_id"));
         message.setJMSType((String) order.get("type"));
-        message.setJMSReplyTo(destination(order.get("reply_to")));
-        Destination target = destination(order.get("destination"));
+        message.setJMSReplyTo(parse(order.get("reply_to")));
+        Destination target = parse(order.get("destination"));
         int mode = (Boolean) order.get("persistent") ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT;
         sending.createProducer(target).send(message, mode, (Integer) order.get("priority"), (Integer) order.get("ttl_ms"));
         return message.getJMSMessageID();
@@ -112,10 +110,10 @@ public class Driver extends Fixture {
         }
         Map<String, Object> result = new HashMap<>();
         result.put("id", message.getJMSMessageID());
-        result.put("destination", message.getJMSDestination().toString());
+        result.put("destination", spell(message.getJMSDestination()));
         result.put("correlation_id", message.getJMSCorrelationID());
         result.put("type", message.getJMSType());
-        result.put("reply_to", Objects.toString(message.getJMSReplyTo(), null));
+        result.put("reply_to", message.getJMSReplyTo() == null ? null : spell(message.getJMSReplyTo()));
         result.put("priority", message.getJMSPriority());
         result.put("persistent", message.getJMSDeliveryMode() == DeliveryMode.PERSISTENT);
         result.put("expires", message.getJMSExpiration() > 0);

@@ -1,0 +1,1 @@
+"""AMQP's types and frames, to and from bytes. Nothing here knows of a socket or of the engine."""

@@ -1,0 +1,1 @@
+"""The kinds of link that a client can attach."""

@@ -1,0 +1,1 @@
+"""AMQP messages as envelopes, and back, by the conventions of Qpid JMS."""
