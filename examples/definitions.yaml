@@ -10,6 +10,9 @@ queues:
   examples.invoices: {bind: examples/invoices}
   examples.shouting: {bind: examples/shouting}
   examples.quotes: {bind: examples/quotes}
+  examples.billable: {bind: examples/billable}
+  examples.billed: {bind: examples/billed}
+  examples.enquiries: {bind: examples/enquiries}
   examples.ledger: {bind: examples/ledger, exclusive: true}
   examples.prices: {bind: examples/prices, last_value_property: product}
   examples.printing: {bind: examples/printing, max_deliveries: 3, redelivery_delay_ms: 100}
@@ -25,5 +28,6 @@ queues:
     subscribes_to:
       - {kind: topic, name: VirtualTopic.signups}
 topics:
+  examples.quoted: {bind: examples/quoted}
   examples.weather.oslo: {bind: examples/weather/oslo, retain_count: 1}
   VirtualTopic.signups: {bind: examples/signups}

@@ -4,7 +4,8 @@ from typing import Any
 
 from console.middleware import Request
 from console.views import frames
-from messaging.gateways import snippets as programs
+from messaging.gateways.snippets import programs
+from messaging.gateways.snippets.target import Target
 from registry import addresses
 from registry.models import ConnectionFactory, Destination
 from waypost.model.destinations import Name, parse_destination
@@ -32,7 +33,7 @@ def snippets(request: Request, row: Destination | ConnectionFactory) -> dict[str
         factory, kind = _factory_for(request, row.kind), row.kind
         bound = frames.names_of(request, row.uid)
         destination = Name(bound[0]) if bound else parse_destination(str(row))
-    target = programs.Target(
+    target = Target(
         destination=destination,
         kind=kind,
         url=request.build_absolute_uri("/").removesuffix("/"),

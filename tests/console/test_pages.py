@@ -208,7 +208,7 @@ def test_factories_and_names_are_edited(server, admin):
     assert (found["prefetch"], found["transport"]) == (7, "tcp")
     page = f"/names/?name={name}-moved/cf"
     wait_until(lambda: "admin at 127.0.0.1" in text_of(admin.get(page)))
-    assert f"{name}-moved/cf" in admin.get(factory, params={"from": "Java"}).text
+    assert f"{name}-moved/cf" in admin.get(factory, params={"from": "Qpid JMS"}).text
     submit(admin, f"/names/unbind/?name={name}-moved/cf")
     submit(admin, f"{factory}delete/")
     assert admin.get(factory).status_code == 404

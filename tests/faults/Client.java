@@ -4,6 +4,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
 import javax.jms.Connection;
+import javax.jms.ConnectionFactory;
 import javax.jms.Destination;
 import javax.jms.JMSException;
 import javax.jms.Message;
@@ -12,10 +13,9 @@ import javax.jms.MessageProducer;
 import javax.jms.Session;
 import javax.jms.TextMessage;
 import javax.jms.TransactionRolledBackException;
-import org.apache.activemq.ActiveMQConnectionFactory;
 
 /**
- * An OpenWire client of the fault run. history.py has the log's form.
+ * A client of the fault run, on ActiveMQ's client or Qpid JMS. history.py has the log's form.
  *
  * <p>Usage: Client ROLE NAME LOG RATE URL. A commit that throws is logged as unknown, because the
  * failover transport reports a rollback whenever the answer was lost.
@@ -87,11 +87,12 @@ public final class Client {
     public static void main(String[] args) {
         try {
             log = new FileOutputStream(args[2], true);
-            ActiveMQConnectionFactory factory =
-                    new ActiveMQConnectionFactory("token", System.getenv("WAYPOST_TOKEN"), args[4]);
-            factory.getRedeliveryPolicy().setMaximumRedeliveries(-1);
-            factory.getRedeliveryPolicy().setInitialRedeliveryDelay(0);
-            factory.getRedeliveryPolicy().setRedeliveryDelay(0);
+            String type = args[4].contains("amqp:")
+                    ? "org.apache.qpid.jms.JmsConnectionFactory"
+                    : "org.apache.activemq.ActiveMQConnectionFactory";
+            ConnectionFactory factory = (ConnectionFactory) Class.forName(type)
+                    .getConstructor(String.class, String.class, String.class)
+                    .newInstance("token", System.getenv("WAYPOST_TOKEN"), args[4]);
             Connection connection = factory.createConnection();
             if (args[0].startsWith("events")) connection.setClientID("java");
             connection.start();

@@ -1,4 +1,4 @@
-"""A Python client of the fault run; Client.java is the OpenWire one. history.py has the log's form.
+"""A Python client of the fault run; Client.java is the Java one. history.py has the log's form.
 
 Usage: python -m tests.faults.client ROLE NAME LOG RATE ENDPOINT...
 It runs until it is killed, or until its connection is lost for good.

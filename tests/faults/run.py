@@ -17,6 +17,7 @@ import waypost
 from tests.faults import history, network, rigs, timelines, tripwire
 from tests.faults.operator import Operator
 from tests.support import javac
+from tests.support.javac import QUICK_START
 from tests.support.waiting import wait_until
 
 _PYTHON_ROLES = (
@@ -31,6 +32,12 @@ _PYTHON_ROLES = (
     "events/python",
 )
 _JAVA_ROLES = ("send", "shared", "events/java")
+_QPID_ROLES = ("send", "ordered")
+_NO_LIMIT = "".join(
+    f"&jms.redeliveryPolicy.{setting}"
+    for setting in ("maximumRedeliveries=-1", "initialRedeliveryDelay=0", "redeliveryDelay=0")
+)
+_QUICK_TO_NOTICE = "&failover.nested.amqp.idleTimeout=6000&jms.connectTimeout=3000"
 _RIGS = {
     "one": rigs.OneNode,
     "sentinel": rigs.ThreeNodes,
@@ -38,7 +45,7 @@ _RIGS = {
     "cluster": rigs.OnCluster,
     "cluster-hosts": rigs.ClusterOnThreeHosts,
 }
-_SENDERS = (_PYTHON_ROLES + _JAVA_ROLES).count("send")
+_SENDERS = (_PYTHON_ROLES + _JAVA_ROLES + _QPID_ROLES).count("send")
 
 
 class Clients:
@@ -52,26 +59,21 @@ class Clients:
         tcp = [f"tcp://{address}" for address in rig.tcp_addresses]
         websocket = [f"ws://{node.host}:{node.http_port}" for node in rig.nodes]
         python = [sys.executable, "-m", "tests.faults.client"]
-        path = javac.build(self.folder, [Path(__file__).with_name("Client.java")])
-        java = [
-            "java",
-            "-Xmx128m",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
-            "-cp",
-            path,
-            "Client",
-        ]
-        failover = f"failover:({','.join(tcp)})?maxReconnectDelay=200"
+        source, java = Path(__file__).with_name("Client.java"), ["java", "-Xmx128m", *QUICK_START]
+        activemq = [*java, "-cp", javac.build(self.folder, [source]), "Client"]
+        qpid = [*java, "-cp", javac.build_for_qpid(self.folder / "qpid", [source]), "Client"]
+        openwire = f"failover:({','.join(tcp)})?maxReconnectDelay=200"
+        amqp = f"failover:({','.join(tcp).replace('tcp:', 'amqp:')})?failover.maxReconnectDelay=200"
         self._slots = [
             *(
                 (python, role, websocket if n % 3 == 2 else tcp)
                 for n, role in enumerate(_PYTHON_ROLES)
             ),
-            *((java, role, [failover]) for role in _JAVA_ROLES),
+            *((activemq, role, [openwire + _NO_LIMIT]) for role in _JAVA_ROLES),
+            *((qpid, role, [amqp + _QUICK_TO_NOTICE]) for role in _QPID_ROLES),
         ]
         self.processes = {}
-        self._names = (f"p{n}" for n in itertools.count())
+        self._numbers = itertools.count()
         self._sending = True
         self._over = threading.Event()
         self._keeper = threading.Thread(target=self._keep)
@@ -99,8 +101,9 @@ class Clients:
                     stack.enter_context(rigs.frozen(process.pid))
             yield
 
-    def logs(self):
-        for path in self.folder.glob("*.log"):
+    def logs(self, start=""):
+        """The names of those that speak AMQP start with "q"."""
+        for path in self.folder.glob(f"{start}*.log"):
             with path.open() as lines:
                 yield (line for line in lines if line.endswith("\n"))
 
@@ -114,7 +117,7 @@ class Clients:
                         process.wait()
                         del self.processes[slot]
                 elif not process or process.poll() is not None:
-                    name = next(self._names)
+                    name = f"{'q' if 'amqp:' in endpoints[0] else 'p'}{next(self._numbers)}"
                     log = self.folder / f"{name}.log"
                     with log.with_suffix(".err").open("w") as errors:
                         command = [*program, role, name, str(log), self._rate, *endpoints]
@@ -235,6 +238,9 @@ def run(rig, *, faults, messages, rate, only=None, report=lambda line: None):
     verdict = history.check(clients.logs())
     _check_timelines(rig, clients, verdict, recorded_ms, most=min(5 * faults, 1000))
     verdict.totals["parts spilled"] = spills
+    for verb in ("ok", "acked"):
+        lines = itertools.chain.from_iterable(clients.logs("q"))
+        verdict.totals[f"{verb} over AMQP"] = sum(line.startswith(verb) for line in lines)
     if left_over:
         verdict.violations["blobs left over"].append(left_over)
     if staged:

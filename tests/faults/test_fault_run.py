@@ -91,6 +91,7 @@ def survives(rig, kinds):
     assert set(made) >= set(kinds)
     assert not verdict.violations
     assert verdict.totals["messages ok"] > 500
+    assert verdict.totals["ok over AMQP"] > 0
     assert verdict.totals["parts spilled"] > 0
     assert verdict.totals["flagged deliveries"] > 0
     assert verdict.totals["timelines"] >= 20

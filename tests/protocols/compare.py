@@ -22,8 +22,8 @@ def main():
     is_artemis, address = parser.parse_args().broker == "artemis", f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as folder:
         if is_artemis:
-            for profile in ([], ["-Partemis"]):
-                subprocess.run(["mvn", "-q", "-B", "-f", JAKARTA, *profile], check=True)
+            for profile in ("qpid", "artemis"):
+                subprocess.run(["mvn", "-q", "-B", "-f", JAKARTA, "-P", profile], check=True)
             jvm, classes = QpidJvm(Path(folder)), JAKARTA_PORTABLE
             classpath, source = f"{JAKARTA}/target/artemis/*", JAKARTA / "Artemis.java"
         else:

@@ -3,7 +3,7 @@
     python -m tests.protocols.fuzz openwire --seconds 600
 
 Any input must give commands or a Waypost error, the same ones however its bytes are cut. A message
-that is accepted must be storable, and must be deliverable over both protocols or refused there
+that is accepted must be storable, and must be deliverable over each protocol or refused there
 with MessageFormat. Inputs that reach a new outcome are kept and mutated further.
 """
 
@@ -16,6 +16,12 @@ import time
 
 import msgspec
 
+from messaging.gateways.amqp.codec import frames as amqp
+from messaging.gateways.amqp.codec import sections
+from messaging.gateways.amqp.codec.performatives import Transfer
+from messaging.gateways.amqp.mapping import writing
+from messaging.gateways.amqp.mapping.addresses import Addresses
+from messaging.gateways.amqp.mapping.reading import MessageReader
 from messaging.gateways.openwire import decoder as openwire
 from messaging.gateways.openwire.dispatch import DispatchWriter
 from messaging.gateways.openwire.identifiers import CONSUMER_ID, Id
@@ -23,11 +29,16 @@ from messaging.gateways.openwire.messages import Message
 from messaging.gateways.stomp import frames as stomp
 from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.messages import read_message, write_message
-from tests.protocols import wire
+from tests.protocols import amqp_client, wire
 from waypost.envelope import Envelope, decode, encode
 from waypost.errors import MessageFormat, WaypostError
 
-SAMPLES = {"openwire": wire.openwire_samples, "stomp": wire.stomp_samples}
+SAMPLES = {
+    "openwire": wire.openwire_samples,
+    "stomp": wire.stomp_samples,
+    "amqp": amqp_client.samples,
+}
+AMQP_ADDRESSES = Addresses(lambda name, kind: None)
 
 _LIMIT = 2000
 _TOKENS = [
@@ -40,6 +51,12 @@ _TOKENS = [
     b"\x0c\0\0\0\1" * 40,
     b"[" * 1500,
     b"\ncontent-length:",
+    *(
+        bytes([code])
+        for code in b"\x40\x45\x53\x73\x80\x83\x98\xa0\xa1\xa3\xb1\xc0\xc1\xd0\xe0\xf0"
+    ),
+    b"\xe0\x02\xff\x40",
+    b"\x00\x53\x77",
 ]
 _DISPATCHER = DispatchWriter(Id(CONSUMER_ID, "c"), wire.QUEUE)
 
@@ -55,8 +72,18 @@ def mutate(rng, data, others):
     return bytes(data)
 
 
+def _mutate_amqp(rng, data, others):
+    """Half keep their size, since lists and maps state theirs too."""
+    if rng.random() < 0.5 or not data:
+        return mutate(rng, data, others)
+    at = rng.randrange(len(data))
+    return data[:at] + rng.choice((rng.choice(_TOKENS)[:1], rng.randbytes(1))) + data[at + 1 :]
+
+
 def mutate_frame(rng, protocol, frame, others):
-    """Most OpenWire mutants get a true length, or they would never pass the framing."""
+    """Most binary mutants get a true length, or they would never pass the framing."""
+    if protocol == "amqp" and rng.random() < 0.9:
+        return (len(data := _mutate_amqp(rng, frame[4:], others)) + 4).to_bytes(4) + data
     if protocol == "openwire" and rng.random() < 0.9:
         data = mutate(rng, frame[4:], others)
         return len(data).to_bytes(4) + data
@@ -80,10 +107,30 @@ def _stomp(chunks, version):
             yield read_message(frame, "ID:1", addresses) if frame.command == "SEND" else frame
 
 
+def amqp_reader():
+    return MessageReader(AMQP_ADDRESSES, "user")
+
+
+def _amqp(chunks, _version):
+    decoder, reader = amqp.Decoder(), amqp_reader()
+    for chunk in chunks:
+        decoder.feed(chunk)
+        for _, performative, payload in iter(decoder.next, None):
+            if isinstance(performative, Transfer):
+                envelope = reader.read(payload, wire.QUEUE)
+                delivered = sections.split(writing.write_message(envelope, 1, AMQP_ADDRESSES))
+                assert delivered.body == sections.split(payload).body, "a body has changed"
+                yield msgspec.structs.replace(envelope, id=envelope.id[:3], amqp=None)
+            else:
+                yield performative
+
+
 def _deliver(envelope, version):
     stored = decode(encode(envelope))
     with contextlib.suppress(MessageFormat):
         _DISPATCHER.message(stored, DispatchWriter.key("lane", 1), 1, 0)
+    with contextlib.suppress(MessageFormat):
+        amqp_reader().read(writing.write_message(stored, 1, AMQP_ADDRESSES), wire.QUEUE)
     with contextlib.suppress(MessageFormat):
         headers, body = write_message(stored, 1, AddressBook("c", lambda _: None))
         decoder = stomp.Decoder(1 << 24)
@@ -98,7 +145,9 @@ def outcome(protocol, chunks, version="1.2"):
     """What the codec makes of a stream, as comparable text."""
     results = []
     try:
-        for result in {"openwire": _openwire, "stomp": _stomp}[protocol](chunks, version):
+        for result in {"openwire": _openwire, "stomp": _stomp, "amqp": _amqp}[protocol](
+            chunks, version
+        ):
             if isinstance(result, Envelope):
                 _deliver(result, version)
                 # These depend on the moment of decoding.
@@ -119,12 +168,18 @@ def _kind(result):
     return name, len(details) // 25
 
 
+def _is_one_command(protocol, data):
+    """Only after such a start is the mutant's outcome the second."""
+    return len(outcome(protocol, [data, data])) == 2
+
+
 def fuzz(protocol, seed, rounds):
     """Try one input for each item of `rounds`. Gives the inputs tried and the outcomes seen."""
     rng, corpus, seen, tried = random.Random(seed), SAMPLES[protocol](), set(), 0
+    firsts = [each for each in corpus if _is_one_command(protocol, each)]
     for _ in rounds:
         mutant = mutate_frame(rng, protocol, rng.choice(corpus), corpus)
-        data, version = rng.choice(corpus) + mutant + rng.choice(corpus), rng.choice(stomp.VERSIONS)
+        data, version = rng.choice(firsts) + mutant + rng.choice(corpus), rng.choice(stomp.VERSIONS)
         cuts = [0, *sorted(rng.choices(range(len(data) + 1), k=rng.randrange(1, 6))), len(data)]
         try:
             whole = outcome(protocol, [data], version)

@@ -1,4 +1,4 @@
-"""Four clients behind one face, so that a promise is written once for every pair of them.
+"""Five clients behind one face, so that a promise is written once for every pair of them.
 
 Each has `send(destination, body, **headers) -> id` and `open(destination, selector) -> receiver`.
 A receiver has `destination`, `receive() -> Got`, `acknowledge()` for the last message, and
@@ -132,9 +132,9 @@ class Java:
 
         def receive():
             m = SimpleNamespace(**self._do("receive", receiver=name))
-            # The client lists these headers among the properties, the second even when unset.
-            del m.properties["JMSXUserID"]
-            m.properties.pop("JMSXGroupSeq", None)
+            # The clients list these headers among the properties.
+            for header in ("JMSXUserID", "JMSXGroupSeq", "JMSXDeliveryCount"):
+                m.properties.pop(header, None)
             headers = Headers(
                 self._read(m.properties),
                 *(m.correlation_id, m.type, parse(m.reply_to), m.priority, m.persistent, m.expires),
@@ -147,6 +147,10 @@ class Java:
             acknowledge=lambda: self._do("acknowledge", receiver=name),
             close=lambda: self._do("close", receiver=name),
         )
+
+
+class Amqp(Java):
+    """The same program, on Qpid JMS."""
 
 
 class Stomp:

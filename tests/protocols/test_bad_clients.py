@@ -5,7 +5,9 @@ import socket
 
 import pytest
 
-from tests.protocols import fuzz, wire
+from messaging.gateways.amqp.codec import frames
+from messaging.gateways.amqp.codec import performatives as p
+from tests.protocols import amqp_client, fuzz, wire
 from tests.protocols.stomp_client import StompClient
 from tests.support.naming import unique
 from waypost.model.destinations import Queue
@@ -24,7 +26,7 @@ def opening(server, protocol):
     """The port, and the bytes that log in."""
     if protocol == "stomp":
         return server.stomp_port, wire.stomp_samples(*server.admin.auth)[0]
-    return server.openwire_port, b"".join(wire.openwire_samples(*server.admin.auth)[:2])
+    return server.openwire_port, b"".join(fuzz.SAMPLES[protocol](*server.admin.auth)[:2])
 
 
 @pytest.fixture
@@ -45,6 +47,14 @@ def bystander(server):
         ("openwire", False, b"\0\xff\0\0\x18" + bytes(20_000), b"Log in within the first"),
         ("openwire", True, wire.command(99), b"command 99"),
         ("openwire", True, wire.command(5, b"\1"), b"command 5 is malformed"),
+        ("amqp", False, b"AMQP\0\0\x09\1", frames.SASL_HEADER),
+        ("amqp", False, frames.AMQP_HEADER + frames.pack(0, p.End()), b"should have sent open"),
+        ("amqp", False, frames.AMQP_HEADER + b"\0\1\0\0\2" + bytes(20_000), b"Log in within the"),
+        ("amqp", True, b"\x7f\xff\xff\xff\2\0\0\0", b"amqp:connection:framing-error"),
+        ("amqp", True, b"\0\0\0\x0c\2\0\0\0\0\x53\x14\x45", b"amqp:decode-error"),
+        ("amqp", True, frames.pack(0, p.Transfer(7)), b"amqp:session:unattached-handle"),
+        ("amqp", True, frames.pack(1, p.Detach(0)), b"No session has begun"),
+        ("amqp", True, frames.pack(0, p.Attach("l", 0, False)) * 2, b"amqp:session:handle-in-use"),
         ("stomp", False, b"SEND\ndestination:q\n\n\0", b"Log in first"),
         ("stomp", False, b"CONNECT\naccept-version:2.0\n\n\0", b"version:1.0,1.1,1.2"),
         ("stomp", False, b"x" * 20_000, b"Log in within the first"),
@@ -71,7 +81,10 @@ def test_what_came_before_a_hang_up_is_stored(server, protocol):
     send = {
         "stomp": f"SEND\ndestination:{queue}\nreply-to:/temp-queue/r\n\nkept\0".encode(),
         "openwire": wire.message(content=b"kept", destination=Queue(queue), call=None),
+        "amqp": frames.pack(0, p.Transfer(0, 0, settled=True), amqp_client.message("kept")),
     }
+    if protocol == "amqp":
+        login += frames.pack(0, p.Attach("l", 0, p.SENDER, target=p.Target(queue)))
     converse(port, login + send[protocol] * 3, hang_up=True)
     reader = StompClient(server)
     reader.subscribe(queue)

@@ -8,7 +8,8 @@ from urllib.parse import quote
 import pytest
 
 from tests.console.driving import address_of, http_session
-from tests.protocols.jvm import PORTABLE, QUICK_START
+from tests.protocols.jvm import PORTABLE
+from tests.support.javac import QUICK_START
 from tests.support.naming import free_port, unique
 from tests.support.server import ROOT, Server
 

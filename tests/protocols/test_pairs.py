@@ -12,7 +12,8 @@ from waypost.model.conversions import to_string
 from waypost.model.destinations import Queue, Topic
 from waypost.model.values import Byte, Char, Float, Long, Short, type_name
 
-PROTOCOLS = ["python", "java", "stomp", "rest"]
+PROTOCOLS = ["python", "java", "amqp", "stomp", "rest"]
+JVMS = {"java": "jvm", "amqp": "qpid"}
 TEXT = "a\0é: заказ\n😀"
 PLAIN = [True, 7, 2**40, 1.5, TEXT.replace("\0", "")]
 TYPED = [*PLAIN, Byte(-1), Short(2), Long(3), Float(1.1)]
@@ -24,7 +25,7 @@ def peer(request, server):
 
     def peer(name):
         if name not in made:
-            extra = [request.getfixturevalue("jvm")] if name == "java" else []
+            extra = [request.getfixturevalue(JVMS[name])] if name in JVMS else []
             made[name] = getattr(peers, name.title())(server, *extra)
         return made[name]
 
@@ -129,7 +130,7 @@ def test_each_subscriber_gets_a_copy(server, sender, receiver):
     assert [(copy.body, copy.destination) for copy in copies] == [("news", topic)] * 2
 
 
-@pytest.mark.parametrize("asking", ["python", "java", "stomp"])
+@pytest.mark.parametrize("asking", ["python", "java", "amqp", "stomp"])
 def test_a_reply_reaches_a_temporary_queue(peer, asking, receiver, queue):
     """MSG-17, TEMP-2"""
     with opened(peer(asking), None) as replies, opened(receiver, queue) as requests:
@@ -140,15 +141,19 @@ def test_a_reply_reaches_a_temporary_queue(peer, asking, receiver, queue):
     assert (reply.body, reply.headers.correlation_id) == ("pong", request.id)
 
 
-def test_a_java_object_stays_opaque(peer, receiver, queue):
+@pytest.mark.parametrize("name", JVMS)
+def test_a_java_object_stays_opaque(peer, name, receiver, queue):
     """MSG-8"""
-    peer("java").send(queue, "a", kind="object")
+    peer(name).send(queue, "a", kind="object")
     with opened(receiver, queue) as inbox:
         body = inbox.receive().body
-    assert body == ("a" if receiver is peer("java") else b"\xac\xed\0\5t\0\1ay")
+    serialized = b"\xac\xed\0\5t\0\1a" + (b"y" if name == "java" else b"")
+    assert body == ("a" if isinstance(receiver, peers.Java) else serialized)
 
 
-@pytest.mark.parametrize(("name", "body"), [("java", '{"a":[1]}'), ("stomp", {"a": [1]})])
+@pytest.mark.parametrize(
+    ("name", "body"), [("java", '{"a":[1]}'), ("amqp", '{"a":[1]}'), ("stomp", {"a": [1]})]
+)
 def test_a_python_object_arrives_as_json(peer, queue, name, body):
     """MSG-8"""
     peer("python").send(queue, {"a": [1]})
@@ -156,12 +161,15 @@ def test_a_python_object_arrives_as_json(peer, queue, name, body):
         assert inbox.receive().body == body
 
 
-def test_a_body_that_java_cannot_read_is_dead_lettered_and_blocks_nothing(server, peer, queue):
+@pytest.mark.parametrize("name", JVMS)
+def test_a_body_that_java_cannot_read_is_dead_lettered_and_blocks_nothing(
+    server, peer, name, queue
+):
     """EXT-6"""
     broken = {"destination": str(queue), "body_type": "map", "body_base64": "wQ=="}
     server.api("POST", "send", {"messages": [broken]})
     peer("rest").send(queue, "next")
-    with opened(peer("java"), queue) as inbox:
+    with opened(peer(name), queue) as inbox:
         assert inbox.receive().body == "next"
     dead = wait_until(
         lambda: server.http.get(f"/api/v1/browse/DLQ.{queue.name}").json().get("messages")

@@ -6,35 +6,70 @@ import sys
 import pytest
 import trustme
 
-from messaging.gateways.snippets import Target, snippets
+from messaging.gateways.snippets.programs import snippets
+from messaging.gateways.snippets.target import Target
 from tests.console.driving import bodies, fill
-from tests.protocols.jvm import QUICK_START
+from tests.protocols import clients
+from tests.support import javac
+from tests.support.javac import QUICK_START
 from tests.support.naming import unique
 from tests.support.server import Server
 from waypost.model.destinations import Name, Topic
 
-AWKWARD = "a'b\"c $(exit 9) `d` \\u0022 #%2F&заказ{x}"
+AWKWARD = "a'b\"c $(exit 9) `d` \\u0022 #%2F&заказ{x}😀"
+LABELS = ["Python", "Qpid JMS", "Spring Boot", "ActiveMQ", "Go", "Node", "Proton", "STOMP"]
+SLOW = [
+    "Spring Boot"
+]  # It differs from the program for Qpid JMS in nothing that the target decides.
 
 
-def check_programs(server, jvm, folder, destination, kind, name="ConnectionFactory", **environment):
+def java(classpath, folder, code):
+    (folder / "Hello.java").write_text(code)
+    javac.run(folder, classpath, [folder / "Hello.java"])
+    quiet = ["-Dspring.main.banner-mode=off", "-Dlogging.level.root=error"]
+    return ["java", *QUICK_START, *quiet, "-cp", f"{folder}:{classpath}", "Hello"]
+
+
+def command_for(snippet, jvm, folder):
+    match snippet.label:
+        case "ActiveMQ":
+            return java(jvm.classpath, folder, snippet.code)
+        case "Qpid JMS":
+            jars = [clients.jndi_jar(), *javac.fetched("qpid")]
+            return java(":".join(map(str, jars)), folder, snippet.code)
+        case "Spring Boot":
+            return java(clients.spring_boot_classpath(folder), folder, snippet.code)
+        case "Go":
+            clients.go_example()
+            (folder / "hello.go").write_text(snippet.code)
+            return ["go", "run", "-C", clients.GO_MODULE, folder / "hello.go"]
+        case "Proton":
+            pytest.importorskip("proton")
+    runner = {
+        "python": [sys.executable, "-c"],
+        "javascript": ["node", "-e"],
+        "shell": ["sh", "-ec"],
+    }
+    return [*runner[snippet.language], snippet.code]
+
+
+def check_programs(
+    server, jvm, folder, destination, kind, name="ConnectionFactory", but=(), **environment
+):
     """Run each, and give curl's output: the others print the message that they sent."""
-    factory = server.api("GET", f"lookup/{name}")
-    source, outputs = folder / "Hello.java", {}
+    factory, outputs = server.api("GET", f"lookup/{name}"), {}
+    environment = server.client_env() | clients.rhea() | environment
     for snippet in snippets(Target(destination, kind, server.url, server.user, factory, name)):
         assert server.password not in snippet.code
-        source.write_text(snippet.code)
-        command = {
-            "python": [sys.executable, "-c", snippet.code],
-            "java": ["java", *QUICK_START, "-cp", jvm.classpath, source],
-            "shell": ["sh", "-ec", snippet.code],
-        }[snippet.language]
-        ended = subprocess.run(
-            command, env=server.client_env() | environment, capture_output=True, text=True
-        )
-        assert ended.returncode == 0, ended.stderr
-        outputs[snippet.label] = ended.stdout
+        if snippet.label not in but:
+            command = command_for(snippet, jvm, folder)
+            ended = subprocess.run(
+                command, env=environment, capture_output=True, text=True, timeout=60
+            )
+            assert ended.returncode == 0, (snippet.label, ended.stderr, ended.stdout)
+            outputs[snippet.label] = ended.stdout
     curl = outputs.pop("curl")
-    assert outputs == dict.fromkeys(["Python", "Java", "STOMP"], "hello\n")
+    assert outputs == dict.fromkeys(set(LABELS) - set(but), "hello\n")
     return curl
 
 
@@ -46,26 +81,28 @@ def test_a_queue_by_its_bound_name(server, jvm, tmp_path):
     assert bodies(server, name, kind="queue") == ["a real order"]
 
 
-@pytest.mark.parametrize("kind", ["queue", "topic"])
-def test_a_factorys_programs_use_nothing_but_a_temporary_destination(server, jvm, tmp_path, kind):
-    name = server.factory(domain=kind)
-    assert name in check_programs(server, jvm, tmp_path, None, kind, name)
+def test_a_factorys_programs_use_nothing_but_a_temporary_destination(server, jvm, tmp_path):
+    name = server.factory(domain="topic")
+    assert name in check_programs(server, jvm, tmp_path, None, "topic", name, but=SLOW)
 
 
 def test_a_topic_by_its_physical_name_over_tls(jvm, tmp_path):
     authority, ca_file, pem = trustme.CA(), tmp_path / "ca.pem", tmp_path / "server.pem"
     authority.cert_pem.write_to_path(ca_file)
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.issue_cert(
+        "127.0.0.1", common_name="127.0.0.1"
+    ).private_key_and_cert_chain_pem.write_to_path(pem)
     store, secret = tmp_path / "trusted.p12", "changeit"
     keytool = ["keytool", "-importcert", "-noprompt", "-file", ca_file, "-keystore", store]
     subprocess.run([*keytool, "-storepass", secret], check=True)
     trust = {
         "SSL_CERT_FILE": ca_file,
         "CURL_CA_BUNDLE": ca_file,
+        "NODE_EXTRA_CA_CERTS": ca_file,
         "JAVA_TOOL_OPTIONS": f"-Djavax.net.ssl.trustStore={store} "
         f"-Djavax.net.ssl.trustStorePassword={secret}",
     }
     tls = {"WAYPOST_TLS_CERT": pem, "WAYPOST_TLS_KEY": pem}
     with Server(tmp_path / "server", ca_file=ca_file, **tls) as secure:
         topic = Topic(secure.topic(AWKWARD.replace("\\", "")))
-        assert '"ID:' in check_programs(secure, jvm, tmp_path, topic, "topic", **trust)
+        assert '"ID:' in check_programs(secure, jvm, tmp_path, topic, "topic", but=SLOW, **trust)

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Fetches the jars of the Jakarta Messaging suite into target/. scripts/test-clients runs it. -->
+<!-- Each profile fetches some jars into a folder of target/. scripts/test-clients runs it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>waypost</groupId>
@@ -7,17 +7,7 @@
   <version>0</version>
   <packaging>pom</packaging>
 
-  <properties>
-    <folder>qpid</folder>
-    <qpid.version>2.10.0</qpid.version>
-  </properties>
-
   <dependencies>
-    <dependency>
-      <groupId>org.apache.qpid</groupId>
-      <artifactId>qpid-jms-client</artifactId>
-      <version>${qpid.version}</version>
-    </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-nop</artifactId>
@@ -26,20 +16,32 @@
   </dependencies>
 
   <profiles>
-    <!-- The other two clients that the context factory builds objects for. -->
+    <profile>
+      <id>qpid</id>
+      <properties><folder>qpid</folder></properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.qpid</groupId>
+          <artifactId>qpid-jms-client</artifactId>
+          <version>2.10.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <!-- The context factory is tried with these two clients as well. -->
     <profile>
       <id>qpid-javax</id>
-      <properties>
-        <folder>qpid-javax</folder>
-        <qpid.version>1.15.0</qpid.version>
-      </properties>
+      <properties><folder>qpid-javax</folder></properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.qpid</groupId>
+          <artifactId>qpid-jms-client</artifactId>
+          <version>1.15.0</version>
+        </dependency>
+      </dependencies>
     </profile>
     <profile>
       <id>activemq-jakarta</id>
-      <properties>
-        <folder>activemq-jakarta</folder>
-        <excludeGroupIds>org.apache.qpid,io.netty</excludeGroupIds>
-      </properties>
+      <properties><folder>activemq-jakarta</folder></properties>
       <dependencies>
         <dependency>
           <groupId>org.apache.activemq</groupId>
@@ -51,9 +53,7 @@
     <!-- The broker that the suite is compared with. -->
     <profile>
       <id>artemis</id>
-      <properties>
-        <folder>artemis</folder>
-      </properties>
+      <properties><folder>artemis</folder></properties>
       <dependencies>
         <dependency>
           <groupId>org.apache.artemis</groupId>

@@ -125,6 +125,21 @@ public class Acknowledgements extends Fixture {
         expectOnly(queue);
     }
 
+    /** EXT-10, TX-5 */
+    @Test
+    public void aDuplicateRollsItsTransactionBack() throws Exception {
+        sendWith(queue, "first", "_AMQ_DUPL_ID", name);
+        Session session = session(TRANSACTED);
+        Message again = session.createTextMessage("again");
+        again.setStringProperty("_AMQ_DUPL_ID", name);
+        session.createProducer(queue).send(again);
+        send(session, queue, "beside it");
+        assertThrows(TransactionRolledBackException.class, session::commit);
+        send(session, queue, "next");
+        session.commit();
+        expectOnly(queue, "first", "next");
+    }
+
     /** ACK-9 */
     @Test
     public void aTransactionOutlivesItsConsumer() throws Exception {

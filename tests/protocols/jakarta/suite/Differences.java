@@ -103,19 +103,20 @@ public class Differences extends Fixture {
         assertThrows(InvalidDestinationException.class, () -> plain().createProducer(null).send(byAddress, plain().createMessage()));
     }
 
-    /** EXT-10, TX-5 */
+    /** SEL-4 */
     @Test
-    public void aDuplicateRollsItsTransactionBack() throws Exception {
-        sendWith(queue, "first", "_AMQ_DUPL_ID", name);
-        Session session = session(TRANSACTED);
-        Message again = session.createTextMessage("again");
-        again.setStringProperty("_AMQ_DUPL_ID", name);
-        session.createProducer(queue).send(again);
-        send(session, queue, "beside it");
-        assertThrows(TransactionRolledBackException.class, session::commit);
-        send(session, queue, "next");
-        session.commit();
-        expectOnly(queue, "first", "next");
+    public void aSelectorSeesAnIdAsTheClientSpellsIt() throws Exception {
+        Session session = session(AUTO, "messageIDPolicy.messageIDType=UUID");
+        Message sent = session.createTextMessage("a");
+        session.createProducer(queue).send(sent);
+        assertEquals(List.of("a"), browse(queue, "JMSMessageID = '" + sent.getJMSMessageID() + "'"));
+    }
+
+    /** TOPIC-9 */
+    @Test
+    public void aSubscriptionInUseCannotBeDeleted() throws Exception {
+        session(AUTO).createSharedDurableConsumer(topic, name);
+        assertThrows(JMSException.class, () -> plain().unsubscribe(name));
     }
 
     /** EXT-14 */

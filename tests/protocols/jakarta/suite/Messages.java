@@ -144,7 +144,7 @@ public class Messages extends Fixture {
             Message sent = session.createMessage();
             sent.setJMSCorrelationIDAsBytes(new byte[] {0, -1});
             session.createProducer(queue).send(sent);
-            try (MessageConsumer consumer = plain().createConsumer(queue, "JMSMessageID = '" + sent.getJMSMessageID() + "'")) {
+            try (MessageConsumer consumer = plain().createConsumer(queue)) {
                 Message got = next(consumer);
                 assertEquals(sent.getJMSMessageID(), got.getJMSMessageID());
                 assertArrayEquals(new byte[] {0, -1}, got.getJMSCorrelationIDAsBytes());

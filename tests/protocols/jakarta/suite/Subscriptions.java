@@ -100,12 +100,11 @@ public class Subscriptions extends Fixture {
         }
     }
 
-    /** TOPIC-6, TOPIC-9 */
+    /** TOPIC-6 */
     @Test
-    public void oneInUseCannotBeChangedOrDeleted() throws Exception {
+    public void oneInUseCannotBeChanged() throws Exception {
         MessageConsumer consumer = as(null).createSharedDurableConsumer(topic, name);
         assertThrows(JMSException.class, () -> as(null).createSharedDurableConsumer(topic, name, "n = 1"));
-        assertThrows(JMSException.class, () -> as(null).unsubscribe(name));
         send(topic, "still here");
         expect(consumer, "still here");
     }

@@ -43,7 +43,7 @@ public class Driver extends Fixture {
                 return send(order);
             case "open":
                 owners.put(receiver, connect());
-                Session session = owners.get(receiver).createSession(false, INDIVIDUAL);
+                Session session = owners.get(receiver).createSession(false, CLIENT);
                 Destination source = order.get("source") == null
                         ? session.createTemporaryQueue() : parse(order.get("source"));
                 consumers.put(receiver, session.createConsumer(source, (String) order.get("selector")));

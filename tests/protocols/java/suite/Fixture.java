@@ -2,7 +2,6 @@ package suite;
 
 import javax.jms.*;
 import org.apache.activemq.ActiveMQConnectionFactory;
-import org.apache.activemq.ActiveMQSession;
 import org.apache.activemq.ActiveMQXAConnectionFactory;
 import org.apache.activemq.command.ActiveMQDestination;
 import org.apache.activemq.command.ActiveMQQueue;
@@ -10,8 +9,6 @@ import org.apache.activemq.command.ActiveMQTopic;
 
 /** What the tests need to know of ActiveMQ's client. */
 public abstract class Fixture extends Common {
-    static final int INDIVIDUAL = ActiveMQSession.INDIVIDUAL_ACKNOWLEDGE;
-
     final Queue queue = new ActiveMQQueue(name + ".queue");
     final Topic topic = new ActiveMQTopic(name + ".topic");
 
