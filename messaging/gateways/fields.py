@@ -14,7 +14,7 @@ def check_count(values: int) -> None:
     """Each value costs Python work, during which the node serves nobody else."""
     if values > limits.FIELDS:
         raise MessageFormat(
-            f"Over OpenWire and STOMP, a map or stream may hold at most {limits.FIELDS} values."
+            f"Over this protocol, a map or stream may hold at most {limits.FIELDS} values."
         )
 
 

@@ -6,7 +6,7 @@ MIB = 1024 * KIB
 MESSAGE_BYTES = 17 * MIB  # unless the operator sets another: see `configure`
 HEADER_BYTES = 64 * KIB  # all of a message but its body
 NAME_LENGTH = 512  # a client id, subscription name or temporary destination's name
-FIELDS = 250_000  # in a map or stream that OpenWire or STOMP converts, value by value
+FIELDS = 250_000  # in a map or stream that a gateway converts, value by value
 COMPOSITE_MEMBERS = 100
 TRANSACTION_BYTES: int
 TRANSACTION_MESSAGES = 100_000  # sends and receipts together

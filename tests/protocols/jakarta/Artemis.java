@@ -1,19 +1,16 @@
 import org.apache.activemq.artemis.core.config.impl.ConfigurationImpl;
 import org.apache.activemq.artemis.core.server.ActiveMQServers;
 import org.apache.activemq.artemis.core.settings.impl.AddressSettings;
-import org.apache.activemq.artemis.api.core.SimpleString;
 import org.apache.activemq.artemis.spi.core.security.ActiveMQSecurityManager;
 
-/** Artemis as `artemis create` sets it up, for comparison: a data folder, then a URL. */
+/** Artemis with its defaults, but deleting nothing by itself, for comparison: a data folder, then a URL. */
 public final class Artemis {
     public static void main(String[] arguments) throws Exception {
         ConfigurationImpl settings = new ConfigurationImpl();
         settings.setBrokerInstance(new java.io.File(arguments[0]));
         settings.setJMXManagementEnabled(false);
-        settings.addAcceptorConfiguration("amqp", arguments[1] + "?protocols=AMQP;amqpDuplicateDetection=true");
+        settings.addAcceptorConfiguration("amqp", arguments[1] + "?protocols=AMQP");
         settings.addAddressSetting("#", new AddressSettings()
-                .setDeadLetterAddress(SimpleString.of("DLQ"))
-                .setExpiryAddress(SimpleString.of("ExpiryQueue"))
                 .setAutoDeleteQueues(false)
                 .setAutoDeleteAddresses(false));
         ActiveMQServers.newActiveMQServer(settings, null, new ActiveMQSecurityManager() {

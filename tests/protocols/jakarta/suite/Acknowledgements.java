@@ -82,9 +82,14 @@ public class Acknowledgements extends Fixture {
     public void individualAcknowledge() throws Exception {
         send(queue, "a", "b");
         Session session = session(INDIVIDUAL);
-        expect(session.createConsumer(queue), "a", "b").acknowledge();
-        session.close();
-        expectOnly(queue, "a");
+        MessageConsumer consumer = session.createConsumer(queue);
+        expect(consumer, "a", "b").acknowledge();
+        session.recover();
+        consumer.close();
+        try (MessageConsumer other = plain().createConsumer(queue)) {
+            assertTrue(expect(other, "a").getJMSRedelivered());
+        }
+        expectOnly(queue);
     }
 
     /** TX-1, TX-2, TX-4, TX-6 */
