@@ -10,7 +10,12 @@ const connection = rhea.connect({
   password: process.env.WAYPOST_PASSWORD,
 });
 const anywhere = connection.open_sender({ target: {} }); // Each message says where it goes.
-const requests = connection.open_receiver({ source: "examples/enquiries", autoaccept: false });
+// One at a time, since rhea gives neighbouring messages the outcome of the first.
+const requests = connection.open_receiver({
+  source: "examples/enquiries",
+  autoaccept: false,
+  credit_window: 1,
+});
 
 requests.on("receiver_open", () => console.log("Taking requests"));
 requests.on("message", ({ message, delivery }) => {

@@ -5,6 +5,7 @@ given as a readable `body`, and as `body_base64` too if `body` alone would not g
 """
 
 import base64
+import hashlib
 import math
 import uuid
 from collections.abc import Callable
@@ -151,7 +152,7 @@ def dump(envelope: Envelope) -> dict[str, Any]:
     if envelope.foreign is not None:
         document["foreign_base64"] = _base64(envelope.foreign)
     if envelope.amqp is not None:
-        document["amqp_base64"] = _base64(envelope.amqp)
+        document["amqp_base64"] = _base64(_fingerprint(envelope) + envelope.amqp)
     return document
 
 
@@ -205,7 +206,7 @@ def load(document: Document, destination: Destination) -> Envelope:
     """The message exactly as `document` has it. Only what is missing is filled in."""
     body_type, body, content_type = _load_body(document)
     sent_ms = now_ms()
-    return Envelope(
+    envelope = Envelope(
         id=document.id or f"ID:{uuid.uuid4().hex}",
         destination=parse_destination(document.destination)
         if document.destination
@@ -224,8 +225,18 @@ def load(document: Document, destination: Destination) -> Envelope:
         content_type=content_type,
         user=document.user,
         foreign=document.foreign_base64,
-        amqp=document.amqp_base64,
     )
+    if document.amqp_base64 and document.amqp_base64.startswith(mark := _fingerprint(envelope)):
+        envelope.amqp = document.amqp_base64.removeprefix(mark)
+    return envelope
+
+
+def _fingerprint(e: Envelope) -> bytes:
+    """Of all that an AMQP sender's encoding repeats, so that an edit to a document wins over it."""
+    headers = e.id, e.timestamp_ms, e.correlation_id, e.reply_to, e.type, e.content_type, e.user
+    properties = [(name, dump_value(e.properties[name])) for name in sorted(e.properties)]
+    stated = ascii((headers, int(e.body_type), properties))
+    return hashlib.blake2b(stated.encode() + (e.body or b""), digest_size=8).digest()
 
 
 def compose(document: Document, destination: Destination) -> Envelope:

@@ -246,12 +246,12 @@ def test_what_an_address_names(server, client):
     queue, topic = server.queue(name), server.topic(name, bind=[f"jms/{name}"])
     subscriber = client.receiver(name, capabilities=["topic"])
     anywhere = client.sender(None)
-    for address in (name, f"queue://{name}", f"{name}::{name}", f"name://{name}"):
+    for address in (name, f"queue://{name}", f"{name}::{name}", f"name://{name}", f"/queue/{name}"):
         assert client.send(anywhere, message(address, to=address)) == p.Accepted()
     for address in (f"topic://{topic}", f"jms/{name}"):
         assert client.send(anywhere, message(address, to=address)) == p.Accepted()
         assert client.receive(subscriber)[1] == address
-    assert len(waiting(server, f"{queue}?kind=queue")) == 4
+    assert len(waiting(server, f"{queue}?kind=queue")) == 5
     assert client.send(anywhere, "nowhere").error.condition == "amqp:not-found"
     with pytest.raises(Refused, match="Send to its topic"):
         client.sender(f"{server.topic()}::sub")
@@ -323,6 +323,13 @@ def test_a_presettled_delivery_is_consumed(server, client, queue):
     assert bodies(server, queue, kind="queue") == []
 
 
+def test_a_message_too_large_for_a_link_stays_for_another(client, queue):
+    fill(client, queue, "x" * 2000)
+    client.flow(client.attach(p.RECEIVER, source=p.Source(queue), max_message_size=1000), 0, 9)
+    assert client.wait_for(p.Detach).error.condition == "amqp:link:message-size-exceeded"
+    assert client.receive(client.receiver(queue))[1:] == ("x" * 2000, 0)
+
+
 def test_filters_are_confirmed_or_refused(client, queue):
     """SEL-1"""
     client.receiver(queue, filter=selecting("n = 1"))
@@ -379,6 +386,18 @@ def test_what_a_rollback_finds_unsettled_stays_with_the_client(server, client, q
     assert client.order(coordinator, p.Discharge(name)).error.condition.endswith("unknown-id")
     client.close()
     assert bodies(server, queue, kind="queue") == ["out False"]
+
+
+def test_releasing_after_a_rollback_counts_as_a_failure(client, queue):
+    """TX-3"""
+    fill(client, queue, "a")
+    handle, coordinator = client.receiver(queue), client.sender(p.Coordinator)
+    number, name = client.receive(handle)[0], client.order(coordinator, p.Declare()).txn_id
+    enlisted = p.TransactionalState(name, p.Accepted())
+    client.write(p.Disposition(p.RECEIVER, number, None, False, enlisted))
+    client.order(coordinator, p.Discharge(name, True))
+    client.settle(number, p.Released())
+    assert client.receive(handle)[1:] == ("a", 1)
 
 
 def test_any_outcome_waits_for_the_commit_and_a_detach_rolls_back(server, client, queue):
@@ -445,7 +464,9 @@ def test_nobody_can_pose_as_another_or_as_the_broker(server, connect, queue):
     login = server.login("application")
     client = connect(login)
     forged = Properties(user_id=b"admin").encode()
-    forged += section(sections.APPLICATION, {"JMS_WaypostReason": "forged", "kept": 1})
+    forged += section(
+        sections.APPLICATION, {"JMS_WaypostReason": "x", "JMSXUserID": "x", "kept": 1}
+    )
     client.send(client.sender(queue), forged)
     genuine = waiting(server, queue)[0]["amqp_base64"]
     by_rest = {"destination": f"queue://{queue}", "body": "by REST", "amqp_base64": genuine}
@@ -456,6 +477,26 @@ def test_nobody_can_pose_as_another_or_as_the_broker(server, connect, queue):
     assert sections.map_in(first.application) == {"kept": 1}
     assert sections.content(second.properties)[1] == b"admin"
     assert sections.content(second.body) == "by REST"
+
+
+def test_an_import_restores_it_unless_the_file_was_edited(server, client, queue):
+    sent = Properties("own").encode() + section(sections.APPLICATION, {"n": UInt(1), "f": 0.1})
+    client.send(client.sender(queue), sent := sent + BODIES["nested"])
+    exported = server.http.get(f"/api/v1/export-messages/{queue}").text
+    handle = client.receiver(other := server.queue())
+    for text in (exported, exported.replace('"n":', '"edited":')):
+        assert server.http.post(f"/api/v1/import-messages/{other}", content=text).is_success
+    assert client.receive_bytes(handle)[1].endswith(sent)
+    edited = sections.split(client.receive_bytes(handle)[1])
+    assert sections.map_in(edited.application) == {"edited": 1, "f": 0.1}
+
+
+def test_it_is_found_by_its_ids_as_their_sender_knows_them(server, client, queue):
+    handle, key = fill(client, queue, "another"), uuid.uuid4()
+    client.send(handle, message("wanted", message_id=key, correlation_id=ULong(7)))
+    for by in ({"id": str(key).upper()}, {"correlation_id": "7"}):
+        assert bodies(server, queue, **by) == ["wanted"]
+    assert server.api("GET", "trace", key=str(key))["steps"][0]["id"] == f"ID:AMQP_UUID:{key}"
 
 
 def test_other_protocols_read_it_as_jms_would(server, client, queue):

@@ -12,6 +12,7 @@ from messaging.hosting import runtime
 from messaging.model import tickets
 from messaging.model.counts import Counts
 from messaging.model.stored import STEP, Listing, State, Stored
+from messaging.model.typed_ids import spellings
 from messaging.operations import backlogs, dead_letters, documents
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
@@ -52,8 +53,10 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def matches_headers(self, envelope: Envelope) -> bool:
         selector = compile_selector(self.selector) if self.selector else None
         return (
-            self.id in ("", envelope.id, envelope.id.removeprefix("ID:"))
-            and self.correlation_id in ("", envelope.correlation_id)
+            (self.id in ("", envelope.id.removeprefix("ID:")) or envelope.id in spellings(self.id))
+            and (
+                not self.correlation_id or envelope.correlation_id in spellings(self.correlation_id)
+            )
             and (not self.cause or self.cause == dead_letters.cause_of(envelope))
             and (selector is None or selector(envelope))
         )

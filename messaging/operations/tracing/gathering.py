@@ -15,6 +15,7 @@ from messaging.engine.admin import Place, Snapshot
 from messaging.hosting import runtime
 from messaging.model import lanes
 from messaging.model.timeline import KEY_LENGTH, Arrival, Event, Record, Sending, Tags, Wanted
+from messaging.model.typed_ids import spellings
 from messaging.operations.tracing.sites import Sites
 from waypost.model.destinations import Destination, Temporary
 
@@ -81,7 +82,7 @@ class Gathering:
         self._pages: dict[Place, list[Record]] = {}
 
     def run(self, key: str) -> None:
-        keys = {key, key[:KEY_LENGTH], key if key.startswith("ID:") else f"ID:{key}"}
+        keys = {*spellings(key), key[:KEY_LENGTH], key if key.startswith("ID:") else f"ID:{key}"}
         for copy in self._copies(keys):
             is_match = not keys.isdisjoint({*copy.tags.keys()} - {copy.tags.cause})
             if is_match and copy.tags.id not in self.matches and self._shows(copy):

@@ -1,7 +1,6 @@
 """A link that gets copies of a queue's messages, and takes none."""
 
 import asyncio
-from contextlib import suppress
 
 from messaging.engine.session import Browser
 from messaging.gateways.amqp.channel import Channel
@@ -9,7 +8,7 @@ from messaging.gateways.amqp.codec.performatives import UNSETTLED, Attach
 from messaging.gateways.amqp.links import sources
 from messaging.gateways.amqp.links.outgoing import Outgoing
 from messaging.model.delivery import Delivery
-from waypost.errors import MessageFormat, WaypostError
+from waypost.errors import MessageFormat, MessageTooLarge, WaypostError
 
 
 class BrowserLink(Outgoing):
@@ -37,8 +36,12 @@ class BrowserLink(Outgoing):
     def adjust(self) -> None:
         if self._next and self.may_send:
             copy, self._next = self._next, None
-            with suppress(MessageFormat):  # A consumer would not get it either.
+            try:
                 self.send(copy)
+            except MessageFormat:
+                pass  # A consumer would not get it either.
+            except MessageTooLarge as error:
+                self.end(error)
         super().adjust()
         self._changed.set()
 

@@ -13,7 +13,7 @@ from messaging.gateways.amqp.links import sources
 from messaging.gateways.amqp.links.outgoing import Outgoing
 from messaging.gateways.amqp.links.unsettled import OUTCOMES, Unsettled
 from messaging.model.delivery import Delivery
-from waypost.errors import JMSError, MessageFormat, WaypostError
+from waypost.errors import JMSError, MessageFormat, MessageTooLarge, WaypostError
 from waypost.wire.frames import ConsumerSpec
 
 
@@ -102,6 +102,10 @@ class ConsumerLink(Outgoing):
                 number = self.send(delivery)
             except MessageFormat as error:
                 settle.undeliverable(delivery, error)
+                continue
+            except MessageTooLarge as error:  # It stays for a consumer that takes it.
+                self.end(error)
+                surplus.append(delivery)
                 continue
             if self._presettles:
                 sent.append(delivery)

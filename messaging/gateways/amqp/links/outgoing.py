@@ -5,7 +5,7 @@ from messaging.gateways.amqp.codec.performatives import SETTLED, Attach, Flow
 from messaging.gateways.amqp.links.link import Link
 from messaging.gateways.amqp.mapping.writing import write_message
 from messaging.model.delivery import Delivery
-from waypost.errors import UnsupportedOperation
+from waypost.errors import MessageTooLarge, UnsupportedOperation
 
 
 class Outgoing(Link):
@@ -53,8 +53,13 @@ class Outgoing(Link):
         return bool(self._credit and self._channel.room and not self.ended)
 
     def send(self, delivery: Delivery) -> int:
-        """Gives its number in the session. Raises MessageFormat if AMQP cannot carry it."""
+        """Gives its number in the session. Raises MessageFormat if AMQP cannot carry it.
+
+        Raises MessageTooLarge if this link cannot.
+        """
         message = write_message(delivery.envelope(), delivery.count, self._peer.addresses)
+        if len(message) > (most := self._attach.max_message_size or len(message)):
+            raise MessageTooLarge(f"A message is {len(message)} bytes; the link takes {most}.")
         self._count, self._credit = (self._count + 1) & SERIAL, self._credit - 1
         return self._channel.send(self._handle, message, self._presettles)
 

@@ -39,6 +39,7 @@ class Unsettled:
         self._numbered = numbered
         self._held: Held = {}
         self._enlisted: set[int] = set()  # whose outcome awaits a commit
+        self._rolled_back: set[int] = set()  # that the client kept through a rollback
 
     def add(self, number: int, delivery: Delivery) -> None:
         self._held[number], self._numbered[number] = delivery, self
@@ -54,7 +55,7 @@ class Unsettled:
                 self._enlist(numbers, state.txn_id, outcome or self.default_outcome, settled)
         elif numbers and (isinstance(state, Outcome) or settled):
             outcome = state if isinstance(state, Outcome) else self.default_outcome
-            if isinstance(outcome, Released) and self._is_a_listeners_failure(numbers):
+            if isinstance(outcome, Released) and self._has_failed(numbers):
                 outcome = Modified(True)
             self._apply(outcome, self._take(numbers), confirm=not settled)
 
@@ -70,13 +71,17 @@ class Unsettled:
             taken[number] = self._held.pop(number)
             del self._numbered[number]
         self._enlisted.difference_update(numbers)
+        self._rolled_back.difference_update(numbers)
         return taken
 
-    def _is_a_listeners_failure(self, numbers: list[int]) -> bool:
-        """Qpid JMS releases a message whose listener has thrown, and would get it for ever (ACK-8).
+    def _has_failed(self, numbers: list[int]) -> bool:
+        """Clients release what has failed, and would get it again for ever (ACK-8, TX-3).
 
-        It releases its prefetch too, but only in a transacted session or behind an older message.
+        Proton does so after a rollback, and Qpid JMS when a listener has thrown. That releases its
+        prefetch too, but only in a transacted session or behind an older message.
         """
+        if self._rolled_back.issuperset(numbers):
+            return True
         is_oldest = next(iter(self._held)) == numbers[0]
         return is_oldest and self._channel.peer.is_qpid_jms and not self._channel.has_coordinator
 
@@ -125,6 +130,7 @@ class Unsettled:
         def rolled_back() -> list[Delivery]:
             """What the client has not settled is still its own. The rest has failed (TX-3)."""
             failed = [each for number, each in enlisted.items() if number not in self._enlisted]
+            self._rolled_back |= self._enlisted.intersection(numbers)
             self._enlisted.difference_update(numbers)
             return failed
 

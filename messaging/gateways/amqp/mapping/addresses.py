@@ -43,6 +43,8 @@ class Addresses:
             return spelt
         if found := self._interpret(address, kind):
             return found
+        if address.startswith(("/queue/", "/topic/")):  # as STOMP writes them
+            return (Queue if address.startswith("/queue/") else Topic)(address.split("/", 2)[2])
         if address == "#" or address.endswith(".#"):  # Artemis's wildcard
             address = address[:-1] + ">"
         if kind == "topic" or (kind is None and patterns.is_wildcard(address)):

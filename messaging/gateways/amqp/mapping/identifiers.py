@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from messaging.gateways.amqp.codec.values import ULong
+from messaging.model import typed_ids
 from waypost.errors import MessageFormat
 
 
@@ -20,31 +21,31 @@ def _ulong(text: str) -> ULong:
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    "ID:AMQP_NO_PREFIX:": str,
-    "ID:AMQP_STRING:": str,
-    "ID:AMQP_UUID:": UUID,
-    "ID:AMQP_ULONG:": _ulong,
-    "ID:AMQP_BINARY:": bytes.fromhex,
+    typed_ids.NO_PREFIX: str,
+    typed_ids.STRING: str,
+    typed_ids.UUID: UUID,
+    typed_ids.ULONG: _ulong,
+    typed_ids.BINARY: bytes.fromhex,
 }
 _PREFIXES = tuple(_READERS)
 
 
 def as_correlation_id(given: Any) -> str:
     if type(given) is str:
-        return f"ID:AMQP_STRING:{given}" if given.startswith(_PREFIXES) else given
+        return typed_ids.STRING + given if given.startswith(_PREFIXES) else given
     if type(given) is bytes:
-        return f"ID:AMQP_BINARY:{given.hex().upper()}"
+        return typed_ids.BINARY + given.hex().upper()
     if type(given) is UUID:
-        return f"ID:AMQP_UUID:{given}"
+        return f"{typed_ids.UUID}{given}"
     if isinstance(given, int):
-        return f"ID:AMQP_ULONG:{given:d}"
+        return f"{typed_ids.ULONG}{given:d}"
     raise MessageFormat("An id must be a string, a number, a UUID or bytes.")
 
 
 def as_message_id(given: Any) -> str:
     """Always starts with "ID:" (MSG-3)."""
     text = as_correlation_id(given)
-    return text if text.startswith("ID:") else f"ID:AMQP_NO_PREFIX:{text}"
+    return text if text.startswith("ID:") else typed_ids.NO_PREFIX + text
 
 
 def as_amqp(text: str) -> Any:

@@ -66,7 +66,8 @@ _known_opening = lru_cache(maxsize=256)(_read_opening)
 
 
 def is_the_brokers(name: str) -> bool:
-    return name.startswith(BROKER_PREFIX)
+    """Qpid JMS would take a property called JMSXUserID for the sender's login."""
+    return name.startswith(BROKER_PREFIX) or name == "JMSXUserID"
 
 
 class MessageReader:
@@ -132,7 +133,7 @@ def _application_properties(parts: sections.Sections) -> dict[str, Any]:
         raise MessageFormat("An application property's name must be a string.")
     if any(map(is_the_brokers, given)):
         parts.application = original.with_entries(parts.application, {}, is_the_brokers)
-    return {name: as_property(value) for name, value in given.items()}
+    return {name: as_property(value) for name, value in given.items() if not is_the_brokers(name)}
 
 
 def _set_times(envelope: Envelope, opening: _Opening, expiry_ms: int, created_ms: int) -> None:

@@ -63,10 +63,22 @@ public class Registry extends Fixture {
     }
 
     @Test
+    public void theProgramsOwnSettingsApplyOrAreRefused() throws Exception {
+        JmsConnectionFactory factory = (JmsConnectionFactory) names("jms.sendTimeout", "9000",
+                "failover.maxReconnectAttempts", "3", "amqp.vhost", "a b").lookup("ConnectionFactory");
+        assertEquals(9000, factory.getSendTimeout());
+        assertTrue(factory.getRemoteURI(), factory.getRemoteURI().startsWith("failover:(" + URL + ")?"));
+        started(factory.createConnection());
+        for (String[] wrong : new String[][] {{"prefetchPolicy.al", "1"}, {"prefetchPolicy.all", "x"}}) {
+            assertThrows(ConfigurationException.class, () -> names(wrong).lookup("ConnectionFactory"));
+        }
+    }
+
+    @Test
     public void theRegistryCannotLoosenTheClient() throws Exception {
         String reason = assertThrows(NamingException.class, () -> names().lookup(ROOT + ".trusting")).getMessage();
         assertTrue(reason, reason.contains("not taken from the registry"));
-        ((ConnectionFactory) names().lookup(ROOT + ".tuned")).createContext().close();
+        started(((ConnectionFactory) names().lookup(ROOT + ".tuned")).createConnection());
     }
 
     /** NAME-4, NAME-13 */

@@ -84,10 +84,10 @@ abstract class Client {
         }
     }
 
-    static void configure(Object factory, String method, Map<String, ?> settings) throws NamingException {
+    static Object configure(Object factory, String method, Map<String, ?> settings) throws NamingException {
         try {
             Method setter = factory.getClass().getMethod(method, Map.class);
-            setter.invoke(factory, settings);
+            return setter.invoke(factory, settings);
         } catch (ReflectiveOperationException error) {
             throw failure("Cannot configure the connection factory", error);
         }

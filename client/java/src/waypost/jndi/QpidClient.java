@@ -1,8 +1,8 @@
 package waypost.jndi;
 
-import java.util.Collections;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.TreeMap;
 import java.util.regex.Pattern;
 import javax.naming.ConfigurationException;
 import javax.naming.NamingException;
@@ -18,6 +18,8 @@ final class QpidClient extends Client {
                     + "|failover\\.(randomize|reconnectDelay|(initial|max)ReconnectDelay"
                     + "|useReconnectBackOff|reconnectBackOffMultiplier"
                     + "|(max|startupMax|warnAfter)ReconnectAttempts)");
+    private static final Pattern URL_OPTION = Pattern.compile("(amqp|transport|failover)\\.");
+    private static final Pattern NOT_QPIDS = Pattern.compile("(java|javax|jakarta|com|org|waypost)\\.|xa$");
 
     @Override
     String name() {
@@ -47,11 +49,36 @@ final class QpidClient extends Client {
             settings.put("clientID", String.valueOf(found.get("client_id")));
         }
         configure(factory, "setProperties", settings);
-        configure(factory, "setProperties", new HashMap<>(Collections.singletonMap("remoteURI", url)));
 
-        Map<String, String> own = new HashMap<>();
-        environment.forEach((key, value) -> own.put(key.toString(), String.valueOf(value)));
-        configure(factory, "setProperties", own);
+        Map<String, String> own = new HashMap<>(), ofUrl = new TreeMap<>();
+        environment.forEach((given, value) -> {
+            String key = given.toString();
+            if (URL_OPTION.matcher(key).lookingAt()) {
+                ofUrl.put(key, String.valueOf(value));
+            } else if (!NOT_QPIDS.matcher(key).lookingAt()) {
+                own.put(key.replaceFirst("^jms\\.", ""), String.valueOf(value));
+            }
+        });
+        own.putIfAbsent("remoteURI", withOptions(url, ofUrl));
+        Map<?, ?> unused = (Map<?, ?>) configure(factory, "setProperties", own);
+        if (!unused.isEmpty()) {
+            throw new ConfigurationException("Qpid JMS has no such setting, or not with that value: " + unused.keySet());
+        }
         return factory;
+    }
+
+    /** An option of failover turns that on. Under it, the others are for each node. */
+    private static String withOptions(String url, Map<String, String> options) {
+        boolean asksForFailover = options.keySet().stream().anyMatch(key -> key.startsWith("failover."));
+        boolean failsOver = url.startsWith("failover:");
+        if (!options.isEmpty() && (failsOver ? !url.contains("(") : asksForFailover)) {
+            url = "failover:(" + url.replaceFirst("^failover:(//)?", "") + ")";
+        }
+        for (Map.Entry<String, String> option : options.entrySet()) {
+            boolean isNested = (failsOver || asksForFailover) && !option.getKey().startsWith("failover.");
+            url += (url.lastIndexOf('?') > url.lastIndexOf(')') ? "&" : "?") + (isNested ? "failover.nested." : "")
+                    + option.getKey() + "=" + Registry.escaped(option.getValue());
+        }
+        return url;
     }
 }

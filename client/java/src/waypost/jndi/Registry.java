@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.UnsupportedEncodingException;
 import java.net.HttpURLConnection;
 import java.net.URI;
 import java.net.URLEncoder;
@@ -37,6 +38,14 @@ final class Registry {
         return value == null ? otherwise : value.toString();
     }
 
+    static String escaped(String text) {
+        try {
+            return URLEncoder.encode(text, "UTF-8").replace("+", "%20");
+        } catch (UnsupportedEncodingException impossible) {
+            throw new AssertionError(impossible);
+        }
+    }
+
     /** The JSON at /api/v1/resource/name, from the first of the comma-separated URLs to answer. */
     Object get(String resource, String name, String query) throws NamingException {
         NamingException failure = null;
@@ -46,7 +55,7 @@ final class Registry {
                         + " must be Waypost's HTTP address, such as http://127.0.0.1:8161.");
             }
             try {
-                String path = URLEncoder.encode(name, "UTF-8").replace("+", "%20").replace("%2F", "/");
+                String path = escaped(name).replace("%2F", "/");
                 return get(url.replaceAll("/+$", "") + "/api/v1/" + resource + "/" + path + query);
             } catch (IOException | IllegalArgumentException error) {
                 failure = new CommunicationException("No registry answers at " + url + ": " + error);
