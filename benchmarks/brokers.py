@@ -14,7 +14,9 @@ from tests.support.naming import free_port
 from tests.support.server import Server
 from tests.support.waiting import wait_until
 
-PACKAGES = "activemq rabbitmq-server librabbitmq-client-java default-jdk-headless"
+PACKAGES = "activemq rabbitmq-server librabbitmq-client-java default-jdk-headless maven libaio1"
+ARTEMIS_LOGIN = "benchmark", "benchmark"
+_ARTEMIS = "org.apache.activemq:apache-artemis:2.40.0:tar.gz:bin"
 
 _ACTIVEMQ = Path("/usr/share/activemq")
 _ACTIVEMQ_CONFIG = Path("/etc/activemq/instances-available/main/activemq.xml")
@@ -63,6 +65,23 @@ def activemq(folder: Path) -> Iterator[str]:
     ]  # fmt: skip
     with _running(command, base, port):
         yield f"tcp://127.0.0.1:{port}"
+
+
+@contextmanager
+def artemis(folder: Path) -> Iterator[str]:
+    """Its own distribution, as `artemis create` configures it and tunes it to the disk."""
+    home, base, port = folder / "artemis-home", folder / "artemis", free_port()
+    unpack = ["mvn", "-q", "-B", "dependency:unpack", f"-Dartifact={_ARTEMIS}"]
+    subprocess.run([*unpack, f"-DoutputDirectory={home}"], cwd=folder, check=True)
+    user, password = ARTEMIS_LOGIN
+    create = [
+        "sh", *home.glob("*/bin/artemis"), "create", base, "--silent", "--require-login", "--no-web",
+        "--user", user, "--password", password, "--host", "127.0.0.1", "--default-port", str(port),
+        *(f"--no-{name}-acceptor" for name in ("amqp", "hornetq", "mqtt", "stomp")),
+    ]  # fmt: skip
+    subprocess.run(create, check=True, stdout=subprocess.DEVNULL)
+    with _running([str(base / "bin/artemis"), "run"], base, port):
+        yield f"amqp://127.0.0.1:{port}"
 
 
 @contextmanager

@@ -14,6 +14,8 @@ from tests.support import javac
 from tests.support.naming import unique
 from tests.support.server import Server
 
+_JAVA = Path(__file__).parent / "java"
+
 
 @dataclass
 class Contender:
@@ -40,9 +42,10 @@ def start(
     rabbitmq = cache(lambda: stack.enter_context(brokers.rabbitmq(folder)))
 
     @cache
-    def java() -> list[str]:
-        path = javac.build(folder, (Path(__file__).parent / "java").glob("*.java"), "amqp-client")
-        return ["java", "-cp", path, "Drive"]
+    def java(client: str = "activemq") -> list[str]:
+        sources = [*_JAVA.glob("*.java"), _JAVA / client / "Provider.java"]
+        build = javac.build_for_qpid if client == "qpid" else javac.build
+        return ["java", "-cp", build(folder / f"{client}-classes", sources, "amqp-client"), "Drive"]
 
     # Programs log in as an ordinary user, whose rights are checked.
     login = server.login("application")
@@ -63,6 +66,18 @@ def start(
             "",
             "",
         ],
+        workloads.QPID: lambda: [
+            *java("qpid"),
+            "jms",
+            f"amqp://127.0.0.1:{server.openwire_port}",
+            *login.auth,
+        ],
+        workloads.ARTEMIS: lambda: [
+            *java("qpid"),
+            "jms",
+            stack.enter_context(brokers.artemis(folder)),
+            *brokers.ARTEMIS_LOGIN,
+        ],
         workloads.CLASSIC: lambda: [*java(), "rabbitmq", str(rabbitmq()), "classic"],
         workloads.QUORUM: lambda: [*java(), "rabbitmq", str(rabbitmq()), "quorum"],
     }
@@ -77,6 +92,6 @@ def start(
         )
         stack.enter_context(driver)
         contenders[name] = Contender(driver)
-        if name not in workloads.PEERS:
+        if name.startswith("Waypost"):
             contenders[name].prepare = lambda w: server.topic() if w.topic else server.queue()
     return server, contenders

@@ -5,6 +5,7 @@ from typing import Literal
 
 TCP, WEBSOCKET, JAVA = "Waypost, TCP", "Waypost, WebSocket", "Waypost, Java client"
 ACTIVEMQ, CLASSIC, QUORUM = "ActiveMQ", "RabbitMQ classic", "RabbitMQ quorum"
+QPID, ARTEMIS = "Waypost, Qpid JMS", "Artemis, Qpid JMS"
 PEERS = (ACTIVEMQ, CLASSIC, QUORUM)
 NATIVE = (TCP, WEBSOCKET)
 
@@ -91,3 +92,15 @@ WORKLOADS = (
         selective=True, contenders=_JMS,
     ),
 )  # fmt: skip
+
+# One Qpid JMS program on both brokers.
+WORKLOADS += tuple(
+    replace(
+        each.scaled(0.5),
+        key=f"amqp-{each.key}",
+        contenders=(QPID, ARTEMIS),
+        targets=(Target(QPID, (ARTEMIS,), 1.0),) if each.key == "many" else (),
+    )
+    for each in WORKLOADS
+    if each.key in ("batches", "pipelined", "many", "single", "large")
+)

@@ -3,26 +3,22 @@ import java.util.List;
 import java.util.concurrent.Semaphore;
 import javax.jms.BytesMessage;
 import javax.jms.Connection;
+import javax.jms.ConnectionFactory;
 import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.MessageConsumer;
 import javax.jms.MessageProducer;
 import javax.jms.Session;
-import org.apache.activemq.ActiveMQConnectionFactory;
-import org.apache.activemq.ActiveMQMessageProducer;
-import org.apache.activemq.AsyncCallback;
 
-/** The ActiveMQ client with its defaults. A batch is a transaction. */
+/** A JMS client with its defaults; each has a Provider of its own. A batch is a transaction. */
 final class JmsClient implements Drive.Client {
     private final Drive run;
-    private final ActiveMQConnectionFactory factory;
+    private final ConnectionFactory factory;
     private final List<Connection> connections = new ArrayList<>();
 
     JmsClient(Drive run, String url, String user, String password) {
         this.run = run;
-        factory = new ActiveMQConnectionFactory(user, password, url);
-        // As large as the other clients'. The default of 100 would stall batches of 100.
-        factory.getPrefetchPolicy().setDurableTopicPrefetch(1000);
+        factory = Provider.factory(url, user, password);
     }
 
     private Session session(String clientId, int mode) throws JMSException {
@@ -62,17 +58,6 @@ final class JmsClient implements Drive.Client {
         Session session =
                 session(null, transacted ? Session.SESSION_TRANSACTED : Session.AUTO_ACKNOWLEDGE);
         Semaphore room = new Semaphore(run.ahead);
-        AsyncCallback confirmed = new AsyncCallback() {
-            @Override
-            public void onSuccess() {
-                room.release();
-            }
-
-            @Override
-            public void onException(JMSException error) {
-                error.printStackTrace();
-            }
-        };
         MessageProducer producer = session.createProducer(
                 run.topic ? session.createTopic(run.name) : session.createQueue(run.name));
         producer.setDeliveryMode(
@@ -87,7 +72,7 @@ final class JmsClient implements Drive.Client {
                     producer.send(message);
                 } else {
                     room.acquireUninterruptibly();
-                    ((ActiveMQMessageProducer) producer).send(message, confirmed);
+                    Provider.sendAhead(producer, message, room::release);
                 }
             }
 

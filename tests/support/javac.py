@@ -14,6 +14,10 @@ _LIBRARIES = (
 )  # fmt: skip
 
 
+def _debians(name):
+    return f"/usr/share/java/{name}.jar"
+
+
 def run(folder, classpath, sources):
     options = [f"-J{option}" for option in QUICK_START]
     command = ["javac", *options, "-encoding", "UTF-8", "-cp", classpath, "-d", folder, *sources]
@@ -22,15 +26,15 @@ def run(folder, classpath, sources):
 
 def build(folder, sources, *more_libraries):
     """Compile into `folder` for ActiveMQ's client, and return the class path to run with."""
-    jars = (f"/usr/share/java/{name}.jar" for name in (*_LIBRARIES, *more_libraries))
+    jars = map(_debians, (*_LIBRARIES, *more_libraries))
     run(folder, path := ":".join([str(folder), *jars]), sources)
     return path
 
 
-def build_for_qpid(folder, sources):
+def build_for_qpid(folder, sources, *more_libraries):
     """The same for Qpid JMS, from sources that are written for javax.jms."""
     folder.mkdir(exist_ok=True)
-    path = ":".join(map(str, [folder, *fetched("qpid")]))
+    path = ":".join(map(str, [folder, *fetched("qpid"), *map(_debians, more_libraries)]))
     run(folder, path, [for_jakarta(source, folder) for source in sources])
     return path
 
