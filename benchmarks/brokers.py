@@ -75,8 +75,9 @@ def artemis(folder: Path) -> Iterator[str]:
     subprocess.run([*unpack, f"-DoutputDirectory={home}"], cwd=folder, check=True)
     user, password = ARTEMIS_LOGIN
     create = [
-        "sh", *home.glob("*/bin/artemis"), "create", base, "--silent", "--require-login", "--no-web",
+        "sh", *home.glob("*/bin/artemis"), "create", base, "--silent", "--require-login",
         "--user", user, "--password", password, "--host", "127.0.0.1", "--default-port", str(port),
+        "--no-web",
         *(f"--no-{name}-acceptor" for name in ("amqp", "hornetq", "mqtt", "stomp")),
     ]  # fmt: skip
     subprocess.run(create, check=True, stdout=subprocess.DEVNULL)

@@ -2,6 +2,7 @@
 
 import itertools
 import socket
+from collections import namedtuple
 
 from messaging.gateways.amqp.codec import encoding, frames, sections
 from messaging.gateways.amqp.codec import performatives as p
@@ -10,6 +11,7 @@ from messaging.gateways.amqp.codec.values import Described, Symbol, ULong
 from tests.support.naming import unique
 
 PATIENCE = 20
+Frame = namedtuple("Frame", "channel performative payload")
 WIDE = 1_000_000  # as a window
 
 
@@ -119,10 +121,10 @@ class AmqpClient:
                 if not (data := self.socket.recv(1 << 16)):
                     raise ConnectionError("The server has closed the socket.")
                 self._decoder.feed(data)
-            if isinstance(it := frame.performative, p.Close) and it.error:
+            if isinstance(it := frame[1], p.Close) and it.error:
                 raise Refused(it.error.condition, it.error.description)
             self.frames_in += isinstance(it, p.Transfer)
-            self._early.append(frame)
+            self._early.append(Frame(*frame))
         self._early.remove(found[0])
         return found[0]
 

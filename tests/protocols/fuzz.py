@@ -17,7 +17,7 @@ import time
 import msgspec
 
 from messaging.gateways.amqp.codec import frames as amqp
-from messaging.gateways.amqp.codec import sections
+from messaging.gateways.amqp.codec import repeated, sections
 from messaging.gateways.amqp.codec.performatives import Transfer
 from messaging.gateways.amqp.mapping import writing
 from messaging.gateways.amqp.mapping.addresses import Addresses
@@ -113,6 +113,10 @@ def amqp_reader():
 
 def _amqp(chunks, _version):
     decoder, reader = amqp.Decoder(), amqp_reader()
+    for start in re.finditer(b"\0\x53[\x14\x15]", whole := b"".join(chunks)):
+        if quickly := repeated.read_common(whole, start.start(), len(whole)):
+            generally = amqp.read_performative(whole[start.start() :])
+            assert repr(generally) == repr((quickly[0], whole[quickly[1] :])), "the two ways differ"
     for chunk in chunks:
         decoder.feed(chunk)
         for _, performative, payload in iter(decoder.next, None):

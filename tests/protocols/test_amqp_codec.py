@@ -4,11 +4,12 @@ import itertools
 import struct
 import tracemalloc
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from messaging.gateways.amqp.codec import decoding, encoding, frames, sections
+from messaging.gateways.amqp.codec import decoding, encoding, frames, repeated, sections
 from messaging.gateways.amqp.codec import performatives as p
 from messaging.gateways.amqp.codec.conditions import Malformed, TooComplex, Violation
 from messaging.gateways.amqp.codec.values import Described, Symbol, Timestamp, UInt, ULong
@@ -118,10 +119,31 @@ def test_or_come_one_by_one():
 @given(st.integers(0, 2**32 - 1), st.booleans(), st.booleans(), st.binary())
 def test_the_fixed_layouts_say_what_the_general_ones_do(number, settled, more, payload):
     stream = frames.transfer(1, 2, number, settled, more, len(payload)) + payload
-    assert read_frames([stream + frames.acceptance(1, 0, number)]) == [
+    assert read_frames([stream + frames.settlement(1, 0, number, p.Accepted().encode())]) == [
         (1, p.Transfer(2, number, number.to_bytes(4), 0, settled, more), payload),
         (1, p.Disposition(p.RECEIVER, 0, number, True, p.Accepted()), b""),
     ]
+
+
+U32 = st.sampled_from([0, 1, 255, 256, 2**32 - 1])
+STATES = st.sampled_from([None, p.Accepted(), p.TransactionalState(b"1", p.Modified(True))])
+FLAGS = st.none() | st.booleans()
+
+
+@seeded
+@given(
+    st.builds(p.Transfer, U32, U32, st.binary(max_size=32), U32, FLAGS, FLAGS, state=STATES)
+    | st.builds(p.Disposition, st.booleans(), U32, st.none() | U32, FLAGS, STATES),
+    st.booleans(),
+)
+def test_the_quick_way_reads_what_the_general_way_does(performative, is_wide):
+    body = performative.encode()
+    if is_wide:
+        body = body[:3] + struct.pack(">BII", 0xD0, body[4] + 3, body[5]) + body[6:]
+    assert frames.read_performative(body + b"x") == (performative, b"x")
+    quickly = repeated.read_common(body + b"x", 0, len(body) + 1)
+    is_cut_short = performative == p.Disposition(*msgspec.structs.astuple(performative)[:2])
+    assert quickly == (None if is_cut_short else (performative, len(body)))
 
 
 @seeded

@@ -1,15 +1,17 @@
 """The numbering and flow control of one AMQP session. Its window counts frames, not messages."""
 
+import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
 from messaging.gateways.amqp.codec import frames
 from messaging.gateways.amqp.codec.composites import Composite
-from messaging.gateways.amqp.codec.performatives import Begin, Flow
+from messaging.gateways.amqp.codec.performatives import Accepted, Begin, Flow, TransactionalState
 from messaging.gateways.amqp.peer import Peer
 
 SERIAL = 0xFFFFFFFF  # Counts and numbers wrap around past this.
 WINDOW = 2**31 - 1  # ours. It is links' credit, and the socket, that hold a sender back.
+_ACCEPTED = Accepted().encode()
 
 
 def remaining(granted: int, their_count: int, our_count: int) -> int:
@@ -40,6 +42,7 @@ class Channel:
         self._waiting: dict[Callable[[], object], None] = {}
         self._first_accepted: int | None = None
         self._last_accepted = 0
+        self._accepted_in: bytes | None = None
 
     def write(self, performative: Composite) -> None:
         if not self.ended:
@@ -53,17 +56,22 @@ class Channel:
             flow.handle, flow.delivery_count, flow.link_credit = link
         self.write(flow)
 
-    def accept(self, number: int) -> None:
-        """Accept and settle a client's delivery, with its neighbours, by `flush_accepted`."""
-        if self._first_accepted is None or number != self._last_accepted + 1:
+    def accept(self, number: int, transaction: bytes | None) -> None:
+        """Accept and settle a client's delivery, together with its neighbours."""
+        is_next = number == self._last_accepted + 1 and transaction == self._accepted_in
+        if self._first_accepted is None or not is_next:
             self.flush_accepted()
-            self._first_accepted = number
+            self._first_accepted, self._accepted_in = number, transaction
+            if transaction is not None:  # Other sends are answered in batches, which flush.
+                asyncio.get_running_loop().call_soon(self.flush_accepted)
         self._last_accepted = number
 
     def flush_accepted(self) -> None:
-        if self._first_accepted is not None and not self.ended:
-            self._write(frames.acceptance(self.number, self._first_accepted, self._last_accepted))
-        self._first_accepted = None
+        first, self._first_accepted = self._first_accepted, None
+        if first is not None and not self.ended:
+            name = self._accepted_in
+            state = _ACCEPTED if name is None else TransactionalState(name, Accepted()).encode()
+            self._write(frames.settlement(self.number, first, self._last_accepted, state))
 
     def on_flow(self, flow: Flow) -> None:
         self.room = remaining(flow.incoming_window, flow.next_incoming_id or 0, self._sent)

@@ -75,6 +75,10 @@ class AmqpSession:
             return  # It settles what we have answered, and we keep nothing of that.
         first, numbered = disposition.first, self._numbered
         span = 0 if disposition.last is None else (disposition.last - first) & SERIAL
+        if not span:
+            if unsettled := numbered.get(first):
+                unsettled.on_disposition([first], disposition.state, bool(disposition.settled))
+            return
         if span <= len(numbered):
             numbers = [number & SERIAL for number in range(first, first + span + 1)]
         else:

@@ -1,11 +1,12 @@
 """A byte stream to frames, and back."""
 
 import struct
-from typing import Any, NamedTuple
+from typing import Any
 
 from messaging.gateways.amqp.codec.composites import Composite, recognise
 from messaging.gateways.amqp.codec.conditions import FRAMING_ERROR, Malformed, Violation
 from messaging.gateways.amqp.codec.decoding import read
+from messaging.gateways.amqp.codec.repeated import read_common
 from messaging.model import limits
 
 WEBSOCKET_PATH = "/ws/v1/amqp"
@@ -21,13 +22,18 @@ HEARTBEAT = _HEAD.pack(_HEAD.size, 2, AMQP, 0)
 _TRANSFER = struct.Struct(">IBBH6s" "BI" "BI" "2sI" "BBB")  # fmt: skip
 _TRANSFER_START = b"\x00\x53\x14\xc0\x14\x06"
 TRANSFER_BYTES = _TRANSFER.size
-_ACCEPTANCE = struct.Struct(">IBBH8sIBI5s")
+_SETTLEMENT = struct.Struct(">IBBH4sB3sIBIB")
 
 
-class Frame(NamedTuple):
-    channel: int
-    performative: Any  # or the eight bytes of a protocol header
-    payload: bytes = b""
+# A channel, a performative or else the eight bytes of a protocol header, and a payload.
+Frame = tuple[int, Any, bytes]
+
+
+def read_performative(body: bytes) -> tuple[Composite, bytes]:
+    value, at = read(body)
+    if not isinstance(performative := recognise(value), Composite):
+        raise Malformed("A frame holds no performative that AMQP 1.0 has.")
+    return performative, body[at:]
 
 
 class Decoder:
@@ -44,27 +50,26 @@ class Decoder:
             self._missing -= len(data)
 
     def next(self) -> Frame | None:
-        while self._has(_HEAD.size):
+        while self._at + _HEAD.size <= len(self._data) or self._has(_HEAD.size):
             size, offset, kind, channel = _HEAD.unpack_from(self._data, self._at)
-            if self._data.startswith(b"AMQP", self._at):
-                return Frame(0, self._take(_HEAD.size))
             if size > MAX_BYTES:
+                if self._data.startswith(b"AMQP", self._at):
+                    return 0, self._take(_HEAD.size), b""
                 raise Violation(FRAMING_ERROR, f"A frame may have {MAX_BYTES} bytes, not {size}.")
             if not _HEAD.size <= 4 * offset <= size or kind > SASL:
                 raise Violation(FRAMING_ERROR, "A frame's header is malformed.")
-            if not self._has(size):
+            if self._at + size > len(self._data) and not self._has(size):
                 break
-            frame = self._take(size)
-            if 4 * offset < size:
-                value, at = read(frame, 4 * offset)
-                if not isinstance(performative := recognise(value), Composite):
-                    raise Malformed("A frame holds no performative that AMQP 1.0 has.")
-                return Frame(channel, performative, frame[at:])
+            data, start = self._data, self._at + 4 * offset
+            end = self._at = self._at + size
+            if common := read_common(data, start, end):
+                return channel, common[0], data[common[1] : end]
+            if start < end:
+                return channel, *read_performative(data[start:end])
         return None
 
     def _has(self, size: int) -> bool:
-        if self._at + size <= len(self._data):
-            return True
+        """Whether so many bytes are there, with those that have come since the last join."""
         if self._later and self._missing <= 0:
             self._data, self._at = b"".join([self._data[self._at :], *self._later]), 0
             self._later.clear()
@@ -90,9 +95,9 @@ def transfer(channel: int, handle: int, number: int, settled: bool, more: bool, 
     )  # fmt: skip
 
 
-def acceptance(channel: int, first: int, last: int) -> bytes:
-    """The disposition that accepts and settles a range of a client's deliveries."""
-    return _ACCEPTANCE.pack(
-        _ACCEPTANCE.size, 2, AMQP, channel, b"\x00\x53\x15\xc0\x11\x05\x41\x70",
-        first, 0x70, last, b"\x41\x00\x53\x24\x45",
-    )  # fmt: skip
+def settlement(channel: int, first: int, last: int, state: bytes) -> bytes:
+    """The disposition that settles a range of a client's deliveries, in a short, encoded state."""
+    return _SETTLEMENT.pack(
+        _SETTLEMENT.size + len(state), 2, AMQP, channel, b"\x00\x53\x15\xc0", 13 + len(state),
+        b"\x05\x41\x70", first, 0x70, last, 0x41,
+    ) + state  # fmt: skip

@@ -23,7 +23,7 @@ _CREDIT = 1000  # which counts the messages that have come and await their outco
 
 
 class Incoming(Link):
-    """Each transfer that a subclass is given must get one call of `answer` or `refuse`."""
+    """Each transfer that a subclass is given must get one `accept`, `answer` or `refuse`."""
 
     def __init__(self, channel: Channel, attach: Attach) -> None:
         super().__init__(channel, attach)
@@ -80,18 +80,22 @@ class Incoming(Link):
     async def release(self, *, by_client: bool) -> None:
         self._drop_pieces()
 
-    def answer(self, transfer: Transfer, state: Composite | None = None) -> None:
-        """With no `state` it is accepted, and the channel may keep that to go with others."""
-        number = transfer.delivery_id
-        assert number is not None
-        mode = transfer.rcv_settle_mode
-        settles = not (self._attach.rcv_settle_mode if mode is None else mode)
-        if transfer.settled or self.ended:
-            pass
-        elif state is None and settles:
-            self._channel.accept(number)
+    def accept(self, transfer: Transfer, transaction: bytes | None = None) -> None:
+        """The channel keeps this to go with others, until it is flushed."""
+        if transfer.settled or self.ended or self._settles_second(transfer):
+            self.answer(
+                transfer, TransactionalState(transaction, Accepted()) if transaction else Accepted()
+            )
         else:
-            self._channel.write(Disposition(RECEIVER, number, None, settles, state or Accepted()))
+            self._channel.accept(transfer.delivery_id or 0, transaction)
+            self._answered()
+
+    def answer(self, transfer: Transfer, state: Composite) -> None:
+        if not (transfer.settled or self.ended):
+            settles = not self._settles_second(transfer)
+            self._channel.write(
+                Disposition(RECEIVER, transfer.delivery_id or 0, None, settles, state)
+            )
         self._answered()
 
     def refuse(self, transfer: Transfer, error: WaypostError) -> None:
@@ -105,6 +109,10 @@ class Incoming(Link):
             self.end(error)
         else:
             self.answer(transfer, state)
+
+    def _settles_second(self, transfer: Transfer) -> int | None:
+        mode = transfer.rcv_settle_mode
+        return self._attach.rcv_settle_mode if mode is None else mode
 
     def _take(self, transfer: Transfer, message: bytes, size: int) -> None:
         try:

@@ -5,7 +5,6 @@ from functools import partial
 from messaging.gateways.amqp.channel import Channel
 from messaging.gateways.amqp.codec.composites import several
 from messaging.gateways.amqp.codec.performatives import (
-    Accepted,
     Attach,
     Target,
     TransactionalState,
@@ -50,7 +49,7 @@ class ProducerLink(Incoming):
         envelope = self._peer.reader.read(message, self._destination)
         if isinstance(state := transfer.state, TransactionalState):
             self._peer.transactions.get(state.txn_id).send(envelope)
-            self.answer(transfer, TransactionalState(state.txn_id, Accepted()))
+            self.accept(transfer, state.txn_id)
             return
         send = Send((envelope,), partial(self._sent, transfer))
         if self._stamp_name:  # After a failover it repeats what it had no answer to (EXT-23).
@@ -70,6 +69,6 @@ class ProducerLink(Incoming):
         elif error:
             self.refuse(transfer, error)
         else:
-            self.answer(transfer)
+            self.accept(transfer)
         if not send.followed:
             self._channel.flush_accepted()

@@ -49,7 +49,9 @@ class Unsettled:
             if settled:
                 self._take(list(self._enlisted.intersection(numbers)))
             numbers = [n for n in numbers if n in self._held and n not in self._enlisted]
-        if isinstance(state, TransactionalState):
+        if type(state) is Accepted and numbers:
+            self._apply(state, self._take(numbers), confirm=not settled)
+        elif isinstance(state, TransactionalState):
             outcome = state.outcome if isinstance(state.outcome, Outcome) else None
             if numbers and (outcome or settled):
                 self._enlist(numbers, state.txn_id, outcome or self.default_outcome, settled)
@@ -70,8 +72,9 @@ class Unsettled:
         for number in numbers:
             taken[number] = self._held.pop(number)
             del self._numbered[number]
-        self._enlisted.difference_update(numbers)
-        self._rolled_back.difference_update(numbers)
+        if self._enlisted or self._rolled_back:
+            self._enlisted.difference_update(numbers)
+            self._rolled_back.difference_update(numbers)
         return taken
 
     def _has_failed(self, numbers: list[int]) -> bool:
