@@ -13,6 +13,7 @@ from tests.support.redis_cluster import RedisCluster
 from tests.support.redis_server import RedisServer
 from tests.support.server import Server
 
+_CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")  # the quickest first
 _CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -134,7 +135,7 @@ def java():
 def browser():
     from playwright.sync_api import sync_playwright
 
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    program = next(filter(None, map(shutil.which, _CHROMIUMS)), None)
     if program is None:
         pytest.skip("Chromium is not installed (apt install chromium).")
     with sync_playwright() as playwright:

@@ -1,12 +1,10 @@
 """A data folder of every released format opens, whole."""
 
-import tarfile
-from pathlib import Path
-
 import pytest
 
 from messaging.store.keys import FORMAT
 from tests.engine.formats.make import BODIES, LARGE, PROPERTIES, SPOOLED, XID
+from tests.support import release
 from tests.support.clients import bodies, drain, take
 from waypost import Queue, Topic
 
@@ -14,8 +12,7 @@ from waypost import Queue, Topic
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_a_data_folder_opens(number, make_server, client_of):
     server = make_server()
-    with tarfile.open(Path(__file__).parent / "formats" / f"{number}.tar.xz") as archive:
-        archive.extractall(server.data_dir, filter="data")
+    release.unpack_data(number, server.data_dir)
     connection = client_of(server.start()).connect(client_id="keeper")
     session = connection.session()
 

@@ -61,11 +61,15 @@ public final class Client {
         }
     }
 
-    private static void consume(Connection connection, String lane) throws Exception {
-        Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
-        MessageConsumer consumer = lane.startsWith("events")
+    private static MessageConsumer open(Session session, String lane) throws JMSException {
+        return lane.startsWith("events")
                 ? session.createDurableSubscriber(session.createTopic("events"), "java")
                 : session.createConsumer(session.createQueue(lane));
+    }
+
+    private static void consume(Connection connection, String lane) throws Exception {
+        Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
+        MessageConsumer consumer = open(session, lane);
         while (true) {
             List<String> ids = new ArrayList<>();
             for (Message message = consumer.receive(); message != null; ) {
@@ -80,6 +84,10 @@ public final class Client {
                 log("acked", lane, String.join(" ", ids));
             } catch (TransactionRolledBackException unknown) {
                 session.rollback();
+                if (connection.getMetaData().getJMSProviderName().equals("QpidJMS")) {
+                    consumer.close(); // as docs/amqp.md advises
+                    consumer = open(session, lane);
+                }
             }
         }
     }

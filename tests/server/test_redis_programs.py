@@ -6,7 +6,6 @@ Debian has one release of Redis, so these give real snapshots the header of anot
 import os
 import re
 import sqlite3
-import tarfile
 import zipfile
 from contextlib import closing
 
@@ -15,7 +14,8 @@ import pytest
 import waypost
 from tests.server.passing import bodies, round_trip, session_on
 from tests.server.test_backup import findings
-from tests.support.server import ROOT, Server
+from tests.support import release
+from tests.support.server import Server
 
 BODY = "x" * 1_000_000
 LATER_REDIS = b"REDIS0099\xfa\x09redis-ver\x0699.0.1"
@@ -30,8 +30,7 @@ def with_header(snapshot, header):
 def stopped(make_server):
     """A server that is not running, on a data folder of Waypost 0.1.0."""
     server = make_server()
-    with tarfile.open(ROOT / "tests/engine/formats/1.tar.xz") as archive:
-        archive.extractall(server.data_dir, filter="data")
+    release.unpack_data(1, server.data_dir)
     return server
 
 

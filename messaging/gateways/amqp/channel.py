@@ -35,6 +35,7 @@ class Channel:
         self.room = begin.incoming_window  # how many frames may be sent now
         self.received = begin.next_outgoing_id
         self.has_coordinator = False
+        self.releases_seen = False  # whether the application may get what the client releases now
         self.ended = False
         self._write = peer.gateway.write
         self._sent = self._deliveries = 0

@@ -104,7 +104,9 @@ class Unsettled:
         elif isinstance(outcome, Modified) and outcome.delivery_failed:
             ending = settle.fail(deliveries, "Its consumer reported a failed delivery.")
         else:
-            ending = settle.release(deliveries, "unseen")
+            ending = settle.release(
+                deliveries, "orphaned" if self._channel.releases_seen else "unseen"
+            )
         if confirm:
             ending.add_done_callback(lambda _: self._confirm(taken, outcome))
 

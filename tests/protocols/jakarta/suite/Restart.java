@@ -23,6 +23,13 @@ public class Restart extends Fixture {
         send(held, "unacknowledged");
         expect(holder, "unacknowledged");
         send(transacted, queue, "uncommitted");
+        Queue batch = plain().createQueue(name + ".batch");
+        Session batching = connectTo(url).createSession(TRANSACTED);
+        MessageConsumer batcher = batching.createConsumer(batch);
+        try (Session elsewhere = session(AUTO)) {
+            send(elsewhere, batch, "a");
+        }
+        expect(batcher, "a");
 
         // This sender is always waiting for an answer, so that the kill makes it repeat a send.
         Session sending = connectTo(url).createSession(AUTO);
@@ -55,5 +62,18 @@ public class Restart extends Fixture {
         send(transacted, queue, "committed");
         transacted.commit();
         expect(after.createConsumer(queue), "committed");
+
+        // After a batch that spans a failover, the client releases its prefetch and keeps it too.
+        send(after, batch, "b", "c", "d");
+        expect(batcher, "a");
+        eventually(() -> assertFalse(after.createBrowser(batch).getEnumeration().hasMoreElements()));
+        batching.createTemporaryQueue(); // whose answer comes after the prefetch
+        assertThrows(TransactionRolledBackException.class, batching::commit);
+        send(after, batch, "end");
+        List<String> unflagged = new ArrayList<>();
+        for (Message message; !text(message = next(batcher)).equals("end"); batching.commit()) {
+            if (!message.getJMSRedelivered()) unflagged.add(text(message));
+        }
+        assertEquals(List.of("b", "c", "d"), unflagged);
     }
 }
