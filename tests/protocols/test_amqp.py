@@ -26,6 +26,7 @@ from tests.protocols.amqp_client import (
 )
 from tests.support.naming import free_port, unique
 from tests.support.waiting import wait_until
+from waypost.model.values import Long
 
 SOLE = {"desired_capabilities": ["sole-connection-for-container"]}
 
@@ -316,6 +317,15 @@ def test_what_is_unsettled_returns_flagged(connect, client, queue, ending):
     assert other.receive(other.receiver(queue))[1:] == ("a", 1)
 
 
+def test_a_message_that_keeps_crashing_its_consumer_ends_as_a_dead_letter(server, connect):
+    """ACK-13"""
+    fill(connect(), queue := server.queue(max_deliveries=2), "poison", "innocent")
+    while (client := connect()).receive(client.receiver(queue))[1] == "poison":
+        client.socket.close()
+        wait_until(lambda: not server.api("GET", f"status/{queue}")["held"])
+    assert [each["body"] for each in waiting(server, f"DLQ.{queue}")] == ["poison"]
+
+
 def test_a_presettled_delivery_is_consumed(server, client, queue):
     fill(client, queue, "a")
     assert client.receive_bytes(client.receiver(queue, snd_settle_mode=p.SETTLED))[0].settled
@@ -493,9 +503,9 @@ def test_an_import_restores_it_unless_the_file_was_edited(server, client, queue)
 
 def test_it_is_found_by_its_ids_as_their_sender_knows_them(server, client, queue):
     handle, key = fill(client, queue, "another"), uuid.uuid4()
-    client.send(handle, message("wanted", message_id=key, correlation_id=ULong(7)))
-    for by in ({"id": str(key).upper()}, {"correlation_id": "7"}):
-        assert bodies(server, queue, **by) == ["wanted"]
+    client.send(handle, message({"n": Long(5)}, message_id=key, correlation_id=ULong(7)))
+    for by in ({"id": str(key).upper()}, {"correlation_id": "7"}, {"text": '"n": 5'}):
+        assert bodies(server, queue, **by) == [{"n": {"long": 5}}]
     assert server.api("GET", "trace", key=str(key))["steps"][0]["id"] == f"ID:AMQP_UUID:{key}"
 
 

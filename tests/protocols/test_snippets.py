@@ -44,7 +44,8 @@ def command_for(snippet, jvm, folder):
             (folder / "hello.go").write_text(snippet.code)
             return ["go", "run", "-C", clients.GO_MODULE, folder / "hello.go"]
         case "Proton":
-            pytest.importorskip("proton")
+            if not pytest.importorskip("proton").SSL.present():
+                pytest.skip("Proton was built without TLS (apt install libssl-dev pkg-config).")
     runner = {
         "python": [sys.executable, "-c"],
         "javascript": ["node", "-e"],

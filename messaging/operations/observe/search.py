@@ -31,6 +31,8 @@ MOST_TALLIED = 50_000
 _LISTING_BYTES = 8 * STEP_BYTES
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 _PUNCTUATION = re.compile(r"([{}\[\]:,<>])")
+# Most AMQP clients send every number as a long, and its type would only be in a reader's way.
+_TYPED_NUMBER = re.compile(r'(?<=[ \[])\{"(?:byte|short|long|float)": (-?[0-9][^}]*)\}')
 _WORDS = re.compile(r"[^\s{}\[\]:,<>]+")
 
 
@@ -96,7 +98,7 @@ def body_text(envelope: Envelope) -> str:
     if envelope.body_type in (BodyType.MAP, BodyType.STREAM):
         fields = documents.readable_body(envelope.body_type, envelope.body, None)
         if fields is not None:
-            return json.dumps(fields, ensure_ascii=False)
+            return _TYPED_NUMBER.sub(r"\1", json.dumps(fields, ensure_ascii=False))
     return (envelope.body or b"").decode(errors="replace")
 
 

@@ -14,6 +14,7 @@ from messaging.model import limits
 from waypost.model.values import Byte, Char, Float, Long, Short
 
 MAX_DEPTH = 64
+_FREE_VALUES = 1000
 # What reading raises where bytes end early or make no sense.
 MALFORMED = (IndexError, ValueError, TypeError, OverflowError, struct.error)
 
@@ -44,13 +45,18 @@ _FIXED = {
 }
 
 
+def budget_for(data: bytes) -> list[int]:
+    """An array of nulls takes no bytes for its elements, and must not take much time either."""
+    return [min(len(data) + _FREE_VALUES, limits.FIELDS)]
+
+
 def read(data: bytes, at: int = 0, budget: list[int] | None = None) -> tuple[Any, int]:
     """The value that starts at `at`, and where it ends. Raises Malformed.
 
     `budget` holds how many values this may hold, and is left with how many more.
     """
     try:
-        (value,), at = _read_values(data, at, 1, None, budget or [limits.FIELDS], MAX_DEPTH)
+        (value,), at = _read_values(data, at, 1, None, budget or budget_for(data), MAX_DEPTH)
     except MALFORMED as error:
         raise Malformed(f"An AMQP value is malformed: {error}.") from None
     if at > len(data):
@@ -144,7 +150,7 @@ def _read_compound(
 def _spend(budget: list[int], values: int) -> None:
     budget[0] -= values
     if budget[0] < 0:
-        raise TooComplex(f"An AMQP value may hold {limits.FIELDS} others.")
+        raise TooComplex("An AMQP value holds too many others.")
 
 
 def skip(data: bytes, at: int) -> int:

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 from messaging.gateways.amqp.codec import encoding
 from messaging.gateways.amqp.codec.conditions import Malformed, TooComplex
-from messaging.gateways.amqp.codec.decoding import read
+from messaging.gateways.amqp.codec.decoding import budget_for, read
 from messaging.gateways.amqp.codec.sections import DATA, SEQUENCE, VALUE, content_start
 from messaging.gateways.amqp.codec.values import Described, Timestamp
 from messaging.gateways.fields import decode_fields
-from messaging.model import limits
 from waypost.envelope import JAVA_OBJECT, JSON, BodyType, Envelope, encode
 from waypost.errors import MessageFormat
 from waypost.model.bodies import encode_object
@@ -55,7 +54,7 @@ def read_body(code: int, sections: bytes, content_type: str | None, jms_type: An
 
 
 def _contents(sections: bytes) -> list[Any]:
-    at, found, budget = 0, [], [limits.FIELDS]
+    at, found, budget = 0, [], budget_for(sections)
     while at < len(sections):
         value, at = read(sections, content_start(sections, at), budget)
         found.append(value)
