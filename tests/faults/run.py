@@ -37,7 +37,9 @@ _NO_LIMIT = "".join(
     f"&jms.redeliveryPolicy.{setting}"
     for setting in ("maximumRedeliveries=-1", "initialRedeliveryDelay=0", "redeliveryDelay=0")
 )
-_QUICK_TO_NOTICE = "&failover.nested.amqp.idleTimeout=6000&jms.connectTimeout=3000"
+_QUICK_TO_NOTICE = (
+    "&failover.nested.amqp.idleTimeout=6000&jms.connectTimeout=3000&jms.requestTimeout=15000"
+)
 _RIGS = {
     "one": rigs.OneNode,
     "sentinel": rigs.ThreeNodes,

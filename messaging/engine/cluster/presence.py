@@ -70,6 +70,10 @@ async def evict_earlier_selves(cluster: Cluster, connection: Connection) -> None
     while earlier := directory.connection_keys.get(connection.origin, set()) - {connection.id}:
         if connection.closing:
             raise errors.ConnectionLost("The connection is closed.")
+        latest_ms = max(directory.connections[other].since_ms for other in earlier)
+        if latest_ms > connection.since_ms and connection.id not in directory.connections:
+            # The client gave this attempt up while it waited, and has got in by a later one.
+            raise errors.ConnectionLost("The client has connected again.")
         for other in earlier:
             cluster.notices.disconnect(other, "The client has connected again.")
         listing = [cluster.store.shards[directory.shards[other]] for other in earlier]
