@@ -24,7 +24,10 @@ from waypost.errors import (
     InvalidDestination,
     JMSSecurity,
     NamingError,
+    UnsupportedOperation,
 )
+
+_ACTIVEMQ_SERVICES = ("ActiveMQ.Statistics.", "ActiveMQ.Scheduler.")
 
 
 def get(kind: str, name: str, by: Principal) -> Destination:
@@ -129,6 +132,8 @@ def ensure(kind: Kind, name: str, by: Principal) -> None:
     with changes.editing(by) as known:
         if known.find(kind, name):
             return
+        if name.startswith(_ACTIVEMQ_SERVICES):  # whose requests would wait there unanswered
+            raise UnsupportedOperation(f"Waypost does not answer requests to {name}.")
         if not known.permits(by, Right.CREATE, name):
             raise InvalidDestination(
                 f"There is no {kind} named {name!r}, and user {by.name!r} lacks the right to "

@@ -77,6 +77,12 @@ def virtual_topic_of(queue_name: str) -> str | None:
     return found[1] if found else None
 
 
+def is_virtual_wildcard(name: str) -> bool:
+    """Whether this can be one queue for several virtual topics, as `Consumer.A.VirtualTopic.>`."""
+    topic = virtual_topic_of(name)
+    return topic is not None and is_wildcard(topic) and not is_wildcard(name.removesuffix(topic))
+
+
 def check_pattern(pattern: str) -> None:
     """Raise InvalidDestination unless this is a physical name or a wildcard over such names."""
     if not pattern:
@@ -108,5 +114,5 @@ def check_pattern(pattern: str) -> None:
 def check_physical_name(name: str) -> None:
     """Raise InvalidDestination unless a queue or topic may have this name."""
     check_pattern(name)
-    if is_wildcard(name):
+    if is_wildcard(name) and not is_virtual_wildcard(_DERIVED_PREFIXES.sub("", name)):
         raise InvalidDestination(f"The name {name!r} holds a wildcard, which only subscribers use.")

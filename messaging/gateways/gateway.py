@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 _LINGER_SECONDS = 5.0  # for a client to read why it is being dropped
 
 _unflushed: list["Gateway"] = []  # those that have written in this turn of the loop
+_unused: dict["Gateway", None] = {}  # those that wait for a login with no time limit, oldest first
 
 
 class Wire(Protocol):
@@ -134,8 +135,25 @@ class Gateway:
                 self.on_data(early)
 
         self._logging_in = True
+        _unused.pop(self, None)
         self._timer.cancel()
         self.spawn(log_in())
+
+    def wait_for_login(self) -> None:
+        """Lift the time limit on the login. There is one on how many connections may wait so."""
+        self._timer.cancel()
+        _unused[self] = None
+        if len(_unused) > limits.UNUSED_CONNECTIONS:
+            next(iter(_unused)).close(
+                ResourceAllocation(
+                    f"This node keeps {limits.UNUSED_CONNECTIONS} connections that have not logged "
+                    "in, and this was the oldest."
+                )
+            )
+
+    def discount_login_bytes(self, size: int) -> None:
+        """For heart-beats, which leave nothing behind."""
+        self._login_bytes = max(self._login_bytes - size, 0)
 
     async def check_login(self, credentials: Credentials) -> None:
         """Raise what a login would for these credentials, and stay logged out."""
@@ -151,7 +169,7 @@ class Gateway:
             self._timer = self._loop.call_later(limits.LOGIN_SECONDS, self._login_too_late)
 
     def set_heartbeats(self, beat_every: float, silence_limit: float) -> None:
-        """In seconds; 0 turns either off. Call this after the login."""
+        """In seconds; 0 turns either off. A login stops them."""
         self._beat_every, self._silence_limit = beat_every, silence_limit
         self._heard = self._loop.time()
         self._timer.cancel()
@@ -232,6 +250,7 @@ class Gateway:
         self._timer.cancel()
         if not self.closed:
             self.closed = True
+            _unused.pop(self, None)
             self.after_close()
             if self._session:
                 self._session.close()

@@ -88,8 +88,13 @@ class Delivery(msgspec.Struct, eq=False):
 
     def read_mark(self, mark: str) -> None:
         """Take in what the store remembers of the message's earlier deliveries."""
-        counted, self.crashes, *excused = map(int, mark.split(","))
-        self.count, self.excused = counted + 1, sum(excused)
+        _, self.crashes, *excused = map(int, mark.split(","))
+        self.count, self.excused = next_count(mark), sum(excused)
+
+
+def next_count(mark: str) -> int:
+    """The JMSXDeliveryCount that a waiting message with this mark, if any, will have."""
+    return int(mark.partition(",")[0]) + 1 if mark else 1
 
 
 def receipts(deliveries: Iterable[Delivery]) -> list[Receipt]:

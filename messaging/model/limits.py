@@ -31,6 +31,7 @@ KEPT_DELETED_MS = UNDO_MS + 5 * 60_000  # so that an undo at the last moment has
 
 LOGIN_SECONDS = 10.0
 LOGIN_BYTES = 16 * KIB
+UNUSED_CONNECTIONS = 500  # a node: OpenWire's, which may take any time to log in
 
 # The server stops reading from a connection past any of these, until it has caught up.
 UNCONFIRMED_BYTES = 16 * MIB

@@ -9,6 +9,7 @@ from messaging.model import limits, tickets
 from messaging.model.errors import NotHeld
 from waypost.envelope import Envelope
 from waypost.errors import WaypostError
+from waypost.selectors.headers import as_delivered
 
 STEP = 1000  # the most tickets that one bounded operation of the store handles
 _STEP_BYTES = 4 * limits.MIB
@@ -28,6 +29,10 @@ class Stored:
     deliveries: int  # counted so far, the present one included
     due_ms: int = 0
     holder: str = ""
+
+    @property
+    def for_selectors(self) -> Envelope:
+        return as_delivered(self.envelope, self.deliveries + (self.state != "held"))
 
     @property
     def size(self) -> int:

@@ -1,21 +1,23 @@
-"""The `jndi.properties` that ActiveMQInitialContextFactory reads."""
+"""The `jndi.properties` of ActiveMQ Classic, Artemis and Qpid JMS."""
 
+import difflib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl
 
 import javaproperties
 
-from registry import addresses, names
+from registry import addresses, names, patterns
 from registry.catalog import Catalog
 from registry.definitions import Principal, Right
 from registry.models import ConnectionFactory
-from registry.patterns import UNSTORABLE
 from registry.transfer.document import Document, Item, Line, Name, mistake, typed
 from waypost.errors import IllegalArgument, NamingError
 
 _CONTEXT_FACTORY = "org.apache.activemq.jndi.ActiveMQInitialContextFactory"
+_INITIAL = "java.naming.factory.initial"
 _DEFAULT_FACTORIES = (
     "ConnectionFactory, XAConnectionFactory, QueueConnectionFactory, TopicConnectionFactory"
 )
@@ -25,8 +27,9 @@ _SETTINGS = {
     "prefetchPolicy.all": "prefetch",
     "prefetchPolicy.queuePrefetch": "prefetch",
 }
-# What else a real file holds: JNDI's own keys, and properties of the Java connection factory.
-_FOR_JAVA = re.compile(r"java\.naming\..+|\w+Policy\.\w+|[a-z]\w*")
+_FACTORY_KEY = re.compile(r"connection[Ff]actory\.(.+)")  # Artemis's, and Qpid's
+# How a key starts that sets a property of one factory, or of all, in ActiveMQ's and Qpid's files.
+_OF_ONE, _OF_ALL = ("connection.", "property.connectionfactory."), "default.connectionfactory."
 
 Properties = dict[str, tuple[Line, str]]  # each key's line and value
 
@@ -40,21 +43,30 @@ def read(content: bytes, known: Catalog) -> Document:
         properties[key] = line, value
     if not properties:
         raise IllegalArgument("The file has no properties.")
+    if not any(map(_has_a_meaning, properties)):
+        raise IllegalArgument("The file names no queue, topic or connection factory.")
     factories = _read_factories(document, properties, known)
     # What is set for one factory wins over what is set for all, so it comes later.
-    for key in sorted(properties, key=lambda key: key.startswith("connection.")):
+    for key in sorted(properties, key=lambda key: key.startswith(_OF_ONE)):
         line, value = properties[key]
         kind, dot, name = key.partition(".")
         if dot and kind in ("queue", "topic"):
             _read_destination(document, kind, name, value, line)
-        elif dot and kind == "connection":
+        elif key.startswith(_OF_ONE):
+            name = key.removeprefix(next(filter(key.startswith, _OF_ONE)))
             owner = max((f for f in factories if name.startswith(f"{f}.")), key=len, default=None)
             if owner is None:
-                raise mistake(line, f"{key} is for a factory that connectionFactoryNames lacks.")
-            _read_setting(document, [factories[owner]], name[len(owner) + 1 :], value, line)
+                document.notes.append(line.says(f"{key} is not kept: the file lacks that factory."))
+            else:
+                _read_setting(document, [factories[owner]], name[len(owner) + 1 :], value, line)
         else:
-            _read_setting(document, [*factories.values()], key, value, line)
+            _read_setting(document, [*factories.values()], key.removeprefix(_OF_ALL), value, line)
     return document
+
+
+def _has_a_meaning(key: str) -> bool:
+    starts = ("queue.", "topic.", "java.naming.", "connectionFactoryNames")
+    return key.startswith(starts) or key in _SETTINGS or bool(_FACTORY_KEY.fullmatch(key))
 
 
 def _entries(content: bytes) -> Iterator[tuple[Line, str, str]]:
@@ -64,7 +76,7 @@ def _entries(content: bytes) -> Iterator[tuple[Line, str, str]]:
     try:
         for element in javaproperties.parse(text):
             if isinstance(element, javaproperties.KeyValue):
-                if UNSTORABLE.search(element.key + element.value):
+                if patterns.UNSTORABLE.search(element.key + element.value):
                     raise mistake(line, "Save the file as UTF-8, or write characters as \\uXXXX.")
                 if (
                     re.fullmatch(r"(['\"]).*\1", element.value.strip())
@@ -79,10 +91,16 @@ def _entries(content: bytes) -> Iterator[tuple[Line, str, str]]:
 
 def _read_factories(document: Document, properties: Properties, known: Catalog) -> dict[str, Item]:
     """The factories, by the names that they are bound to."""
-    line, listed = properties.pop("connectionFactoryNames", (Line(1), _DEFAULT_FACTORIES))
+    lines, urls = {}, {}
+    for found in filter(None, map(_FACTORY_KEY.fullmatch, list(properties))):
+        lines[found[1]], urls[found[1]] = properties.pop(found[0])
+    is_classic = "org.apache.activemq.jndi" in properties.get(_INITIAL, (None, _CONTEXT_FACTORY))[1]
+    usual = _DEFAULT_FACTORIES if is_classic and not lines else ""
+    line, listed = properties.pop("connectionFactoryNames", (Line(1), usual))
+    lines = dict.fromkeys(filter(None, map(str.strip, listed.split(","))), line) | lines
     items = document.items["connection_factory"] = {}
     by_bound_name = {}
-    for bound in filter(None, map(str.strip, listed.split(","))):
+    for bound, line in lines.items():
         item = Item(bound, line, {"domain": _DOMAINS[bound]} if bound in _DOMAINS else {})
         with suppress(NamingError):
             entry = names.walk(known.bindings.get, names.split(bound))
@@ -91,7 +109,20 @@ def _read_factories(document: Document, properties: Properties, known: Catalog) 
         item.lists_names = True
         by_bound_name[bound] = items.setdefault(item.name, item)
         document.bind(bound, Name("connection_factory", item.name, line))
+        if bound in urls:
+            _read_url(document, by_bound_name[bound], urls[bound], line)
     return by_bound_name
+
+
+def _read_url(document: Document, factory: Item, url: str, line: Line) -> None:
+    """Of a factory's address, only some options have a meaning here. It may hold a password."""
+    for name, value in parse_qsl(url.rpartition("?")[2] if "?" in url else ""):
+        if (setting := name.removeprefix("jms.")) in _SETTINGS:
+            _read_setting(document, [factory], setting, value, line)
+    kept = " but for its client id and prefetch" if factory.lines else ""
+    document.notes.append(
+        line.says(f"the address is not kept{kept}: factories lead to this broker.")
+    )
 
 
 def _read_destination(document: Document, kind: Any, name: str, value: str, line: Line) -> None:
@@ -100,6 +131,12 @@ def _read_destination(document: Document, kind: Any, name: str, value: str, line
         raise mistake(line, f"{kind}.{name} needs the {kind}'s physical name as its value.")
     if " #" in physical:
         raise mistake(line, "A comment needs a line of its own: here it is part of the name.")
+    is_one = not patterns.is_wildcard(physical) or patterns.is_virtual_wildcard(physical)
+    if not is_one or "," in physical or "::" in physical or "#" in physical.split("."):
+        document.notes.append(
+            line.says(f"{kind}.{name} is not kept: {physical} is not one {kind}.")
+        )
+        return
     if options:
         document.notes.append(line.says(f"options after ? are not kept: {options}"))
     document.items[kind].setdefault(physical, Item(physical, line, lists_names=True))
@@ -111,12 +148,14 @@ def _read_setting(document: Document, items: list[Item], key: str, text: str, li
         column: Any = ConnectionFactory._meta.get_field(_SETTINGS[key])
         for item in items:
             item.values[column.name], item.lines[column.name] = typed(column, text, line), line
-    elif not _FOR_JAVA.fullmatch(key) or key in ("queue", "topic", "queues", "topics"):
-        raise mistake(line, f"{key[:100]!r} is neither queue.NAME, topic.NAME nor a known key.")
+    elif "." in key and difflib.get_close_matches(
+        key.partition(".")[0], ["queue", "topic"], 1, 0.8
+    ):
+        raise mistake(line, f"{key[:100]!r} is neither queue.NAME nor topic.NAME.")
     elif key in ("java.naming.provider.url", "brokerURL"):
         document.notes.append(line.says(f"{key} is not kept: factories lead to this broker."))
-    elif key != "java.naming.factory.initial":
-        document.notes.append(line.says(f"{key} is not kept: it is the Java program's to set."))
+    elif key != _INITIAL:
+        document.notes.append(line.says(f"{key[:100]} is not kept: it is the program's to set."))
 
 
 def write(known: Catalog, by: Principal, origin: addresses.Origin) -> str:
@@ -141,7 +180,7 @@ def write(known: Catalog, by: Principal, origin: addresses.Origin) -> str:
                 }
                 settings |= {f"connection.{path}.{key}": text for key, text in own.items() if text}
     head = {
-        "java.naming.factory.initial": _CONTEXT_FACTORY,
+        _INITIAL: _CONTEXT_FACTORY,
         "java.naming.provider.url": broker_url,
         "connectionFactoryNames": ", ".join(factory_names),
     }

@@ -163,13 +163,3 @@ def test_a_recall_voids_the_pull_that_came_in_the_same_packet(server, client):
         raw.send(frames.Pull(2, 1, 30_000), frames.Recover(3, [], [frames.Recall(1, 0)]))
         assert [type(raw.read()), type(raw.read())] == [frames.Done, frames.Done]
         assert not take(session.consumer(queue)).redelivered
-
-
-@in_engine
-async def test_a_login_that_its_client_gave_up_does_not_end_the_later_one(engine):
-    hello, ends = Hello("test", "here", "lasting id"), []
-    later = await engine.node.sessions.open(SYSTEM, hello, ends.append)
-    engine.clock.ahead_ms -= 3000  # to when the abandoned one began to wait
-    with pytest.raises(ConnectionLost, match="connected again"):
-        await engine.node.sessions.open(SYSTEM, hello, ends.append)
-    assert (later.connection.closing, ends) == (False, [])

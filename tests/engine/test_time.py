@@ -3,10 +3,11 @@
 import pytest
 
 from messaging.model.errors import NoRoom
+from messaging.model.logins import Hello
 from registry.rights import SYSTEM
 from tests.engine.in_process import HELLO, in_engine, until
 from waypost import IllegalState, Xid
-from waypost.errors import XAUnknownBranch
+from waypost.errors import ConnectionLost, XAUnknownBranch
 from waypost.wire.frames import ConsumerSpec
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -149,3 +150,28 @@ async def test_a_branch_that_is_never_prepared_times_out(engine):
     assert is_known()
     engine.clock.jump(MINUTE)
     await until(lambda: not is_known())
+
+
+@in_engine
+async def test_a_login_that_its_client_gave_up_does_not_end_the_later_one(engine):
+    hello, ends = Hello("test", "here", "lasting id"), []
+    later = await engine.node.sessions.open(SYSTEM, hello, ends.append)
+    engine.clock.ahead_ms -= 3000  # to when the abandoned one began to wait
+    with pytest.raises(ConnectionLost, match="connected again"):
+        await engine.node.sessions.open(SYSTEM, hello, ends.append)
+    assert (later.connection.closing, ends) == (False, [])
+
+
+@in_engine
+async def test_a_selector_on_the_delivery_count_judges_a_returned_message_anew(engine):
+    """SEL-23"""
+    queue = await engine.queue()
+    await engine.send(queue, *"abc")
+    fresh = await engine.taker(queue, credit=1, selector="NOT JMSRedelivered")
+    await fresh.next()
+    _, failed = await (await engine.taker(queue, credit=1)).next()
+    await engine.session.settle.fail([failed])
+    fresh.consumer.grant(5)
+    assert (await fresh.next())[0] == "c"
+    body, again = await (await engine.taker(queue, selector="JMSRedelivered")).next()
+    assert (body, again.count) == ("b", 2)

@@ -2,11 +2,13 @@
 
 import random
 import socket
+from contextlib import ExitStack
 
 import pytest
 
 from messaging.gateways.amqp.codec import frames
 from messaging.gateways.amqp.codec import performatives as p
+from messaging.model import limits
 from tests.protocols import amqp_client, fuzz, wire
 from tests.protocols.stomp_client import StompClient
 from tests.support.naming import unique
@@ -104,3 +106,21 @@ def test_mutated_conversations_cause_no_internal_error(server, bystander, protoc
         at = rng.randrange(2, len(frames))
         frames[at] = fuzz.mutate_frame(rng, protocol, frames[at], samples[2:])
         assert b"internal error" not in converse(port, b"".join(frames), hang_up=True), frames
+
+
+def test_only_so_many_connections_may_put_their_login_off(server):
+    with ExitStack() as stack:
+        links = []
+        for _ in range(limits.UNUSED_CONNECTIONS + 1):
+            link = stack.enter_context(
+                socket.create_connection(("127.0.0.1", server.openwire_port))
+            )
+            link.sendall(wire.wire_format())
+            assert b"ActiveMQ" in link.recv(65536)
+            links.append(link)
+        assert b"this was the oldest" in b"".join(iter(lambda: links[0].recv(65536), b""))
+        links[1].sendall(wire.command(10) * 1000)  # Heart-beats use up none of its bytes.
+        links[1].sendall(wire.command(10) * 600 + wire.command(10, call=1))
+        assert links[1].recv(65536) == wire.command(10)
+        links[1].sendall(wire.command(10) * 1000 + wire.connection_info(*server.admin.auth))
+        assert b"Waypost" in links[1].recv(65536)

@@ -245,12 +245,49 @@ def test_logins_and_rights(server, connect):
     assert reader.expect("a").headers["JMSXUserID"] == login.user
 
 
+def test_what_activemq_lets_pass(connect, queue):
+    client, other = connect(), connect()
+    assert "activemq" in client.connected["server"].lower()
+    client.subscribe(f"{queue}?consumer.exclusive=true&consumer.selector=n%3D1")
+    other.subscribe(queue)
+    client.send(queue, "passed over", n="2")
+    for body in "abc":
+        client.send(f"{queue}?consumer.prefetchSize=1", body, n="1", persistent="1", priority="10")
+    headers = client.expect(*"abc").headers
+    assert (headers["destination"], headers["priority"]) == (queue, "9")
+    assert headers["persistent"] == "true"
+
+
+def test_a_wildcard_over_virtual_topics_is_a_queue(server, connect):
+    """EXT-15"""
+    family, client = f"VirtualTopic.{unique('t')}", connect()
+    name, topic = f"Consumer.A.{family}.>", f"/topic/{family}.made"
+    client.subscribe(f"/queue/{name}")
+    client.close()
+    client = connect()
+    client.send(topic, "kept")
+    client.send(f"/topic/{family}x.made", "of another family")
+    assert [each["body"] for each in server.api("GET", f"browse/{name}")["messages"]] == ["kept"]
+    client.subscribe(f"/queue/{name}")
+    headers = client.expect("kept").headers
+    assert (headers["destination"], headers["original-destination"]) == (f"/queue/{name}", topic)
+
+    # It takes the right to read all of those topics.
+    login = server.login(
+        grants={"Consumer.B.>": ["create", "send", "consume"], f"{family}.made": ["consume"]}
+    )
+    with pytest.raises(Refused, match="JMSSecurity"):
+        connect(login=login).subscribe(f"/queue/Consumer.B.{family}.>")
+
+
 @pytest.mark.parametrize(
     ("command", "headers", "reason"),
     [
         ("SEND", {"transformation": "jms-map-xml"}, "UnsupportedOperation: .*transformation"),
         ("SEND", {"AMQ_SCHEDULED_CRON": "* * * * *"}, "AMQ_SCHEDULED_CRON"),
-        ("SEND", {"priority": "10"}, "0 to 9"),
+        ("SEND", {"priority": "high"}, "whole number"),
+        ("SEND", {"destination": "ActiveMQ.Statistics.Broker"}, "does not answer requests"),
+        ("SUBSCRIBE", {"destination": "q?consumer.priority=1"}, "option consumer.priority"),
         ("SEND", {"persistent": "yes"}, "true or false"),
         ("SEND", {"amq-msg-type": "map"}, "must be JSON"),
         ("SEND", {"transaction": "t"}, "has not begun"),

@@ -227,6 +227,31 @@ def test_activemq_properties_are_read(admin, saved):
     assert "hunter2" not in repr(outcome)
 
 
+@pytest.mark.parametrize(
+    "factory",
+    [
+        "connectionFactory.Shop=tcp://old:61616?clientID=till&password=hunter2",
+        "connectionfactory.Shop = failover:(amqp://old?a=b)?jms.clientID=till",
+        "connectionfactory.Shop = amqp://old\nproperty.connectionfactory.Shop.clientID=till",
+    ],
+)
+def test_those_of_artemis_and_qpid_are_read_and_the_rest_is_listed(admin, factory):
+    rest = "queue.jms/orders=orders\ntopic.all=prices.>\nqueue.two=a,b\nmy.app.colour=red\n"
+    outcome = apply(rest + factory, admin, "properties")
+    assert current_catalog().resolve("jms/orders").name == "orders"
+    assert ConnectionFactory.objects.get(name="Shop").client_id == "till"
+    assert not ConnectionFactory.objects.filter(name="XAConnectionFactory")
+    assert sorted(note.partition(":")[0] for note in outcome.notes) == [
+        f"Line {n}" for n in range(2, 6)
+    ]
+    assert "hunter2" not in repr(outcome)
+
+
+def test_a_file_of_other_properties_is_refused(admin):
+    with pytest.raises(IllegalArgument, match="names no queue"):
+        apply("server.port=80", admin, "properties")
+
+
 @pytest.mark.parametrize("line", ["queu.a = b", "queue.a =", 'queue.a = "b"', "queue.a = b # c"])
 def test_a_mistake_in_properties_names_its_line(admin, line):
     with pytest.raises(IllegalArgument, match="Line 12: "):

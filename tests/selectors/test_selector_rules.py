@@ -43,7 +43,6 @@ MESSAGE = Envelope(
         "\u0131n": 3,
         "yes": "TRUE",
         "half": "0.5",
-        "JMSExpiration": 9,
     },
 )
 
@@ -69,8 +68,17 @@ CASES = {
         T: [
             "JMSDeliveryMode = 'PERSISTENT' AND JMSPriority = 7 AND JMSMessageID = 'ID:1'",
             "JMSTimestamp = 1700000000000 AND JMSType = 'order' AND JMSCorrelationID IS NULL",
-            "JMSXUserID = 'ada' AND JMSExpiration = 9",
+            "JMSXUserID = 'ada'",
         ]
+    },
+    "SEL-23": {
+        T: [
+            "JMSExpiration = 0 AND JMSDestination = 'queue://q' AND JMSReplyTo IS NULL",
+            "NOT JMSRedelivered AND JMSXDeliveryCount = 1",
+            r"REGEX('^it\W', word) AND REGEX('7$', i) AND REGEX('(?i)^ORD', JMSType)",
+            "convert_string_expressions:s > 1",
+        ],
+        F: ["REGEX('^t', word)", "REGEX('', missing)"],
     },
     "SEL-5": {T: ["word = 'it''s'", r"path = 'a\b'", "lines = 'a\nb'", "'' = ''"]},
     "SEL-6": {T: ["29 = 0x1d", "035 = 29L", "0X1Dl = 29", "-9223372036854775808 < 0", "0 = 00"]},
@@ -148,7 +156,8 @@ def test_blank_text_is_no_selector(text):
         # SEL-2
         ("a != 1", "column 3: '!' is not an operator"),
         ("a % 2 = 0", "column 3"),
-        ("upper(a) = 'A'", "column 6"),
+        ("upper(a) = 'A'", "column 7"),
+        ("upper('a', a)", "column 1: the only function is REGEX"),
         ("a = 1 /* c */", "column 8"),
         ("a = 1 = 1", "column 7"),
         ("a = 1 AND", "column 10: it ends too early"),
@@ -182,6 +191,12 @@ def test_blank_text_is_no_selector(text):
         # SEL-18
         ("a LIKE 'x' ESCAPE ''", "column 19"),
         ("a LIKE 'x' ESCAPE 'ab'", "column 19"),
+        # SEL-23
+        ("REGEX('(?=a)', a)", "column 7: this is no regular expression"),
+        ("REGEX('(.{99}){10}a{999}', a)", "column 7: this is no regular expression"),
+        ("JMSXProducerTXID = 'a'", "column 1: Waypost does not support"),
+        ("XPATH '/a'", "column 7: '/a' is not expected; Waypost does not support XPATH"),
+        ("convert_string_expressions:a ! 1", "column 30"),
         # SEL-21
         ("a = NULL", "column 5: NULL is not expected; write IS NULL"),
         ("a IN ()", "column 7"),
@@ -209,6 +224,12 @@ def test_escape_example():
 def test_like_does_not_backtrack():
     """SEL-17: a backtracking matcher would not finish this."""
     assert not compile_selector("a LIKE '" + "%a" * 500 + "%b'")(with_a("a" * 50_000))
+
+
+def test_nor_does_a_regular_expression():
+    """SEL-23"""
+    message = Envelope("ID:1", Queue("q"), 0, properties={"a": "a" * 60_000 + "!"})
+    assert not compile_selector("REGEX('^(a+)+$', a)")(message)
 
 
 def test_limits_on_size_and_nesting():

@@ -14,6 +14,7 @@ from waypost.selectors.parser import meaning, parse
 __all__ = ["MAX_SELECTOR_BYTES", "Selector", "compile_selector", "same_selector"]
 
 MAX_SELECTOR_BYTES = 16 * 1024
+_CONVERTING = "convert_string_expressions:"  # ActiveMQ's prefix that asks for `coerce`
 
 Selector = Callable[[Envelope], bool]
 
@@ -30,6 +31,8 @@ def compile_selector(text: str | None, *, coerce: bool = False) -> Selector | No
     size = len(text.encode(errors="surrogatepass"))
     if size > MAX_SELECTOR_BYTES:
         raise InvalidSelector(f"The selector has {size} bytes; the limit is {MAX_SELECTOR_BYTES}.")
+    if text.startswith(_CONVERTING):  # Spaces keep the columns of an error true.
+        text, coerce = text.removeprefix(_CONVERTING).rjust(len(text)), True
     if not text.strip(" \t\f\r\n"):
         return None
     condition = parse(text, coerce=coerce)
@@ -42,4 +45,8 @@ def same_selector(one: str, other: str) -> bool:
         return True
     if not (compile_selector(one) and compile_selector(other)):
         return compile_selector(one) is compile_selector(other) is None
-    return meaning(one) == meaning(other)
+    return _meaning(one) == _meaning(other)
+
+
+def _meaning(text: str) -> object:
+    return text.startswith(_CONVERTING), meaning(text.removeprefix(_CONVERTING))

@@ -1,6 +1,5 @@
 """Turns each rule of the grammar into a closure, and refuses visible type clashes (SEL-8)."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -8,25 +7,22 @@ from typing import Any, Literal
 from lark import Token, Transformer, v_args
 
 from waypost.envelope import Envelope
+from waypost.model.conversions import to_string
 from waypost.model.values import Long
-from waypost.selectors.literals import invalid_at, read_number, read_pattern, read_string
+from waypost.selectors.headers import HEADERS, UNSUPPORTED, Getter
+from waypost.selectors.literals import (
+    invalid_at,
+    read_number,
+    read_pattern,
+    read_regex,
+    read_string,
+)
 from waypost.selectors.operators import COMPARISONS, EQUALITIES, calculate, compare, truth
 
 MAX_NESTING = 100
 
 Kind = Literal["condition", "number", "string"]
-Getter = Callable[[Envelope], Any]
 Condition = Callable[[Envelope], bool | None]
-
-_HEADERS: dict[str, Getter] = {
-    "JMSDeliveryMode": lambda message: "PERSISTENT" if message.persistent else "NON_PERSISTENT",
-    "JMSPriority": operator.attrgetter("priority"),
-    "JMSTimestamp": lambda message: Long(message.timestamp_ms),
-    "JMSMessageID": operator.attrgetter("id"),
-    "JMSCorrelationID": operator.attrgetter("correlation_id"),
-    "JMSType": operator.attrgetter("type"),
-    "JMSXUserID": operator.attrgetter("user"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,8 +194,20 @@ class Builder(Transformer[Token, Expression]):
 
     def name(self, token: Token) -> Expression:
         name = str(token)
-        get = _HEADERS.get(name, lambda message: message.properties.get(name))
+        if name in UNSUPPORTED:
+            raise invalid_at(token, f"Waypost does not support {name}")
+        get = HEADERS.get(name, lambda message: message.properties.get(name))
         return Expression(get, None, token)
+
+    def call(self, name: Token, bracket: Token, pattern: Token, subject: Expression) -> Expression:
+        if name != "REGEX":
+            raise invalid_at(name, f"the only function is REGEX, not {name[:40]}")
+        is_found_in, get = read_regex(pattern), subject.evaluate
+
+        def evaluate(message: Envelope) -> bool:
+            return (value := get(message)) is not None and is_found_in(to_string(value))
+
+        return _nested(name, _joined(evaluate, "condition", [subject]))
 
     def number(self, token: Token) -> Expression:
         return _literal(read_number(token, 1), "number", token)

@@ -9,6 +9,8 @@ from lark import Token
 from waypost.errors import InvalidSelector, MessageFormat
 from waypost.model.values import Float, Long
 
+_REGEX_BYTES = 64 * 1024  # for one compiled expression, which also bounds its cost for each byte
+
 
 def invalid(line: int | None, column: int | None, reason: str) -> InvalidSelector:
     """The error for a fault at a place in the text."""
@@ -64,3 +66,17 @@ def read_pattern(pattern: str, escape: str | None) -> Callable[[str], object]:
     middle = "".join(f"(?>.*?{run})" for run in rest[:-1] if run)
     last = f".*{rest[-1]}" if rest else ""
     return re.compile(first + middle + last, re.DOTALL).fullmatch
+
+
+def read_regex(token: Token) -> Callable[[str], bool]:
+    """A search for a regular expression. RE2 takes time in proportion to the text (SEL-23)."""
+    import re2  # Few programs need it.
+
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, _REGEX_BYTES
+    try:
+        search = re2.compile(read_string(token).encode(errors="replace"), options).search
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")[:100]
+        raise invalid_at(token, f"this is no regular expression of RE2 ({reason})") from None
+    return lambda text: search(text.encode(errors="replace")) is not None

@@ -34,6 +34,7 @@ _GRAMMAR = (
     | PLUS atom -> sign
     | OPEN any_of _CLOSE -> group
     | NAME -> name
+    | NAME OPEN STRING _COMMA any_of _CLOSE -> call
     | STRING -> string
     | (TRUE | FALSE) -> boolean
 
@@ -75,6 +76,8 @@ def parse(text: str, *, coerce: bool) -> Condition:
         if token.type == "$END":
             raise invalid(token.end_line, token.end_column, "it ends too early") from None
         hint = "; write IS NULL or IS NOT NULL" if token.type == "NULL" else ""
+        if any(word in text.upper() for word in ("XPATH '", "XQUERY '")):
+            hint = "; Waypost does not support XPATH or XQUERY"
         raise invalid(token.line, token.column, f"{token[:40]} is not expected{hint}") from None
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from messaging.engine.connection import Connection
+from messaging.engine.delivery.heads import read_heads
 from messaging.engine.routing.addresses import Addresses
 from messaging.model import lanes, limits, tickets
 from messaging.model.clock import Clock
@@ -11,9 +12,9 @@ from messaging.model.stored import STEP
 from messaging.store import ops, paging, reading
 from messaging.store.store import Store
 from registry.definitions import Right
-from waypost.envelope import decode
 from waypost.errors import InvalidDestination
 from waypost.selectors import compile_selector
+from waypost.selectors.headers import may_read_count
 from waypost.wire.frames import ConsumerSpec
 
 _PAGE_MESSAGES = 256
@@ -50,10 +51,8 @@ async def page(
     now = clock.now_ms()
     listed = [ticket for ticket in listed if not 0 < tickets.expires_ms(ticket) <= now]
     if selector:
-        heads = await reading.payloads(shard, lane, listed, whole=False)
-        listed = [
-            ticket for ticket in listed if ticket in heads and selector(decode(heads[ticket]))
-        ]
+        heads = await read_heads(shard, lane, listed, with_counts=may_read_count(spec.selector))
+        listed = [ticket for ticket in listed if ticket in heads and selector(heads[ticket])]
     size = 0
     for count, ticket in enumerate(listed[:-1], 1):
         if (size := size + tickets.size(ticket)) > _PAGE_BYTES:

@@ -22,6 +22,7 @@ from waypost.errors import WaypostError
 _CLAIM_BYTES = limits.MIB
 _ISOLATION_SECONDS = 1.0
 _NEXT_FEED_SECONDS = 0.005
+_CLOSED_TOO_OFTEN = "Consumers closed without acknowledging it, until it reached max_deliveries."
 
 OnDeliveries = Callable[[list[Delivery]], None]
 
@@ -166,7 +167,10 @@ class Consumer:
         """
         returning = self.stop(seen)
         failing = self._settlement.fail(
-            self._connection.take(failed or []), "The session closed.", back_off=False
+            self._connection.take(failed or []),
+            "The session closed.",
+            back_off=False,
+            last_reason=_CLOSED_TOO_OFTEN,
         )
 
         async def close() -> None:

@@ -40,6 +40,7 @@ from waypost.errors import (
 )
 from waypost.model.destinations import Name, Queue
 from waypost.selectors import compile_selector
+from waypost.selectors.headers import may_read_count
 from waypost.wire.frames import ConsumerSpec
 
 _LEAVING_SECONDS = 1.0
@@ -265,6 +266,7 @@ class Feeds:
                     )
                     feed.adjust = self._adjust if self._interest.is_mixed else None
                     feed.selector = self._selector if lanes.is_queue(lane) else None
+                    feed.reads_count = lanes.is_queue(lane) and may_read_count(self._spec.selector)
                     feed.waiting = waiting
                     self._feeds[lane] = feed
                     self._dispatchers.add(feed)

@@ -7,12 +7,12 @@ then pick from their candidates in turn, and one claim takes those that are stil
 import msgspec
 
 from messaging.engine.delivery.feed import FIRST_SCAN, Feed, Search
+from messaging.engine.delivery.heads import read_heads
 from messaging.model import tickets
 from messaging.model.stored import STEP, in_steps
-from messaging.store import ops, paging, reading
+from messaging.store import ops, paging
 from messaging.store.shard import Shard
 from messaging.store.spooling import fetching
-from waypost.envelope import Envelope, decode
 
 _PAST_ALL = "~"
 
@@ -89,8 +89,12 @@ async def _scan(shard: Shard, feeds: list[Feed]) -> list[Progress] | None:
     unjudged = {
         t for f, each in zip(feeds, progress, strict=True) if f.selector for t in each.found
     }
-    heads = await _heads(shard, lane, list(unjudged))
+    with_counts = any(feed.reads_count for feed in feeds)
+    heads = await read_heads(shard, lane, list(unjudged), with_counts=with_counts)
     for feed, each in zip(feeds, progress, strict=True):
+        if feed.reads_count and (returned := set(each.scanned.returned)):
+            # What it thought of these no longer holds.
+            feed.search.candidates = [t for t in feed.search.candidates if t not in returned]
         if selector := feed.selector:
             each.found = [t for t in each.found if t in heads and selector(heads[t])]
     others: list[list[str]] = [[] for _ in feeds]
@@ -139,13 +143,6 @@ def _take_in(search: Search, progress: Progress, others: list[str]) -> bool:
     search.add(found)
     search.limit = FIRST_SCAN if found or scanned.is_complete else min(4 * search.limit, STEP)
     return True
-
-
-async def _heads(shard: Shard, lane: str, wanted: list[str]) -> dict[str, Envelope]:
-    payloads = {t: p for t, p in zip(wanted, shard.recent.get(lane, wanted), strict=True) if p}
-    missing = [ticket for ticket in wanted if ticket not in payloads]
-    payloads |= await reading.payloads(shard, lane, missing, whole=False)
-    return {ticket: decode(payload) for ticket, payload in payloads.items()}
 
 
 def _pick(feeds: list[Feed], frontiers: list[str]) -> list[list[str]]:

@@ -87,6 +87,7 @@ class Settlement:
         *,
         back_off: bool,
         delay_ms: int | None = None,
+        last_reason: str | None = None,
     ) -> "asyncio.Future[bool]":
         """Count a failed delivery of each: then it is redelivered (EXT-8) or dead (EXT-6)."""
         spent: list[Delivery] = []
@@ -98,7 +99,9 @@ class Settlement:
             return retrying
 
         async def both() -> bool:
-            cause = reason or "It was delivered too often without being acknowledged."
+            cause = (
+                last_reason or reason or "It was delivered too often without being acknowledged."
+            )
             buried = await self._or_return(spent, self._dead_letter(spent, cause, back_off))
             return await retrying and buried
 

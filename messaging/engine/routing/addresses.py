@@ -97,12 +97,21 @@ class Addresses:
                 return physical(definition)
             if patterns.is_wildcard(destination.name):
                 patterns.check_pattern(destination.name)
+                if kind == "queue" and self._is_a_missing_queue(destination.name):
+                    raise Missing(kind, destination.name)
                 return Member(destination, Definition("", kind, destination.name))
             raise Missing(kind, destination.name)
         entry = self._cluster.directory.temporaries.get(destination)
         if entry is None:
             raise InvalidDestination(f"{destination} has been deleted, or never existed.")
         return temporary(entry)
+
+    def _is_a_missing_queue(self, wildcard: str) -> bool:
+        """A consumer of virtual topics needs a queue that collects for it, if it has none yet."""
+        catalog = self._cluster.catalog
+        return patterns.is_virtual_wildcard(wildcard) and not any(
+            catalog.matches(wildcard, queue) for queue in catalog.queues.values()
+        )
 
     def interpret(self, name: str, kind: Kind | None, principal: Principal) -> Destination | None:
         """The queue, else the topic, else the bound name that is called so, if it is of `kind`."""

@@ -190,12 +190,13 @@ class Router:
 
     @cached_property
     def _subscribing_queues(self) -> list[tuple[str, Target]]:
-        """The queues that subscribe to topics, each with its pattern (EXT-18)."""
+        """The queues that subscribe to topics, each with its pattern (EXT-15, EXT-18)."""
+        virtual = self._virtual_consumers.items()
         return [
             (route.name, self._queue_target(queue, route.selector))
             for queue in self._cluster.catalog.queues.values()
             for route in queue.subscribes_to
-        ]
+        ] + [(topic, each) for topic, its in virtual if patterns.is_wildcard(topic) for each in its]
 
     @cached_property
     def _virtual_consumers(self) -> dict[str, list[Target]]:

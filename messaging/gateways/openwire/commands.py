@@ -23,6 +23,7 @@ from waypost.model.destinations import Destination
 
 MAGIC = b"ActiveMQ"
 VERSION = 12
+OLDEST_VERSION = 10  # Later ones changed only commands that pass between brokers.
 
 
 class AckType(enum.IntEnum):

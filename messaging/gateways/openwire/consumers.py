@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from messaging.engine.session import Browser, Session, Window
+from messaging.gateways.activemq import as_shown
 from messaging.gateways.openwire.commands import AckType, ConsumerInfo, MessageAck
 from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.dispatch import DispatchWriter
@@ -155,9 +156,9 @@ class Receiver:
         await asyncio.gather(*repeats)
 
     def _send(self, delivery: Delivery) -> bytes:
-        envelope = delivery.envelope()
+        envelope, origin = as_shown(delivery)
         key, number = self._identify(delivery, envelope), _FIRST_NUMBER + delivery.tag
-        self._write(self._frames.message(envelope, key, number, delivery.count - 1))
+        self._write(self._frames.message(envelope, key, number, delivery.count - 1, origin=origin))
         return key
 
     def _identify(self, delivery: Delivery, envelope: Envelope) -> bytes:
@@ -289,8 +290,8 @@ class QueueBrowser:
         self._browser.close()
 
     def _send(self, copy: Delivery) -> None:
-        key = DispatchWriter.key(copy.lane, copy.position)
+        key, (envelope, origin) = DispatchWriter.key(copy.lane, copy.position), as_shown(copy)
         try:
-            self._write(self._frames.message(copy.envelope(), key, 0, copy.count - 1))
+            self._write(self._frames.message(envelope, key, 0, copy.count - 1, origin=origin))
         except MessageFormat:
             self._browser.grant(1)  # a Java consumer would not get it either

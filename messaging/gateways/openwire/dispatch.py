@@ -59,20 +59,21 @@ class DispatchWriter:
         number: int,
         redeliveries: int,
         attachment: bytes = ABSENT,
+        origin: Destination | None = None,
     ) -> bytes:
         """A delivery. Raises MessageFormat if Java could not read the message."""
         kind, content = pack_body(envelope, self._dialect)
-        origin, group, properties = ABSENT, _NO_GROUP, ABSENT
+        group, properties = _NO_GROUP, ABSENT
         try:
             if envelope.properties or envelope.foreign or envelope.content_type:
-                origin, group, properties = _properties(envelope, self._dialect)
+                group, properties = _properties(envelope, self._dialect)
             fields = b"".join(
                 (
                     self._start,
                     _MESSAGE_START[kind],
                     pack_destination(envelope.destination),
                     ABSENT,
-                    origin,
+                    pack_destination(origin) if origin else ABSENT,
                     _MESSAGE_ID,
                     string(envelope.id),
                     key,
@@ -111,8 +112,8 @@ def _ending(redeliveries: int, user: str | None) -> bytes:
     return bytes(2) + counter + bytes(1 + 8) + string(user) + bytes(3 + 16 + 1) + counter
 
 
-def _properties(envelope: Envelope, dialect: Dialect) -> tuple[bytes, bytes, bytes]:
-    """The original destination, the group and the properties: Java keeps the first two apart."""
+def _properties(envelope: Envelope, dialect: Dialect) -> tuple[bytes, bytes]:
+    """The group and the properties, which Java keeps apart."""
     properties = decode_body(BodyType.MAP, envelope.foreign) | envelope.properties
     if envelope.content_type not in (None, JAVA_OBJECT):
         properties["content-type"] = envelope.content_type  # where ActiveMQ puts STOMP's
@@ -121,10 +122,9 @@ def _properties(envelope: Envelope, dialect: Dialect) -> tuple[bytes, bytes, byt
         group = properties.pop(GROUP_ID)
     if type(properties.get(GROUP_SEQUENCE)) is int:
         sequence = properties.pop(GROUP_SEQUENCE)
-    if origin := dead_origin(envelope):
+    if dead_origin(envelope):
         properties["dlqDeliveryFailureCause"] = properties.get(DEAD_REASON)
     return (
-        pack_destination(origin),
         string(group) + I32.pack(sequence or 0),
         blob(pack_map(properties, dialect) if properties else None),
     )

@@ -97,24 +97,30 @@ class OpenWireGateway(SequentialGateway[Command]):
         if str(info.options.get("ProviderVersion")).startswith("6."):
             self._package = "jakarta.jms"
         self.write(replies.wire_format())
-        if info.version < commands.VERSION:
+        if info.version < commands.OLDEST_VERSION:
             raise errors.ProtocolError(
-                f"Waypost speaks OpenWire version {commands.VERSION}, not {info.version}. "
-                "Use ActiveMQ's client 5.15 or later."
+                f"Waypost speaks OpenWire from version {commands.OLDEST_VERSION}, "
+                f"not {info.version}. Use ActiveMQ's client 5.15 or later."
             )
+        # The client logs in at its first use, which a program may put off for any time.
+        self.wait_for_login()
+        self._start_heartbeats()
+
+    def _start_heartbeats(self) -> None:
+        options = self._options or {}
+        period = _agreed_seconds(options, "MaxInactivityDuration", replies.INACTIVITY_MS)
+        delay = _agreed_seconds(options, "MaxInactivityDurationInitalDelay", replies.DELAY_MS)
+        self.set_heartbeats(period / 3, period and period + delay)
 
     def _greet(self, info: commands.ConnectionInfo) -> None:
         if self._options is None or self.logged_in:
             raise errors.ProtocolError("ConnectionInfo comes once, after WireFormatInfo.")
-        options = self._options
         self._fails_over, self._reconnected = info.fails_over, info.reconnected
 
         def welcome() -> None:
             session = self.session
             self._producers, self._branches = JavaProducers(session), JavaBranches(session.xa)
-            period = _agreed_seconds(options, "MaxInactivityDuration", replies.INACTIVITY_MS)
-            delay = _agreed_seconds(options, "MaxInactivityDurationInitalDelay", replies.DELAY_MS)
-            self.set_heartbeats(period / 3, period and period + delay)
+            self._start_heartbeats()
             # A branch lives on one node until it is prepared, and only its user can join it.
             self.write(replies.broker_info(f"{session.node_id}:{session.principal.user_id}"))
             self._answer(info.call)
@@ -146,6 +152,7 @@ class OpenWireGateway(SequentialGateway[Command]):
             raise
 
     def _keep_alive(self, command: Command) -> None:
+        self.discount_login_bytes(len(replies.KEEP_ALIVE))
         if command.call is not None:
             self.beat()
 

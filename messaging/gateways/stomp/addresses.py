@@ -1,6 +1,7 @@
 """How STOMP spells destinations."""
 
 from collections.abc import Callable
+from urllib.parse import parse_qsl
 
 from waypost.errors import InvalidDestination
 from waypost.model.destinations import (
@@ -26,6 +27,12 @@ _ALIASES: dict[str, type[Temporary]] = {
 }
 
 
+def split_options(address: str) -> tuple[str, list[tuple[str, str]]]:
+    """ActiveMQ's options for consumers follow a "?". Any other "?" is part of the name."""
+    name, mark, options = address.partition("?consumer.")
+    return name, parse_qsl(mark[1:] + options, keep_blank_values=True) if mark else []
+
+
 def spell(destination: Destination) -> str:
     """The address by which any connection can reach `destination`."""
     return _PREFIXES[type(destination)] + destination.name
@@ -45,7 +52,7 @@ class AddressBook:
 
     def read(self, address: str) -> Destination:
         """The destination that an address names. One with no prefix is a queue."""
-        address = address.strip()
+        address = split_options(address)[0].strip()
         if "," not in address or address.startswith(_PREFIXES[Name]):
             return self._read_one(address)
         first, *others = (self._read_one(part.strip()) for part in address.split(","))

@@ -41,9 +41,9 @@ class Frame(NamedTuple):
 
     def flag(self, name: str, default: bool = False) -> bool:
         value = self.headers.get(name, str(default)).strip().lower()
-        if value not in ("true", "false"):
+        if value not in ("true", "false", "1", "0"):
             raise ProtocolError(f"The header {name!r} must be true or false, not {value[:40]!r}.")
-        return value == "true"
+        return value in ("true", "1")
 
     def number(self, name: str, default: int, least: int = 0) -> int:
         value = self.headers.get(name, str(default)).strip()

@@ -28,6 +28,7 @@ from waypost.errors import (
 )
 from waypost.model.destinations import Temporary
 
+_SERVER = "Waypost (ActiveMQ dialect)"  # stomp-php chooses its headers by the name in here
 _SHORTEST_BEAT_MS = 100
 _BEATS_OF_GRACE = 3
 _HEART_BEAT = re.compile(r"\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})\s*")
@@ -131,7 +132,7 @@ class StompGateway(SequentialGateway[Frame]):
 
         def welcome() -> None:
             agreed = {"version": version, "heart-beat": f"{ours_ms},{theirs_ms}"}
-            self._write("CONNECTED", agreed | {"session": self._id, "server": "Waypost"})
+            self._write("CONNECTED", agreed | {"session": self._id, "server": _SERVER})
             self.set_heartbeats(ours_ms / 1000, _BEATS_OF_GRACE * theirs_ms / 1000)
             self.after_login()
 

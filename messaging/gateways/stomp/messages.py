@@ -9,10 +9,11 @@ from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.frames import Frame
 from messaging.model.clock import now_ms
 from messaging.model.scheduling import apply_schedule
-from waypost.envelope import GROUP_SEQUENCE, JSON, BodyType, Envelope, dead_origin
+from waypost.envelope import GROUP_SEQUENCE, JSON, BodyType, Envelope
 from waypost.errors import MessageFormat, UnsupportedOperation
 from waypost.model.bodies import encode_body, encode_object
 from waypost.model.conversions import convert, to_string
+from waypost.model.destinations import Destination
 
 _TYPE = "amq-msg-type"
 _STRUCTURED = {BodyType.MAP: "map", BodyType.STREAM: "stream"}
@@ -54,7 +55,7 @@ def read_message(frame: Frame, message_id: str, addresses: AddressBook) -> Envel
         body=body,
         properties=properties,
         persistent=frame.flag("persistent", default=True),
-        priority=frame.number("priority", 4),
+        priority=max(0, min(frame.number("priority", 4, least=-(1 << 31)), 9)),
         expires_ms=frame.number("expires", 0),
         correlation_id=headers.get("correlation-id"),
         reply_to=addresses.read(headers["reply-to"]) if headers.get("reply-to") else None,
@@ -66,11 +67,10 @@ def read_message(frame: Frame, message_id: str, addresses: AddressBook) -> Envel
 
 
 def write_message(
-    envelope: Envelope, count: int, addresses: AddressBook
+    envelope: Envelope, count: int, addresses: AddressBook, origin: Destination | None = None
 ) -> tuple[dict[str, str], bytes]:
     """Headers and body for the `count`th delivery. Raises MessageFormat for a malformed body."""
     properties = envelope.properties
-    origin = dead_origin(envelope)
     body, body_headers = _write_body(envelope)
     headers = {
         "destination": addresses.write(envelope.destination),

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from messaging.engine.session import Browser, Session, Window
-from messaging.gateways.activemq import refuse_advisories
+from messaging.gateways.activemq import as_shown, refuse_advisories
 from messaging.gateways.arrivals import Arrivals
-from messaging.gateways.stomp.addresses import AddressBook
+from messaging.gateways.stomp.addresses import AddressBook, split_options
 from messaging.gateways.stomp.frames import Frame
 from messaging.gateways.stomp.messages import refuse_transformation, write_message
 from messaging.model.delivery import Delivery
@@ -29,6 +29,19 @@ _OPTIONS = {DURABLE_NAME} | {
 Send = Callable[[str, dict[str, str], bytes], None]
 
 
+def _options_of(address: str) -> dict[str, str]:
+    """The options after a destination's name, as the headers that mean the same."""
+    headers = {}
+    for name, value in split_options(address)[1]:
+        header = (
+            "selector" if name == "consumer.selector" else name.replace("consumer.", "activemq.")
+        )
+        if header not in {"selector", *_OPTIONS} - {DURABLE_NAME} or header == name:
+            raise UnsupportedOperation(f"Waypost does not support the destination option {name}.")
+        headers[header] = value
+    return headers
+
+
 class Subscription:
     window: Window[int]  # by tag, once it is open and unless it browses
 
@@ -41,6 +54,7 @@ class Subscription:
         arrivals: Arrivals,
     ) -> None:
         refuse_transformation(frame)
+        frame = frame._replace(headers=_options_of(frame.required("destination")) | frame.headers)
         headers = frame.headers
         for name in headers:
             if name.startswith("activemq.") and name not in _OPTIONS:
@@ -140,8 +154,8 @@ class Subscription:
             return  # A STOMP consumer would not get it either.
 
     def _write(self, delivery: Delivery, ack_id: str) -> str:
-        envelope = delivery.envelope()
-        headers, body = write_message(envelope, delivery.count, self._addresses)
+        envelope, origin = as_shown(delivery)
+        headers, body = write_message(envelope, delivery.count, self._addresses, origin)
         ack = {} if self._mode == "auto" else {"ack": ack_id}
         self._send("MESSAGE", self._named | ack | headers, body)
         return envelope.id

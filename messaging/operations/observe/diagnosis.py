@@ -148,7 +148,7 @@ def _none_is_selected(lane: str, consumers: list[ConsumerEntry]) -> bool:
     if not all(selectors):
         return False
     front = _first(lane, "ready")
-    return bool(front) and not any(s and s(each.envelope) for s in selectors for each in front)
+    return bool(front) and not any(s and s(each.for_selectors) for s in selectors for each in front)
 
 
 def holders(held: list[Stored]) -> dict[str, str]:

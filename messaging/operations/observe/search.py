@@ -159,7 +159,7 @@ def matching(
         for stored in read(lane, portion, whole=whole or bool(only.text)):
             if known and not only.matches_origin(known, stored.envelope):
                 continue
-            if only.matches_headers(stored.envelope) and only.matches_body(stored.envelope):
+            if only.matches_headers(stored.for_selectors) and only.matches_body(stored.envelope):
                 yield stored
 
 

@@ -236,10 +236,7 @@ public class Differences extends Fixture {
     }
 
     @Test
-    public void anUnusedConnectionIsDropped() throws Exception {
-        Connection connection = new ActiveMQConnectionFactory(URL).createConnection(USER, PASSWORD);
-        BlockingQueue<JMSException> heard = new LinkedBlockingQueue<>();
-        connection.setExceptionListener(heard::add);
-        next(heard);
+    public void theStatisticsPluginIsRefusedByName() throws Exception {
+        refused("ActiveMQ.Statistics", () -> send(plain().createQueue("ActiveMQ.Statistics.Broker"), "a"));
     }
 }

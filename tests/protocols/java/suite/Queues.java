@@ -7,6 +7,8 @@ import java.util.concurrent.*;
 import javax.jms.*;
 import javax.jms.Queue;
 import org.apache.activemq.ActiveMQConnection;
+import org.apache.activemq.ActiveMQConnectionFactory;
+import org.apache.activemq.command.ActiveMQMessage;
 import org.junit.Test;
 
 public class Queues extends Fixture {
@@ -20,6 +22,56 @@ public class Queues extends Fixture {
         expect(plain().createConsumer(queue, "JMSXGroupID = 'g'"), "grouped");
         expect(plain().createConsumer(queue), "red");
         assertThrows(InvalidSelectorException.class, () -> plain().createConsumer(queue, "a = "));
+    }
+
+    /** SEL-23 */
+    @Test
+    public void activeMqsOwnSelectors() throws Exception {
+        sendWith(queue, "again", "n", "12");
+        sendWith(queue, "new", "n", "3");
+        Session session = session(CLIENT, "prefetchPolicy.all=0");
+        expect(session.createConsumer(queue), "again");
+        session.close();
+        for (String selector : List.of("JMSRedelivered = TRUE", "JMSXDeliveryCount > 1", "REGEX('^1', n)", "convert_string_expressions:n > 5")) {
+            assertEquals(selector, List.of("again"), browse(queue, selector));
+        }
+        expect(plain().createConsumer(queue, "JMSExpiration = 0 AND JMSXDeliveryCount = 1 AND JMSDestination = '" + queue + "'"), "new");
+        expect(plain().createConsumer(queue, "JMSRedelivered"), "again");
+    }
+
+    /** EXT-15 */
+    @Test
+    public void aWildcardOverVirtualTopics() throws Exception {
+        Queue own = plain().createQueue("Consumer.A.VirtualTopic." + name + ".>");
+        Topic made = plain().createTopic("VirtualTopic." + name + ".made");
+        plain().createConsumer(own).close();
+        send(made, "kept");
+        Message copy = expect(plain().createConsumer(own), "kept");
+        assertEquals(own, copy.getJMSDestination());
+        assertEquals(made, ((ActiveMQMessage) copy).getOriginalDestination());
+    }
+
+    @Test
+    public void olderWireVersions() throws Exception {
+        for (int version : new int[] {10, 11}) {
+            Connection old = started(new ActiveMQConnectionFactory(USER, PASSWORD, URL + "?wireFormat.version=" + version).createConnection());
+            assertEquals(version, ((ActiveMQConnection) old).getProtocolVersion());
+            Session session = old.createSession(true, TRANSACTED);
+            send(session, session.createTemporaryQueue(), "a");
+            send(session, queue, "v" + version);
+            session.commit();
+            expect(session.createConsumer(queue), "v" + version);
+            session.commit();
+            old.close();
+        }
+    }
+
+    @Test
+    public void aConnectionMayWaitLongForItsFirstUse() throws Exception {
+        Connection waiting = new ActiveMQConnectionFactory(USER, PASSWORD, URL + "?wireFormat.maxInactivityDuration=3000").createConnection();
+        sendWith(queue, "late", "AMQ_SCHEDULED_DELAY", 11_000);
+        expect(plain().createConsumer(queue), "late");
+        send(started(waiting).createSession(false, AUTO), queue, "used");
     }
 
     /** BROWSE-1 */
