@@ -7,6 +7,7 @@ import secrets
 import socket
 import stat
 import tempfile
+import zoneinfo
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -63,6 +64,7 @@ class Environment:
     max_connections: int
     timeline_max_age_ms: int
     timeline_max_bytes: int
+    cron_time_zone: str
     debug: bool
     log_level: str
 
@@ -103,6 +105,7 @@ class Environment:
             max_connections=_number(env, "WAYPOST_MAX_CONNECTIONS", 10_000, 1_000_000),
             timeline_max_age_ms=_amount(env, "WAYPOST_TIMELINE_MAX_AGE", "7d", units.span_ms),
             timeline_max_bytes=_amount(env, "WAYPOST_TIMELINE_MAX_BYTES", "1gb", units.size_bytes),
+            cron_time_zone=_time_zone(env, "WAYPOST_CRON_TIME_ZONE"),
             debug=_flag(env, "WAYPOST_DEBUG"),
             log_level=_log_level(env, "WAYPOST_LOG_LEVEL"),
         )
@@ -213,6 +216,13 @@ def _flag(env: Mapping[str, str], name: str) -> bool:
         return _FLAGS[env.get(name, "").strip().lower()]
     except KeyError:
         raise StartError(f"{name} must be 1 or 0, not {env[name]!r}.") from None
+
+
+def _time_zone(env: Mapping[str, str], name: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(env.get(name, "").strip() or "UTC").key
+    except (KeyError, ValueError, OSError):
+        raise StartError(f"{name} must be a time zone, such as Europe/Paris.") from None
 
 
 def _log_level(env: Mapping[str, str], name: str) -> str:

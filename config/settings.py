@@ -34,6 +34,7 @@ WAYPOST_ACCEPT_EMPTY_STORE = _env.accept_empty_store
 WAYPOST_ALLOWED_ORIGINS = _env.allowed_origins
 WAYPOST_MAX_MESSAGE_BYTES = _env.max_message_bytes
 WAYPOST_MAX_CONNECTIONS = _env.max_connections
+WAYPOST_CRON_TIME_ZONE = _env.cron_time_zone
 # Fields of messaging.model.timeline.TimelineLimits.
 TIMELINE = {"max_age_ms": _env.timeline_max_age_ms, "max_bytes": _env.timeline_max_bytes}
 WAYPOST_PROXIES = _env.proxies

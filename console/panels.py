@@ -13,11 +13,11 @@ from console.addresses import url
 from messaging.model.clock import now_ms
 from messaging.model.entries import ConnectionEntry
 from messaging.models import Alert, Job, Reading
-from messaging.operations import backlogs, wording
+from messaging.operations import backlogs, schedules, wording
 from messaging.operations.alerts import viewing
 from messaging.operations.callers import Caller
 from messaging.operations.flows import views
-from messaging.operations.observe import broker, diagnosis, figures, series, usage
+from messaging.operations.observe import bridges, broker, diagnosis, figures, series, usage
 from messaging.operations.observe.figures import BROKER, Order
 from messaging.operations.repair import jobs
 from messaging.operations.tracing.latest import latest_sent
@@ -180,6 +180,20 @@ def health(caller: Caller) -> Context:
     return {"health": found, "time_left": time_left, "is_operator": caller.is_operator}
 
 
+def bridge_list(caller: Caller, page: int, query: str) -> Context:
+    return {"page": paging.numbered(bridges.states(caller), page), "query": query}
+
+
+def schedule_list(caller: Caller, number: int) -> Context:
+    listed = paging.numbered(caller.catalog.schedules, number, "defined")
+    return {"page": listed, "rows": schedules.defined(caller, listed.rows), "query": ""}
+
+
+def repeating(caller: Caller, page: int, query: str) -> Context:
+    found = schedules.repeating(caller, page * paging.SIZE + 1)
+    return {"page": paging.numbered(found, page), "query": query}
+
+
 def job_list(caller: Caller, page: int, query: str) -> Context:
     return {"page": paging.numbered(jobs.visible(caller), page), "query": query}
 
@@ -196,6 +210,7 @@ def job(caller: Caller, number: int) -> Context:
 
 _PANELS: dict[str, Callable[..., Context]] = {
     "alerts": alerts,
+    "bridge_list": bridge_list,
     "connections": connections,
     "consumers": consumers,
     "deletions": deletions,
@@ -209,6 +224,8 @@ _PANELS: dict[str, Callable[..., Context]] = {
     "latest": latest,
     "pausing": pausing,
     "quotas": quotas,
+    "repeating": repeating,
+    "schedule_list": schedule_list,
     "status": status,
     "subscriptions": subscriptions,
 }

@@ -17,6 +17,7 @@ from console.views import (
     names,
     policies,
     repairs,
+    running,
     teams,
 )
 from registry.teams import MEMBER_KINDS
@@ -58,6 +59,18 @@ def _holders(kind: str) -> list[URLPattern]:
         path(f"{kind}s/<int:key>/edit/", access.edit, which, name=f"edit-{kind}"),
         path(f"{kind}s/<int:key>/delete/", access.delete, which, name=f"delete-{kind}"),
         path(f"{kind}s/<int:key>/grant/", access.grant, which, name=f"grant-{kind}"),
+    ]
+
+
+def _running(kind: str) -> list[URLPattern]:
+    which, one = {"kind": kind}, f"{kind}s/<slug:uid>"
+    return [
+        path(f"{kind}s/", running.index, which, name=f"{kind}s"),
+        path(f"{kind}s/new/", running.edit, which, name=f"new-{kind}"),
+        path(f"{one}/edit/", running.edit, which, name=f"edit-{kind}"),
+        path(f"{one}/pause/", running.pause, which | {"paused": True}, name=f"pause-{kind}"),
+        path(f"{one}/resume/", running.pause, which | {"paused": False}, name=f"resume-{kind}"),
+        path(f"{one}/delete/", running.delete, which, name=f"delete-{kind}"),
     ]
 
 
@@ -138,6 +151,11 @@ urlpatterns = [
     path("subscriptions/declare/", policies.declare, name="declare"),
     path("subscriptions/declared/<int:key>/edit/", policies.declare, name="edit-declaration"),
     path("subscriptions/declared/<int:key>/remove/", policies.undeclare, name="undeclare"),
+    *_running("schedule"),
+    *_running("bridge"),
+    path("repeating/pause/", running.pause_repeating, {"paused": True}, name="pause-repeating"),
+    path("repeating/resume/", running.pause_repeating, {"paused": False}, name="resume-repeating"),
+    path("repeating/cancel/", running.cancel_repeating, name="cancel-repeating"),
     path("alerts/", alerts.index, name="alerts"),
     path("alerts/silence/", alerts.silence, name="silence"),
     path("alerts/silences/<int:key>/end/", alerts.unsilence, name="unsilence"),

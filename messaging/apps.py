@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.conf import settings
 
-from messaging.model import limits
+from messaging.model import limits, scheduling
 from messaging.model.errors import ShardAway
 
 
@@ -13,5 +13,6 @@ class MessagingConfig(AppConfig):
         from registry.api.errors import STATUS
 
         limits.configure(settings.WAYPOST_MAX_MESSAGE_BYTES, settings.WAYPOST_MAX_CONNECTIONS)
+        scheduling.configure(settings.WAYPOST_CRON_TIME_ZONE)
         registry_hooks.register()
         STATUS[ShardAway] = 503

@@ -142,6 +142,7 @@ class Alert(models.Model):
         SET_ASIDE = "set_aside"
         QUOTA = "quota"
         STORAGE = "storage"
+        BRIDGE = "bridge"
 
     kind = models.CharField(max_length=20, choices=Kind)
     key = models.CharField(

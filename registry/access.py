@@ -120,9 +120,18 @@ def add_user(name: str) -> User:
     return user
 
 
-def _store_user(user: User) -> None:
-    if user.username in rights.RESERVED_NAMES:
+def check_user_name(name: str) -> None:
+    if name in rights.RESERVED_NAMES:
         raise ValidationError({"username": "The broker itself uses this name."})
+
+
+def check_group_name(name: str) -> None:
+    if "/" in name or name in (".", "..") or patterns.UNPRINTABLE.search(name):
+        raise ValidationError({"name": "Use a name that can stand in a URL, without a slash."})
+
+
+def _store_user(user: User) -> None:
+    check_user_name(user.username)
     if not user.password:
         user.set_unusable_password()
     user.full_clean()
@@ -168,12 +177,7 @@ def save_group(
 ) -> None:
     """Whoever is in one of `provider_groups` at the identity provider is in this one."""
     with administering(by):
-        if (
-            "/" in group.name
-            or group.name in (".", "..")
-            or patterns.UNPRINTABLE.search(group.name)
-        ):
-            raise ValidationError({"name": "Use a name that can stand in a URL, without a slash."})
+        check_group_name(group.name)
         group.full_clean()
         group.save()
         if provider_groups is not None:
@@ -191,8 +195,9 @@ def save_grant(grant: Grant, by: Principal) -> None:
     known = current_catalog()
     with administering(by):
         # Something may really have a name such as "a*", and then a grant can name it.
-        if not any(grant.pattern in each for each in (known.queues, known.topics, known.bindings)):
-            clean_patterns("pattern", [grant.pattern])
+        _, pattern = patterns.split_kind(grant.pattern)
+        if not any(pattern in each for each in (known.queues, known.topics, known.bindings)):
+            clean_patterns("pattern", [pattern])
         grant.save()
 
 

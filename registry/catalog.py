@@ -11,10 +11,12 @@ from registry import names, patterns, rights
 from registry.definitions import (
     COMPANIONS,
     TEMPORARY_DEAD_LETTERS,
+    BridgeDefinition,
     Declaration,
     Definition,
     Principal,
     Right,
+    ScheduleDefinition,
     TeamDefinition,
     served_by,
 )
@@ -58,6 +60,8 @@ class Catalog:
     policies: Policies = field(default_factory=Policies)  # which each Definition has taken in
     teams: Mapping[int, TeamDefinition] = field(default_factory=dict)
     declarations: tuple[Declaration, ...] = ()
+    schedules: tuple[ScheduleDefinition, ...] = ()
+    bridges: tuple[BridgeDefinition, ...] = ()
 
     def find(self, kind: str, name: str) -> Definition | None:
         """The destination that a physical name leads to: its own, or a former one (EXT-24)."""
@@ -154,15 +158,18 @@ class Catalog:
         """False once the user is inactive, the password has changed or the token is revoked."""
         return principal.credential in self.accounts
 
-    def permits(self, principal: Principal, right: Right, name: str) -> bool:
-        """LOOKUP takes a bound name. The others take a physical name, or a wildcard to cover."""
+    def permits(self, principal: Principal, right: Right, name: str, kind: str = "") -> bool:
+        """LOOKUP takes a bound name. The others take a physical name, or a wildcard to cover.
+
+        Without `kind`, a grant for only queues or only topics does not count.
+        """
         if right == Right.LOOKUP:
             return self.permits_on_name(principal, right, names.canonical(name))
-        return self.allows(self.allowance(principal), right, name)
+        return self.allows(self.allowance(principal), right, name, kind)
 
-    def allows(self, allowance: rights.Allowance, right: Right, name: str) -> bool:
+    def allows(self, allowance: rights.Allowance, right: Right, name: str, kind: str = "") -> bool:
         """A dead-letter or expiry queue also goes by the destinations whose messages it takes."""
-        if allowance.on_destination(right, name):
+        if allowance.on_destination(right, name, kind):
             return True
         if (own := served_by(name)) == name or not allowance.on_destination(right, own):
             return False
@@ -205,8 +212,8 @@ class Catalog:
             self.allows(allowance, r, path) for r in (Right if right == Right.LOOKUP else [right])
         )
 
-    def require(self, principal: Principal, right: Right, name: str) -> None:
-        if not self.permits(principal, right, name):
+    def require(self, principal: Principal, right: Right, name: str, kind: str = "") -> None:
+        if not self.permits(principal, right, name, kind):
             raise refusal(principal, right, name)
 
     def is_operator(self, principal: Principal) -> bool:
@@ -227,14 +234,28 @@ class Catalog:
 
         It takes any right on the physical name, or the lookup right on a name bound to it.
         """
-        return self._sees(principal, definition.name, definition.uid)
+        return self._sees(principal, definition.name, definition.uid, definition.kind)
+
+    def sees_everything(self, principal: Principal) -> bool:
+        """Whether the names and figures of the whole broker may be shown."""
+        return any(map(self.allowance(principal).everywhere, Right))
+
+    def sees_connection(self, principal: Principal, user_id: int | None, team_id: int) -> bool:
+        """Who cannot see the whole broker sees their own, and those of their teams."""
+        is_near = user_id == principal.user_id or team_id in self.roles(principal)
+        return is_near or self.sees_everything(principal)
+
+    def may_use_temporaries(self, principal: Principal) -> bool:
+        """No grant can name one, so they are open to whoever may exchange messages at all."""
+        granted = self.allowance(principal).granted
+        return bool(granted.get(Right.SEND) or granted.get(Right.CONSUME))
 
     def sees_factory(self, principal: Principal, factory: Bound) -> bool:
         return self._sees(principal, factory.name, factory.catalog_key)
 
-    def _sees(self, principal: Principal, name: str, key: str) -> bool:
+    def _sees(self, principal: Principal, name: str, key: str, kind: str = "") -> bool:
         allowance = self.allowance(principal)
-        return any(self.allows(allowance, right, name) for right in Right) or any(
+        return any(self.allows(allowance, right, name, kind) for right in Right) or any(
             allowance.on_bound_name(Right.LOOKUP, path) for path in self.bound_names.get(key, ())
         )
 
@@ -265,7 +286,8 @@ class Catalog:
         team, own = self.team_of(topic), self.roles(owner := self.today(owner))
         if not own or (team and team.id in own):
             return team
-        return self.teams.get(min(own)) if self.permits(owner, Right.CONSUME, topic) else None
+        may_read = self.permits(owner, Right.CONSUME, topic, "topic")
+        return self.teams.get(min(own)) if may_read else None
 
     def declaration(self, client_id: str, name: str) -> Declaration | None:
         """That of a durable subscription, unless its topic is deleted."""

@@ -30,7 +30,7 @@ def may_change(known: Catalog, row: DeclaredSubscription, by: Principal) -> bool
     """Its maker and its team's operators may, and whoever may repair its topic (TOPIC-13)."""
     topic, team = known.by_uid[row.topic_uid].name, team_of(known, row)
     is_own = row.owner_id == by.user_id or (team and known.roles(by).get(team.id) == "operator")
-    return known.permits(by, Right.CONSUME if is_own else Right.REPAIR, topic)
+    return known.permits(by, Right.CONSUME if is_own else Right.REPAIR, topic, "topic")
 
 
 def save(row: DeclaredSubscription, by: Principal, *, topic: str | None = None) -> None:
@@ -42,7 +42,7 @@ def save(row: DeclaredSubscription, by: Principal, *, topic: str | None = None) 
         else:
             row.owner_id = by.user_id
         found = known.by_uid.get(row.topic_uid) if topic is None else known.find("topic", topic)
-        if not before.permits(by, Right.CONSUME, found.name if found else topic or ""):
+        if not before.permits(by, Right.CONSUME, found.name if found else topic or "", "topic"):
             raise refusal(by, Right.CONSUME, topic or "its topic")
         if found is None:
             raise InvalidDestination(f"There is no topic named {topic or ''!r}.")

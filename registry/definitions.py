@@ -1,8 +1,11 @@
 """Frozen views of the registry's rows, for code that must not touch SQL."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from registry import cron
+from waypost.model.destinations import Queue, Topic
 
 Kind = Literal["queue", "topic"]
 
@@ -122,3 +125,54 @@ class Declaration:
     def terms(self) -> str:
         """Differs whenever what it is to collect does."""
         return f"{self.topic_uid} {self.shared} {self.selector}"
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleDefinition:
+    """A message that is sent at the times of `cron`, or else every so often."""
+
+    uid: str
+    name: str
+    destination_uid: str
+    since_ms: int  # when its times last changed. None before that is made up for.
+    cron: str = ""
+    time_zone: str = "UTC"
+    every_ms: int = 0
+    body: str = ""
+    properties: tuple[tuple[str, str], ...] = ()
+    ttl_ms: int = 0
+    paused: bool = False
+
+    def next_ms(self, after_ms: int) -> int:
+        if self.cron:
+            return cron.next_ms(self.cron, self.time_zone, after_ms)
+        return self.latest_ms(after_ms) + self.every_ms
+
+    def latest_ms(self, by_ms: int) -> int:
+        if self.cron:
+            return cron.latest_ms(self.cron, self.time_zone, by_ms)
+        return by_ms - (by_ms - self.since_ms) % self.every_ms
+
+
+@dataclass(frozen=True, slots=True)
+class BridgeDefinition:
+    """Moves messages from another broker to this one, or with `is_outbound` the other way."""
+
+    uid: str
+    name: str
+    url: str
+    since_ms: int  # when it last changed or was resumed
+    source: Queue | Topic  # which may be a wildcard
+    target: Queue | Topic | None = None  # With none, each message keeps its destination's name.
+    into_subscription: tuple[str, str] | None = None  # a client id and a name, in place of that
+    is_outbound: bool = False
+    subscription: tuple[str, str] | None = None  # by which a topic is read
+    selector: str = ""
+    user: str = ""
+    password: str = field(default="", repr=False)
+    certificate: str = ""  # as PEM, to trust in place of the system's
+    paused: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"bridge {self.name}"

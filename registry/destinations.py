@@ -1,6 +1,7 @@
 """Creating, changing and deleting queues and topics, with the rights that each takes."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from django.db import transaction
 
 from registry import audit, changes, hooks, naming, patterns, quotas
 from registry.catalog import Catalog, refusal
-from registry.definitions import COMPANIONS, Definition, Kind, Principal, Right, placed
+from registry.definitions import COMPANIONS, Definition, Kind, Principal, Right, Route, placed
 from registry.inheritance import SETTINGS
 from registry.loading import current_catalog
 from registry.models import Destination, FormerName
@@ -27,14 +28,21 @@ from waypost.errors import (
     UnsupportedOperation,
 )
 
-_ACTIVEMQ_SERVICES = ("ActiveMQ.Statistics.", "ActiveMQ.Scheduler.")
+# ActiveMQ serves or fills these by itself. Made at first use, they would only stay silent.
+_ACTIVEMQS_OWN = {
+    r"ActiveMQ\.(Advisory|Statistics|Scheduler|Agent)\b": "Waypost stores no messages there.",
+    r"ActiveMQ\.DLQ\b": "Dead letters go to DLQ.<name>. For one queue of them all, create it and "
+    "name it as dead_letter_queue in a policy.",
+    r"(Consumer\.[^.]+\.)?VirtualTopic\.Mirror\.": "Waypost has no mirrored queues. Set the "
+    "queue's forward_to to itself and a topic.",
+}
 
 
 def get(kind: str, name: str, by: Principal) -> Destination:
     """One destination's row, for someone who may see it."""
     known = current_catalog()
     definition = (known.queues if kind == "queue" else known.topics).get(name)
-    if not known.sees(by, definition or Definition("", "queue", name)):
+    if not known.sees(by, definition or Definition("", MODELS[kind].KIND, name)):
         raise refusal(by, Right.LOOKUP, name)
     found = definition and MODELS[kind].objects.filter(uid=definition.uid).first()
     if not found:
@@ -91,7 +99,7 @@ def require_saving(
 
 def _require_name(known: Catalog, by: Principal, destination: Destination) -> None:
     """Taking another destination's former name takes that destination's clients with it."""
-    known.require(by, Right.CREATE, destination.name)
+    known.require(by, Right.CREATE, destination.name, destination.kind)
     holder = known.by_uid.get(known.former_names.get((destination.kind, destination.name), ""))
     if holder and not known.permits(by, Right.CONFIGURE, holder.name):
         raise JMSSecurity(
@@ -132,9 +140,11 @@ def ensure(kind: Kind, name: str, by: Principal) -> None:
     with changes.editing(by) as known:
         if known.find(kind, name):
             return
-        if name.startswith(_ACTIVEMQ_SERVICES):  # whose requests would wait there unanswered
-            raise UnsupportedOperation(f"Waypost does not answer requests to {name}.")
-        if not known.permits(by, Right.CREATE, name):
+        is_wanted = name in known.burial_queues or (by is SYSTEM and ".DLQ" in name)
+        for pattern, advice in _ACTIVEMQS_OWN.items():
+            if re.match(pattern, name) and not is_wanted:
+                raise UnsupportedOperation(f"There is no {kind} named {name!r}. {advice}")
+        if not known.permits(by, Right.CREATE, name, kind):
             raise InvalidDestination(
                 f"There is no {kind} named {name!r}, and user {by.name!r} lacks the right to "
                 "create it."
@@ -169,6 +179,14 @@ def delete(destination: Destination, by: Principal, *, messages: int | None = 0)
         require_deletion(known, by, destination.name, with_messages=messages != 0)
         [destination.messages_going] = hooks.guarded([(destination.definition(), messages)])
         destination.delete()
+
+
+def destroy(uid: str, by: Principal) -> None:
+    """For a client's call. Only with the right to repair do messages go with it."""
+    with changes.editing(by) as known:
+        for destination in Destination.objects.filter(uid=uid):
+            may_repair = known.permits(by, Right.REPAIR, destination.name)
+            delete(destination, by, messages=None if may_repair else 0)
 
 
 def require_deletion(known: Catalog, by: Principal, name: str, *, with_messages: bool) -> None:
@@ -214,13 +232,13 @@ def restore(deleted: dict[str, Any], by: Principal) -> Destination:
     return destination
 
 
-def _routes(definition: Definition) -> set[tuple[Kind, str, str, object]]:
+def _routes(definition: Definition) -> set[tuple[Kind, str, str, Any]]:
     """Each way that messages leave or reach a destination unaided.
 
     A route is its source's kind and name, its target's name, and the setting that makes it.
     """
     kind, name = definition.kind, definition.name
-    routes: set[tuple[Kind, str, str, object]] = set()
+    routes: set[tuple[Kind, str, str, Any]] = set()
     routes |= {(kind, name, to.name, to) for to in definition.forward_to}
     routes |= {("topic", feed.name, name, feed) for feed in definition.subscribes_to}
     for setting in COMPANIONS:
@@ -241,12 +259,15 @@ def require_routes(
         if fed := _queues_fed_by(known, before):
             known.require(by, Right.CONSUME, after.name)
         for target in {*fed, *(route.name for route in after.forward_to)} - {before.name}:
-            _refuse_leak(known, before.name, after.name, target)
-    for kind, source, target, _ in added:
-        known.require(by, Right.CONSUME, source)
-        known.require(by, Right.SEND, target)
+            _refuse_leak(known, before.kind, before.name, after.name, target)
+    for kind, source, target, setting in added:
+        known.require(by, Right.CONSUME, source, kind)
+        is_forwarded = isinstance(setting, Route) and setting in after.forward_to
+        target_kind = kind if setting == "rename" else "queue"
+        known.require(by, Right.SEND, target, setting.kind if is_forwarded else target_kind)
         for renamed in known.renamed_out_of(kind, source):
-            if renamed.uid != after.uid and not known.permits(by, Right.CONSUME, renamed.name):
+            may_read = known.permits(by, Right.CONSUME, renamed.name, kind)
+            if renamed.uid != after.uid and not may_read:
                 raise JMSSecurity(
                     f"{source!r} also reaches a {kind} that has been renamed, and user "
                     f"{by.name!r} lacks the consume right on its new name."
@@ -264,13 +285,13 @@ def _queues_fed_by(known: Catalog, source: Definition) -> set[str]:
     }
 
 
-def _refuse_leak(known: Catalog, old_name: str, new_name: str, target: str) -> None:
+def _refuse_leak(known: Catalog, kind: str, old_name: str, new_name: str, target: str) -> None:
     """Routes follow a rename, so one must not undo what the new name's rights take away."""
     for account in known.accounts.values():
         may = partial(known.allows, account.allowance)
-        is_shut_out = may(Right.CONSUME, old_name) and not may(Right.CONSUME, new_name)
-        has_reader = account.principal.user_id is not None
-        if has_reader and is_shut_out and (may(Right.CONSUME, target) or may(Right.BROWSE, target)):
+        is_shut_out = may(Right.CONSUME, old_name, kind) and not may(Right.CONSUME, new_name, kind)
+        reads = (may(r, target, its) for r in (Right.CONSUME, Right.BROWSE) for its in MODELS)
+        if account.principal.user_id is not None and is_shut_out and any(reads):
             raise IllegalState(
                 f"Messages of {old_name!r} are routed to {target!r}, where a user who may not "
                 f"consume {new_name!r} could go on reading them. Remove that route first, or "

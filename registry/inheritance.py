@@ -39,7 +39,7 @@ class Policies:
         return {
             setting: (pattern, value)
             for pattern, settings in self.in_order
-            if patterns.matches(pattern, name)
+            if patterns.covers(pattern, kind, name)
             for setting, value in settings.items()
             if setting in SETTINGS[kind]
             # A pattern may well match the dead-letter queue that it names.

@@ -16,9 +16,9 @@ def refuse_lasting_routes(before: Catalog, after: Catalog) -> None:
     """
     for team, queue, topic in _feeds_from_outside(after):
         members = [each.principal for each in after.accounts.values() if team.id in each.roles]
-        if any(before.permits(member, Right.CONSUME, topic) for member in members) and not any(
-            after.permits(member, Right.CONSUME, topic) for member in members
-        ):
+        if any(
+            before.permits(member, Right.CONSUME, topic, "topic") for member in members
+        ) and not any(after.permits(member, Right.CONSUME, topic, "topic") for member in members):
             raise IllegalState(
                 f"Team {team.name!r} could go on reading {topic!r} in its queue {queue.name!r}, "
                 "which stores that topic's messages. Remove that route first."

@@ -11,6 +11,7 @@ from registry import loading_access
 from registry.catalog import Catalog
 from registry.inheritance import Policies
 from registry.models import (
+    Bridge,
     CatalogChange,
     ConnectionFactory,
     DeclaredSubscription,
@@ -18,6 +19,7 @@ from registry.models import (
     FormerName,
     Policy,
     Registry,
+    Schedule,
 )
 from registry.models.bindings import read_entries
 from registry.models.destinations import COLUMNS, definition_from
@@ -119,5 +121,7 @@ _READERS: dict[str, Callable[[Catalog, set[str] | None], dict[str, Any]]] = {
     "factory": _read_factories,
     "policy": _read_policies,
     "subscription": _read_declarations,
+    "schedule": lambda *_: {"schedules": tuple(s.definition() for s in Schedule.objects.all())},
+    "bridge": lambda *_: {"bridges": tuple(b.definition() for b in Bridge.objects.all())},
     "access": lambda *_: loading_access.read(),
 }

@@ -2,28 +2,12 @@
 
 from registry import changes
 from registry.definitions import Principal
-from registry.loading import current_catalog
 from registry.models import Notifier
 from registry.models.notifiers import new_secret
-from waypost.errors import NameNotFound
+from registry.operated import Operated
 
-
-def visible(by: Principal) -> list[Notifier]:
-    current_catalog().require_operator(by)
-    return list(Notifier.objects.all())
-
-
-def get(name: str, by: Principal) -> Notifier:
-    for notifier in visible(by):
-        if notifier.name == name:
-            return notifier
-    raise NameNotFound(f"There is no notifier {name!r}.")
-
-
-def save(notifier: Notifier, by: Principal) -> None:
-    with changes.editing(by) as known:
-        known.require_operator(by)
-        notifier.save()
+_service = Operated(Notifier)
+visible, get, save, delete = _service.visible, _service.get, _service.save, _service.delete
 
 
 def renew_secret(notifier: Notifier, by: Principal) -> str:
@@ -32,9 +16,3 @@ def renew_secret(notifier: Notifier, by: Principal) -> str:
         notifier.secret = new_secret()
         save(notifier, by)
     return notifier.secret
-
-
-def delete(notifier: Notifier, by: Principal) -> None:
-    with changes.editing(by) as known:
-        known.require_operator(by)
-        notifier.delete()

@@ -34,6 +34,18 @@ def matches(pattern: str, name: str) -> bool:
     )
 
 
+def split_kind(pattern: str) -> tuple[str, str]:
+    """A grant's or a policy's pattern may be for one kind, as `queue://orders.>` is."""
+    kind, _, rest = pattern.partition("://")
+    return (kind, rest) if rest and kind in ("queue", "topic") else ("", pattern)
+
+
+def covers(pattern: str, kind: str, name: str) -> bool:
+    """As `matches`, for such a pattern. With no `kind`, it has to be for both."""
+    only, pattern = split_kind(pattern)
+    return only in ("", kind) and matches(pattern, name)
+
+
 def matches_bound_name(pattern: str, path: str) -> bool:
     """As `matches`, for a bound name, where `/` also ends a word."""
     return _bound_name_regex(pattern).fullmatch(path) is not None
@@ -67,8 +79,12 @@ def _words_overlap(one: list[str], other: list[str]) -> bool:
 
 
 def specificity(pattern: str) -> tuple[int, ...]:
-    """Sorts the patterns that match one name. From the left, a word beats `*`, and that `>`."""
-    return (*({">": 0, "*": 1}.get(word, 2) for word in pattern.split(".")), 3)
+    """Sorts the patterns that match one name. From the left, a word beats `*`, and that `>`.
+
+    Of two that are otherwise the same, the one for a single kind wins.
+    """
+    kind, pattern = split_kind(pattern)
+    return (*({">": 0, "*": 1}.get(word, 2) for word in pattern.split(".")), 3, bool(kind))
 
 
 def virtual_topic_of(queue_name: str) -> str | None:

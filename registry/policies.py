@@ -14,8 +14,11 @@ from waypost.errors import NameNotFound
 def visible(by: Principal) -> list[Policy]:
     """Those that may reach a name on which the caller has a right."""
     allowance = current_catalog().allowance(by)
-    rows = Policy.objects.all()
-    return [row for row in rows if any(map(allowance.overlaps, {row.name, served_by(row.name)}))]
+    return [
+        row
+        for row in Policy.objects.all()
+        if any(map(allowance.overlaps, {row.pattern, served_by(row.pattern)}))
+    ]
 
 
 def get(pattern: str, by: Principal) -> Policy:
@@ -27,14 +30,16 @@ def get(pattern: str, by: Principal) -> Policy:
 
 def reached(known: Catalog, policy: Policy, by: Principal) -> list[Definition]:
     """The destinations that it matches and the caller may see."""
-    matching = (each for each in known.by_uid.values() if patterns.matches(policy.name, each.name))
+    matching = (
+        it for it in known.by_uid.values() if patterns.covers(policy.name, it.kind, it.name)
+    )
     return sorted((each for each in matching if known.sees(by, each)), key=lambda each: each.name)
 
 
 def save(policy: Policy, by: Principal) -> None:
     with changes.editing(by) as known:
         stored = Policy.objects.filter(pk=policy.pk).first()
-        for pattern in {policy.name, (stored or policy).name}:
+        for pattern in {policy.pattern, (stored or policy).pattern}:
             known.require(by, Right.CONFIGURE, pattern)
         policy.save()
         earlier = stored if stored and stored.name == policy.name else None
@@ -47,9 +52,9 @@ def save(policy: Policy, by: Principal) -> None:
 
 def delete(policy: Policy, by: Principal) -> None:
     with changes.editing(by) as known:
-        known.require(by, Right.CONFIGURE, policy.name)
+        known.require(by, Right.CONFIGURE, policy.pattern)
         policy.delete()
 
 
 def _as_destination(policy: Policy, kind: str) -> Definition:
-    return replace(policy.sample(kind).definition(), name=policy.name)
+    return replace(policy.sample(kind).definition(), name=policy.pattern)

@@ -18,6 +18,8 @@ ROLES: Mapping[str, tuple[Right, ...]] = {
     "developer": (*_APPLICATION, Right.BROWSE, Right.REPAIR),
     "operator": tuple(Right),
 }
+# What a grant for only queues, or only topics, can give: the rights that programs use.
+FOR_ONE_KIND = (Right.SEND, Right.CONSUME, Right.BROWSE, Right.CREATE)
 # Made at first start, by the domain of each. Any team's member may look them up.
 USUAL_FACTORIES = {
     "ConnectionFactory": "both",
@@ -32,9 +34,9 @@ class Allowance:
 
     granted: Mapping[Right, tuple[str, ...]]
 
-    def on_destination(self, right: Right, name: str) -> bool:
+    def on_destination(self, right: Right, name: str, kind: str = "") -> bool:
         held = self.granted.get(right, ())
-        return patterns.EVERYTHING in held or any(patterns.matches(p, name) for p in held)
+        return patterns.EVERYTHING in held or any(patterns.covers(p, kind, name) for p in held)
 
     def on_bound_name(self, right: Right, path: str) -> bool:
         return any(patterns.matches_bound_name(p, path) for p in self.granted.get(right, ()))
@@ -42,7 +44,7 @@ class Allowance:
     def overlaps(self, pattern: str) -> bool:
         """Whether any right is held on some name that `pattern` matches."""
         held = {each for its in self.granted.values() for each in its} - USUAL_FACTORIES.keys()
-        return any(patterns.overlap(pattern, each) for each in held)
+        return any(patterns.overlap(pattern, patterns.split_kind(each)[1]) for each in held)
 
     def everywhere(self, right: Right) -> bool:
         return patterns.EVERYTHING in self.granted.get(right, ())

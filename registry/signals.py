@@ -13,6 +13,7 @@ from registry import audit, changes, destinations, hooks, placing, renaming
 from registry.models import (
     Binding,
     BindingChange,
+    Bridge,
     ConnectionFactory,
     DeclaredSubscription,
     Destination,
@@ -23,19 +24,32 @@ from registry.models import (
     Policy,
     ProviderGroup,
     Queue,
+    Schedule,
     Team,
     Token,
     Topic,
 )
 from waypost.errors import ContextNotEmpty
 
-_UNAUDITED = {"id", "uid", "kind", "created_at", "date_joined", "last_login", "digest", "owner_id"}
-_SECRET = {"password", "url", "secret"}
+_UNAUDITED = {
+    "id",
+    "uid",
+    "kind",
+    "created_at",
+    "date_joined",
+    "last_login",
+    "digest",
+    "owner_id",
+    "since_ms",
+}
+_SECRET = {"password", "secret", "body", "properties", "certificate"}  # or too long for the log
 # The part of the catalog that each is in. Notifiers are in none.
 _PARTS: dict[type[Model], str] = {
     ConnectionFactory: "factory",
     Policy: "policy",
     DeclaredSubscription: "subscription",
+    Schedule: "schedule",
+    Bridge: "bridge",
     **dict.fromkeys((User, Group, Grant, Token, Team, Membership, ProviderGroup), "access"),
 }
 
@@ -84,8 +98,9 @@ def record_save(before: Any, instance: Any) -> dict[str, Any]:
         else:
             _rebound(before, instance)
         return changed
-    changed |= dict.fromkeys(changed.keys() & _SECRET, "(set)")
-    if "password" in changed and not instance.has_usable_password():
+    hidden = _SECRET | ({"url"} if isinstance(instance, Notifier) else set())
+    changed |= dict.fromkeys(changed.keys() & hidden, "(set)")
+    if "password" in changed and isinstance(instance, User) and not instance.has_usable_password():
         changed["password"] = "(none)"
     if before and changed.keys() & {"name", "username"}:
         changed["was"] = old.get("name") or old["username"]
@@ -164,6 +179,8 @@ def _audit(action: str, instance: Any, values: dict[str, Any]) -> None:
     elif isinstance(instance, DeclaredSubscription) and values.pop("topic_uid", None):
         topics = Destination.objects.filter(uid=instance.topic_uid)
         values["topic"] = topics.values_list("name", flat=True).first()
+    elif isinstance(instance, Schedule) and values.pop("destination_uid", None):
+        values["to"] = str(Destination.objects.filter(uid=instance.destination_uid).first())
     detail = {key: value for key, value in values.items() if key not in ("name", "username")}
     if isinstance(instance, Destination):
         audit.record(changes.actor(), action, instance.definition(), **detail)

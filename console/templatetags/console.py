@@ -83,6 +83,7 @@ _NAVIGATION: dict[str, list[tuple[str, str, str, Callable[[Caller], bool]]]] = {
         ("subscriptions", "Subscriptions", "subscription", _anyone),
         ("flows", "Map", "map", _anyone),
         ("timeline", "Timeline", "timeline", _anyone),
+        ("schedules", "Schedules", "schedule", _anyone),
         ("alerts", "Alerts", "warning", _anyone),
         ("jobs", "Jobs", "jobs", _anyone),
     ],
@@ -94,6 +95,7 @@ _NAVIGATION: dict[str, list[tuple[str, str, str, Callable[[Caller], bool]]]] = {
     ],
     "Broker": [
         ("connections", "Connections", "connections", _anyone),
+        ("bridges", "Bridges", "bridge", _operator),
         ("transactions", "Transactions", "transactions", _operator),
         ("health", "Health", "health", _sees_all),
     ],

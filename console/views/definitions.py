@@ -22,7 +22,7 @@ from waypost.errors import IllegalArgument, WaypostError
 
 
 @require_safe
-def download(request: Request, format: transfer.Format, file_name: str) -> HttpResponse:
+def download(request: Request, format: transfer.ExportFormat, file_name: str) -> HttpResponse:
     team = request.caller.team.name if request.caller.team and format == "yaml" else ""
     return HttpResponse(
         transfer.export(request.caller.principal, format, Origin.of(request), team),
@@ -31,19 +31,23 @@ def download(request: Request, format: transfer.Format, file_name: str) -> HttpR
     )
 
 
+def _format(given: list[str], default: transfer.Format) -> transfer.Format:
+    """An activemq.xml may come with .properties files."""
+    return "xml" if "xml" in given else "properties" if "properties" in given else default
+
+
 def _files(request: Request) -> tuple[list[tuple[str, bytes]], transfer.Format]:
     """As uploaded or typed. After the diff, the page sends back exactly those bytes."""
     posted = request.POST
-    format: transfer.Format = "properties" if posted.get("format") == "properties" else "yaml"
+    format = _format([posted.get("format", "")], "yaml")
     if "expect" in posted:
         sent_back = zip_longest(
             posted.getlist("file_name"), posted.getlist("content"), fillvalue=""
         )
         return [(name, bytes.fromhex(content)) for name, content in sent_back], format
     if uploaded := request.FILES.getlist("file"):
-        is_properties = str(uploaded[0].name).lower().endswith(".properties")
         files = [(str(file.name), file.read(transfer.MAX_BYTES + 1)) for file in uploaded]
-        return files, "properties" if is_properties else format
+        return files, _format([name.lower().rpartition(".")[2] for name, _ in files], format)
     return [("", posted.get("text", "").encode())], format
 
 

@@ -111,7 +111,9 @@ def _choices(caller: Caller, what: str) -> Iterable[str]:
         case "link":
             return _paths(caller)
         case "address":
-            targets = [b for b in backlogs.destinations(caller) if caller.may(Right.SEND, b.name)]
+            targets = [
+                b for b in backlogs.destinations(caller) if caller.may(Right.SEND, b.name, b.kind)
+            ]
             bound = (path for each in targets for path in known.bound_names.get(each.key, ()))
             return [
                 *(p for p in bound if caller.may(Right.LOOKUP, p)),

@@ -33,7 +33,7 @@ def _frame() -> dict[str, Any]:
 def _policy(request: Request, key: int) -> Policy:
     for policy in policies.visible(request.caller.principal):
         if policy.pk == key:
-            request.caller.require(Right.CONFIGURE, policy.name)
+            request.caller.require(Right.CONFIGURE, policy.pattern)
             return policy
     raise Http404("There is no such policy that you may see.")
 
@@ -45,7 +45,7 @@ def index(request: Request) -> HttpResponse:
     listed = (
         p
         for p in policies.visible(caller.principal)
-        if any(patterns.overlap(p.name, o) for o in owned)
+        if any(patterns.overlap(p.pattern, o) for o in owned)
     )
     page = paging.page_of(listed, request)
     context = {
@@ -57,7 +57,7 @@ def index(request: Request) -> HttpResponse:
             (
                 p,
                 len(policies.reached(caller.catalog, p, caller.principal)),
-                caller.may(Right.CONFIGURE, p.name),
+                caller.may(Right.CONFIGURE, p.pattern),
             )
             for p in page.rows
         ],

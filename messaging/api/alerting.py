@@ -29,7 +29,7 @@ class AlertOptions(Strict):
 class AlertSerializer(Strict):
     id = serializers.IntegerField()
     kind = serializers.ChoiceField(Alert.Kind.values)
-    destination = serializers.CharField(help_text="Empty for a quota or for storage.")
+    destination = serializers.CharField(help_text="Empty for a quota, storage or a bridge.")
     team = serializers.CharField()
     text = serializers.CharField()
     fired_at = serializers.DateTimeField()

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from messaging.api import alerting, exchanging, finding, following, observing, repairing
+from messaging.api import alerting, exchanging, finding, following, observing, repairing, running
 
 urlpatterns = [
     path("send", exchanging.BatchView.as_view()),
@@ -43,6 +43,13 @@ urlpatterns = [
     path("silences/<int:silence>", alerting.SilenceView.as_view()),
     path("notifiers/<str:name>/test", alerting.NotifierTestView.as_view()),
     path("teams/<str:name>/usage", alerting.UsageView.as_view()),
+    path("bridge-states", running.BridgeStatesView.as_view()),
+    path("schedule-states", running.ScheduleStatesView.as_view()),
+    path("repeating", running.RepeatingView.as_view()),
+    *(
+        path(f"repeating/{act}", running.SteerView.as_view(act=act))
+        for act in ("pause", "resume", "cancel")
+    ),
     path("health", observing.HealthView.as_view()),
     path("damaged-segments/<str:segment>", observing.DamagedSegmentView.as_view()),
     path("transactions", observing.BranchesView.as_view()),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from messaging.engine.cluster.traffic import Traffic
 from messaging.engine.delivery.leases import Leases
+from messaging.engine.operating.bridging import Bridging
 from messaging.engine.operating.calls import Calls
 from messaging.engine.operating.deletions import Deletions, check_deletion
 from messaging.engine.operating.inspector import Inspector
@@ -16,6 +17,8 @@ from messaging.engine.operating.repair import Repair, new_bin
 from messaging.engine.operating.timelines import Timelines
 from messaging.engine.routing.retirement import Retirements
 from messaging.engine.routing.standing import Standing
+from messaging.engine.scheduling.jobs import Jobs
+from messaging.engine.scheduling.timetable import Timetable
 from messaging.engine.sending import admission
 from messaging.engine.sending.quotas import Quotas
 from messaging.engine.session import Consumer, OnEnd, Session
@@ -51,6 +54,9 @@ class Admin:
     leases: Leases
     calls: Calls
     timelines: Timelines
+    jobs: Jobs
+    timetable: Timetable
+    bridging: Bridging
     traffic: Traffic
     # Hear of every change to the directory and the catalog that was made before this call.
     sync: Callable[[], Awaitable[None]]

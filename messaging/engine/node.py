@@ -29,13 +29,18 @@ from messaging.engine.delivery.dispatchers import Dispatchers
 from messaging.engine.delivery.feeds import Consumers
 from messaging.engine.delivery.leases import Leases
 from messaging.engine.delivery.settlement import Settlement
+from messaging.engine.operating.bridging import Bridging
 from messaging.engine.operating.calls import Calls
 from messaging.engine.operating.deletions import Deletions
 from messaging.engine.operating.inspector import Inspector
 from messaging.engine.operating.repair import Repair
 from messaging.engine.operating.timelines import Timelines
+from messaging.engine.requests.answering import Answering
+from messaging.engine.requests.scheduler import Scheduler
+from messaging.engine.requests.statistics import Statistics
 from messaging.engine.routing import upgrade
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.routing.advisor import Advisor
 from messaging.engine.routing.name_uses import NameUses
 from messaging.engine.routing.replay import Histories
 from messaging.engine.routing.retirement import Retirements
@@ -43,11 +48,13 @@ from messaging.engine.routing.router import Router
 from messaging.engine.routing.sources import Sources
 from messaging.engine.routing.standing import Standing
 from messaging.engine.routing.subscriptions import Subscriptions
+from messaging.engine.scheduling.jobs import Jobs
+from messaging.engine.scheduling.timetable import Timetable
 from messaging.engine.sending.capacity import Capacities
 from messaging.engine.sending.crossings import finish_abandoned
 from messaging.engine.sending.meter import GROWTH_SECONDS, Meter
 from messaging.engine.sending.outbox import Outbox
-from messaging.engine.sending.producer import Producers
+from messaging.engine.sending.producer import Producers, Requests
 from messaging.engine.sending.quotas import Quotas
 from messaging.engine.session import Parts
 from messaging.engine.sessions import Sessions
@@ -98,13 +105,23 @@ class Node:
         self._addresses = addresses = Addresses(cluster, registry)
         sources = Sources(cluster, addresses)
         router = Router(cluster, addresses, sources, clock)
-        dispatchers = Dispatchers(cluster, addresses, capacities, tasks)
+        dispatchers = Dispatchers(cluster, addresses, capacities, tasks, clock)
         outbox = Outbox(cluster, dispatchers.expect, tasks)
         quotas, name_uses = Quotas(cluster, addresses, tasks, clock), NameUses(registry.note_use)
         traffic, consumed = Traffic(store), Consumed(cluster, capacities)
+        advisor, requests = Advisor(cluster, addresses), Requests()
         producers = Producers(
-            cluster, addresses, router, capacities, quotas, name_uses, outbox, traffic, tasks, clock
+            cluster, addresses, router, capacities, quotas, name_uses, outbox, traffic, advisor,
+            requests, tasks, clock,
+        )  # fmt: skip
+
+        jobs = Jobs(cluster, addresses, producers, clock)
+        timetable = Timetable(cluster, producers, tasks, clock)
+        scheduler, statistics = (
+            Scheduler(jobs),
+            Statistics(cluster, sources, clock),
         )
+        requests.answer = Answering(producers, scheduler, statistics).answer
 
         retirements = Retirements(cluster, addresses, sources, registry, clock)
         histories = Histories(cluster, sources, meter.let_spool_catch_up, producers.send_all, clock)
@@ -124,6 +141,7 @@ class Node:
             dispatchers,
             settlement,
             traffic,
+            advisor,
             tasks,
             clock,
         )
@@ -157,6 +175,9 @@ class Node:
             leases=leases,
             calls=Calls(self.sessions, producers, subscriptions, leases),
             timelines=Timelines(store, clock),
+            jobs=jobs,
+            timetable=timetable,
+            bridging=Bridging(cluster, addresses, producers),
             traffic=traffic,
             sync=cluster.sync_all,
             announce=cluster.announce,
@@ -164,7 +185,7 @@ class Node:
             connect=self.sessions.open,
         )
 
-        self._timers = Timers(cluster, addresses, settlement, meter, tasks, clock)
+        self._timers = Timers(cluster, addresses, settlement, meter, jobs, tasks, clock)
         self._membership = membership = Membership(cluster, self._timers, clock)
         self._schedule = Schedule(membership, tasks, clock)
 
@@ -176,7 +197,8 @@ class Node:
             yield chore("ending leases", 1, leases.return_ended)
             yield chore("trimming histories", 10, histories.trim_all)
             yield chore("erasing destinations", 60, deletions.drop_deleted)
-            yield chore("forgetting senders", 600, partial(senders.forget_old, clock=clock))
+            forget_old = partial(senders.forget_old, clock=clock, kept=timetable.senders)
+            yield chore("forgetting senders", 600, forget_old)
             yield chore("noting the store's growth", GROWTH_SECONDS, meter.note_growth)
             yield chore("trimming consumed messages", 0.5, consumed.trim)
             keeper = TimelineKeeper(store, shard, capacities, clock)
@@ -203,6 +225,7 @@ class Node:
                 Chore("erasing subscriptions", 60, retirements.tidy, store.home),
                 Chore("making declared subscriptions", 5, standing.declare, store.home),
                 Chore("expiring subscriptions", 5, standing.expire_unused, store.home),
+                Chore("firing schedules", 0.25, timetable.fire_due, store.home),
                 Chore("noting the names in use", 60, name_uses.repeat),
                 *(chore for shard in store.shards for chore in shard_chores(shard)),
             ]

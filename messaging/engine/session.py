@@ -13,6 +13,7 @@ from messaging.engine.cluster import presence
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.connection import Connection, sender_prefix
 from messaging.engine.delivery import browsing
+from messaging.engine.delivery.advice import Advice
 from messaging.engine.delivery.browser import Browser
 from messaging.engine.delivery.browsing import Page
 from messaging.engine.delivery.consumer import Consumer, OnDeliveries
@@ -91,7 +92,8 @@ class Session:
         self._on_end = on_end
         self._prefix = sender_prefix(principal)
         self._producers: dict[int, Producer] = {}
-        self._consumers: set[Feeds] = set()
+        self._consumers: set[Feeds | Advice] = set()
+        self._announced: dict[Hashable, str] = {}  # producers, by the gateway's name for each
         self._browsers: set[Browser] = set()
         self._watchers: set[Callable[[Entry, bool], None]] = set()
         self._temporaries = Temporaries(connection, cluster, parts.consumers.addresses)
@@ -153,6 +155,29 @@ class Session:
     async def check(self, destination: Destination) -> None:
         """Fail as a send would for want of a right or of the destination, which this may create."""
         await self._parts.producers.router.check(destination, self.principal)
+
+    def add_producer(self, name: Hashable, destination: Destination) -> None:
+        """Only for advisories: a send needs no producer."""
+        if name not in self._announced and not self.connection.closing:
+            if len(self._announced) >= limits.PRODUCERS:
+                raise errors.ResourceAllocation(
+                    f"A connection may have {limits.PRODUCERS} producers."
+                )
+            advisor = self._parts.producers.advisor
+            self._announced[name] = advisor.add_producer(self.connection, destination)
+
+    def remove_producers(self, is_gone: Callable[[Any], bool]) -> None:
+        for name in list(filter(is_gone, self._announced)):
+            self.remove_producer(name)
+
+    def remove_producer(self, name: Hashable) -> None:
+        if its_id := self._announced.pop(name, None):
+            self._parts.producers.advisor.remove_producer(its_id)
+
+    async def destroy(self, destination: Destination) -> None:
+        """See `Addresses.destroy`."""
+        await self.connection.all_sent()
+        await self._parts.consumers.addresses.destroy(destination, self.principal)
 
     def note(self, name: str) -> None:
         """Leave a note for this user's later sessions, for as long as a stamp is remembered."""
@@ -261,7 +286,9 @@ class Session:
             await self.browse(spec, "")  # only to fail now
         except Missing as missing:
             # To ActiveMQ's clients, a queue that a send would create is an empty one.
-            if not self._cluster.catalog.permits(self.principal, Right.CREATE, missing.name):
+            if not self._cluster.catalog.permits(
+                self.principal, Right.CREATE, missing.name, missing.kind
+            ):
                 raise
         browser = Browser(self.connection, partial(self.browse, spec), on_copy, on_end)
         if not self.connection.closing:
@@ -317,6 +344,7 @@ class Session:
             self.connection.begin_closing()
             for browser in list(self._browsers):
                 browser.close()
+            self.remove_producers(lambda _: True)
             for watcher in list(self._watchers):
                 self._stop_watching(watcher)
             returning: list[Any] = [feeds.consumer.stop(None) for feeds in self._consumers]

@@ -80,6 +80,9 @@ class SqlRegistry:
     async def create_companion(self, name: str, place: int, settings: dict[str, Any]) -> None:
         await in_sql(lambda: destinations.ensure_companion(name, place, **settings))
 
+    async def delete(self, uid: str, by: Principal) -> None:
+        await in_sql(lambda: destinations.destroy(uid, by))
+
     async def was_rebound(self, old_uid: str, new_uid: str) -> bool:
         return await in_sql(lambda: naming.names_rebound(old_uid, new_uid))
 

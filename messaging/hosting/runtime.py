@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from django.conf import settings
 
+from messaging.bridges.supervisor import Supervisor
 from messaging.engine.admin import Admin
 from messaging.engine.node import Node, NodeConfig
 from messaging.engine.session import OnEnd, Session
@@ -33,6 +34,7 @@ logger = logging.getLogger(__name__)
 R = TypeVar("R")
 
 _RETRY_SECONDS = 0.25
+_BRIDGES_SECONDS = 3.0  # that they get to finish, when the server stops
 _WAIT_SECONDS = 10.0  # how long a view or a task waits for an engine that is being replaced
 
 
@@ -50,6 +52,7 @@ class _Runtime:
         self.listeners: list[asyncio.Server] = []
         self.keepers: list[asyncio.Task[None]] = []
         self.lapsing = Lapsing()
+        self.bridges: Supervisor | None = None
         self._starting = asyncio.Lock()
 
     def live(self) -> Node | None:
@@ -64,6 +67,7 @@ class _Runtime:
                 if config.store.may_be_new:
                     await database.in_sql(lambda: Registry.objects.update(has_store=True))
                 self.node = node
+                self.bridges = Supervisor(node.admin) if self.serves else None
             return node
 
     async def keep(self) -> None:
@@ -71,6 +75,8 @@ class _Runtime:
         while self.node:
             self.trouble = str(await asyncio.shield(self.node.ended))
             logger.warning("Restarting the engine: %s", self.trouble)
+            if self.bridges:
+                await self.bridges.stop(0)
             while not self.live():
                 try:
                     await self.start_node()
@@ -94,6 +100,8 @@ class _Runtime:
         for listener in self.listeners:
             listener.close()
         self.listeners = []
+        if self.bridges:
+            await self.bridges.stop(_BRIDGES_SECONDS)
         if node := self.live():
             await node.stop()
 

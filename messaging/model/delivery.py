@@ -6,9 +6,10 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
-from messaging.model import tickets
+from messaging.model import lanes, tickets
 from registry.definitions import Definition
 from waypost.envelope import Envelope, decode
+from waypost.model.destinations import Destination, Queue
 
 UNLIMITED = 1 << 52  # as credit
 
@@ -85,6 +86,11 @@ class Delivery(msgspec.Struct, eq=False):
 
     def envelope(self) -> Envelope:
         return decode(self.payload)
+
+    def source(self, message: Envelope) -> Destination:
+        """The queue that it was taken from, or the topic that `message` was published to."""
+        is_lasting_queue = lanes.is_queue(self.lane) and not lanes.is_listed(self.lane)
+        return Queue(self.settings.name) if is_lasting_queue else message.destination
 
     def read_mark(self, mark: str) -> None:
         """Take in what the store remembers of the message's earlier deliveries."""

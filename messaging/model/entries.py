@@ -48,6 +48,7 @@ class ConsumerEntry(_Entry, frozen=True, kw_only=True, tag="consumer"):
     selector: str = ""
     coerce: bool = False
     exclusive: bool = False
+    priority: int = 0
     backing_off_until_ms: int = 0
 
 
@@ -127,9 +128,35 @@ class TemporaryEntry(_Entry, frozen=True, kw_only=True, tag="temporary"):
     connection: str
 
 
+class ListenerEntry(_Entry, frozen=True, kw_only=True, tag="listener"):
+    """A consumer of advisories that other nodes have to pass on."""
+
+    node: str
+    topics: tuple[str, ...]  # patterns
+
+
+class Progress(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a bridge has done since its node took it on."""
+
+    state: Literal["connecting", "running", "failing"] = "connecting"
+    moved: int = 0
+    rate: float = 0  # messages a second, of late
+    error: str = ""  # the last
+    error_ms: int = 0
+
+
+class DutyEntry(_Entry, frozen=True, kw_only=True, tag="duty"):
+    """Work that one node does for them all, until it gives that up or dies."""
+
+    node: str
+    subject: str
+    progress: Progress = Progress()
+
+
 Entry = (
     CatalogEntry | NodeEntry | ConnectionEntry | ConsumerEntry | SubscriptionEntry | TemporaryEntry
-)
+    | ListenerEntry | DutyEntry
+)  # fmt: skip
 
 _decode = msgspec.json.Decoder(Entry).decode
 

@@ -14,6 +14,12 @@ class Missing(InvalidDestination):
         self.kind, self.name = kind, name
 
 
+class IsRequest(InvalidDestination):
+    """A message is for the broker itself, which has to answer it before the send can be made."""
+
+    code = InvalidDestination.code
+
+
 class NotHeld(IllegalState):
     """A delivery has gone to someone else, or a message is no longer where it was (ACK-14)."""
 

@@ -1,12 +1,14 @@
 """A lane is one line of waiting messages: a queue's, a subscription's, or a topic's history.
 
-A queue may have a second, for the consumed messages that it keeps.
+A queue may have a second, for the consumed messages that it keeps. A queue or a topic may have one
+for its schedules: the repeating messages that wait for their next firing.
 Its name is a letter for its kind, and then an id that no rename changes.
 """
 
 from registry.definitions import Definition
 
 QUEUE = "q"
+ADVISORIES = "a"  # stands for the lane of messages that are never stored
 
 
 def of_queue(uid: str) -> str:
@@ -25,6 +27,10 @@ def of_consumed(queue_uid: str) -> str:
     return "k" + queue_uid
 
 
+def of_schedules(uid: str) -> str:
+    return "j" + uid
+
+
 def of_destination(definition: Definition) -> str:
     """A queue's lane, or a topic's history, whose `sent` counts all that was published."""
     return (of_queue if definition.kind == "queue" else of_history)(definition.uid)
@@ -40,6 +46,10 @@ def is_history(lane: str) -> bool:
 
 def is_consumed(lane: str) -> bool:
     return lane[0] == "k"
+
+
+def is_schedules(lane: str) -> bool:
+    return lane[0] == "j"
 
 
 def log_owner(lane: str) -> str:

@@ -72,9 +72,21 @@ class Send(msgspec.Struct, eq=False):
     # An operator is moving, copying or importing. Each message must be kept somewhere, pushes no
     # other out of a full queue, and is no duplicate even if the target has seen its id.
     is_transfer: bool = False
+    # Its messages are only data: none asks for a schedule, or for anything of the broker.
+    is_literal: bool = False
+    # Its messages are the copies that their queues kept when forwarding, and go no further.
+    is_routed: bool = False
+    # A uid, and a digest for each message. One that has been stored under both is left out.
+    once: tuple[str, Sequence[str]] | None = None
+    is_impatient: bool = False  # It fails at a full destination, where others would wait.
     note: Note | None = None  # for the timeline, if that is not just who the producer is
     is_replay: bool = False  # Its messages go ahead of all others, as a topic's history does.
 
     # Set before `done` is called.
     followed: bool = False  # the producer's next send is about to be confirmed too
     found_no_room: bool = False  # it was refused, and may succeed later
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether a message can ask for a schedule, or for something of the broker."""
+        return not (self.is_literal or self.is_transfer or self.into)

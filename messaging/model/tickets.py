@@ -53,6 +53,11 @@ def suffix(envelope: Envelope, size: int, value_property: str = "") -> str:
     return f"{digits}:{envelope.expires_ms}:{group}:{closes}:{value}"
 
 
+def unstored(number: int, size: int) -> str:
+    """For a message that has no place in any log. Such tickets sort by `number`."""
+    return f"{RANKS[4]}{number:0{ENTRY_END - 1}}{ALONE}{size:0{SIZE_DIGITS}}"
+
+
 def with_suffix(ticket: str, new_suffix: str) -> str:
     return ticket[:INDEX_END] + new_suffix
 

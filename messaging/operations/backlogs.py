@@ -91,7 +91,7 @@ class Backlog:
     def require(self, caller: Caller, *rights: Right) -> None:
         """On a subscription, a right is needed on every topic whose messages it holds."""
         for right in rights:
-            caller.require(right, self.definition.name)
+            caller.require(right, self.definition.name, self.definition.kind)
             if self.subscription:
                 _require_on_all(caller, right, self.subscription)
 
@@ -104,7 +104,7 @@ class Backlog:
 
     def rights(self, caller: Caller) -> dict[str, bool]:
         """For a page to offer only what would be allowed."""
-        on_its_name = caller.rights_on(self.definition.name)
+        on_its_name = caller.rights_on(self.definition.name, self.definition.kind)
         can = {r: held and self.allows(caller, Right(r)) for r, held in on_its_name.items()}
         # To move, copy, retry or resend is to take a message here and send it somewhere.
         return can | {

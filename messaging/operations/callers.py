@@ -41,22 +41,21 @@ class Caller:
 
     @cached_property
     def sees_everything(self) -> bool:
-        """Whether the names and figures of the whole broker may be shown."""
-        return any(map(self.catalog.allowance(self.principal).everywhere, Right))
+        return self.catalog.sees_everything(self.principal)
 
     def require_operator(self) -> None:
         self.catalog.require_operator(self.principal)
 
-    def may(self, right: Right, name: str) -> bool:
-        return self.catalog.permits(self.principal, right, name)
+    def may(self, right: Right, name: str, kind: str = "") -> bool:
+        return self.catalog.permits(self.principal, right, name, kind)
 
-    def require(self, right: Right, name: str) -> None:
-        self.catalog.require(self.principal, right, name)
+    def require(self, right: Right, name: str, kind: str = "") -> None:
+        self.catalog.require(self.principal, right, name, kind)
 
     def may_somewhere(self, *rights: Right) -> bool:
         granted = self.catalog.allowance(self.principal).granted
         return any(granted.get(right) for right in rights)
 
-    def rights_on(self, name: str) -> dict[str, bool]:
+    def rights_on(self, name: str, kind: str = "") -> dict[str, bool]:
         """For a page to offer only what would be allowed."""
-        return {right.value: self.may(right, name) for right in Right if right != Right.LOOKUP}
+        return {r.value: self.may(r, name, kind) for r in Right if r != Right.LOOKUP}

@@ -15,7 +15,7 @@ from messaging.models import Alert, Notification
 from messaging.operations import backlogs
 from messaging.operations.alerts import viewing
 from messaging.operations.callers import Caller
-from messaging.operations.observe import broker, figures, series, usage
+from messaging.operations.observe import bridges, broker, figures, series, usage
 from messaging.operations.observe.figures import Figures
 from registry import teams
 
@@ -108,6 +108,8 @@ class _Snapshot(Collector):
         yield from self._of_alerts()
         if self.caller.sees_everything:
             yield from self._of_broker()
+        if self.caller.is_operator:
+            yield from _of_bridges(bridges.states(self.caller))
 
     def _of_teams(self, rows: Sequence[tuple[tuple[str, ...], Figures]]) -> Iterator[Metric]:
         known = self.caller.catalog
@@ -174,6 +176,17 @@ def _of_times(rows: Sequence[tuple[tuple[str, ...], Figures]]) -> Iterator[Metri
                 ms = percentile_ms(by_key[found.backlog.key], share) or 0
                 metric.add_metric((*labels, str(share)), ms / 1000)
         yield metric
+
+
+def _of_bridges(states: list[bridges.BridgeState]) -> Iterator[Metric]:
+    by = ("bridge",)
+    up = GaugeMetricFamily("waypost_bridge_up", "1 while it runs. None if paused.", labels=by)
+    moved = CounterMetricFamily("waypost_bridge_moved", "Since it was started.", labels=by)
+    for each in states:
+        if each.state != "paused":
+            up.add_metric((each.bridge.name,), each.state == "running")
+            moved.add_metric((each.bridge.name,), each.progress.moved)
+    yield from (up, moved)
 
 
 def _of_shards(shards: list[ShardHealth]) -> Iterator[Metric]:

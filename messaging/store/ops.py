@@ -403,9 +403,12 @@ def fence(node: str, *, force: bool = False, cleared: bool = False) -> Op[bool]:
 
 
 def forget_senders(
-    names: Collection[str] = (), cursor: str | None = None, before_ms: int = 0
+    names: Collection[str] = (),
+    cursor: str | None = None,
+    before_ms: int = 0,
+    kept: Iterable[str] = (),
 ) -> Op[str]:
-    return Op(("forget_senders", names, cursor or False, before_ms))
+    return Op(("forget_senders", names, cursor or False, before_ms, dict.fromkeys(kept, True)))
 
 
 def note(name: str) -> Op[No]:

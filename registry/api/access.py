@@ -16,7 +16,7 @@ from registry.api.objects import Collection
 from registry.api.views import View
 from registry.catalog import Catalog
 from registry.loading import current_catalog
-from registry.models import AuditEntry, ConnectionFactory, Notifier, Policy, Team
+from registry.models import AuditEntry, Bridge, ConnectionFactory, Notifier, Policy, Schedule, Team
 from waypost.errors import NameNotFound
 
 
@@ -137,6 +137,8 @@ _NAMED: dict[str, tuple[Any, str]] = {
     "team": (Team, "name"),
     "policy": (Policy, "name"),
     "notifier": (Notifier, "name"),
+    "schedule": (Schedule, "name"),
+    "bridge": (Bridge, "name"),
 }
 
 

@@ -19,7 +19,7 @@ from registry.models.teams import QUOTAS
 from registry.rights import ROLES
 
 
-class _Service(Collection):
+class Service(Collection):
     """For a module of the registry that has `visible`, `get`, `save` and `delete`."""
 
     service: Any
@@ -36,6 +36,12 @@ class _Service(Collection):
 
     def remove(self, row: Any) -> None:
         self.service.delete(row, self.principal)
+
+
+class ForOperators(Service):
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        current_catalog().require_operator(self.principal)
 
 
 def _patterns(help_text: str) -> serializers.ListField:
@@ -62,7 +68,7 @@ class TeamSerializer(Row):
         fields = ("name", "description", "owns", *QUOTAS, "users", "groups", "applications")
 
 
-class Teams(_Service):
+class Teams(Service):
     """Teams. Their members see them, and only operators change them."""
 
     serializer_class = TeamSerializer
@@ -114,7 +120,7 @@ class PolicySerializer(Row):
         fields = ("name", "settings")
 
 
-class Policies(_Service):
+class Policies(Service):
     """Settings for every destination that matches a pattern, which is the policy's name."""
 
     serializer_class = PolicySerializer
@@ -140,7 +146,7 @@ class DeclarationSerializer(Row):
         fields = ("name", "topic", "selector", "shared")
 
 
-class Declarations(_Service):
+class Declarations(Service):
     """Durable subscriptions that collect before any consumer has opened them.
 
     Deleting a declaration leaves its subscription and the messages in it.
@@ -161,15 +167,11 @@ class NotifierSerializer(Row):
         extra_kwargs = {"url": {"write_only": True}, "secret": {"write_only": True}}
 
 
-class Notifiers(_Service):
+class Notifiers(ForOperators):
     """Where alerts are sent. For operators. No answer holds a `url` or a `secret`."""
 
     serializer_class = NotifierSerializer
     service = notifiers
-
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        super().initial(request, *args, **kwargs)
-        current_catalog().require_operator(self.principal)
 
 
 class SecretSerializer(Strict):

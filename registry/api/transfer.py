@@ -21,11 +21,12 @@ _FILE_NAMES = {"yaml": "waypost.yaml", "properties": "jndi.properties"}
 
 
 class ExportOptions(Strict):
-    format = serializers.ChoiceField(get_args(transfer.Format), default="yaml")
+    format = serializers.ChoiceField(get_args(transfer.ExportFormat), default="yaml")
     team = serializers.CharField(default="", help_text="Export, or prune, only what it owns.")
 
 
 class ApplyOptions(ExportOptions):
+    format = serializers.ChoiceField(get_args(transfer.Format), default="yaml")
     dry_run = serializers.BooleanField(default=False, help_text="Only tell what would change.")
     prune = serializers.BooleanField(default=False, help_text="Remove what the file leaves out.")
     force = serializers.BooleanField(default=False, help_text="Even destinations with messages.")

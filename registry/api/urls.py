@@ -5,7 +5,7 @@ from django.urls import URLPattern, path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
 from registry import teams
-from registry.api import access, naming, objects, sharing, transfer
+from registry.api import access, naming, objects, running, sharing, transfer
 
 
 def _collection(prefix: str, view: type[objects.Collection], converter: str) -> list[URLPattern]:
@@ -40,6 +40,8 @@ urlpatterns = [
     *_collection("declared-subscriptions", sharing.Declarations, "path"),
     *_collection("notifiers", sharing.Notifiers, "str"),
     path("notifiers/<str:name>/secret", sharing.NotifierSecretView.as_view()),
+    *_collection("schedules", running.Schedules, "str"),
+    *_collection("bridges", running.Bridges, "str"),
     path("password", access.PasswordView.as_view()),
     path("tokens", access.TokensView.as_view()),
     path("tokens/<int:token>", access.TokenView.as_view()),

@@ -123,7 +123,7 @@ class NotifierForm(EditForm):
     )
     match = LinesField(
         label="For",
-        help_text="Patterns of physical names, one a line. Only > takes in alerts about storage.",
+        help_text="Patterns of physical names, one a line. Only > takes in storage and bridges.",
     )
 
     class Meta:

@@ -11,6 +11,7 @@ from django.utils import timezone
 from registry import patterns
 from registry.definitions import Right
 from registry.models.base import Administered, validate_pattern
+from registry.rights import FOR_ONE_KIND
 
 
 class Grant(Administered):
@@ -40,6 +41,9 @@ class Grant(Administered):
         if not given or any(right not in known for right in given):
             raise ValidationError({"rights": f"Choose from {', '.join(known)}."})
         self.rights = [right for right in known if right in self.rights]
+        if (kind := patterns.split_kind(self.pattern)[0]) and {*self.rights} - {*FOR_ONE_KIND}:
+            problem = f"A grant for only {kind}s can give only {', '.join(FOR_ONE_KIND)}."
+            raise ValidationError({"rights": problem})
 
 
 class Token(Administered):

@@ -1,12 +1,14 @@
 """What the administered objects share."""
 
 import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from django.core.exceptions import ValidationError
+from django.core.validators import ProhibitNullCharactersValidator
 from django.db import models, transaction
 
 from registry import patterns
@@ -33,8 +35,9 @@ def validate_physical_name(name: str) -> None:
 
 
 def validate_pattern(pattern: str) -> None:
+    """A grant's or a policy's."""
     with as_validation_error():
-        patterns.check_pattern(pattern)
+        patterns.check_pattern(patterns.split_kind(pattern)[1])
 
 
 def validate_whole_words(pattern: str) -> None:
@@ -55,11 +58,30 @@ def clean_patterns(field: str, given: object) -> list[str]:
         if len(given) > _MOST_PATTERNS:
             raise ValidationError(f"Give at most {_MOST_PATTERNS} patterns.")
         for pattern in given:
-            validate_pattern(pattern)
+            with as_validation_error():
+                patterns.check_pattern(pattern)
             validate_whole_words(pattern)
     except ValidationError as error:
         raise ValidationError({field: error}) from None
     return list(dict.fromkeys(given))
+
+
+@contextmanager
+def in_field(name: str) -> Iterator[None]:
+    """Makes any error that field's."""
+    try:
+        with as_validation_error():
+            yield
+    except ValidationError as error:
+        raise ValidationError({name: error}) from None
+
+
+def text(
+    label: str, most: int, help_text: str = "", **options: Any
+) -> "models.CharField[str, str]":
+    """A line that may be empty, unless `options` say otherwise."""
+    options = {"blank": True, "validators": [ProhibitNullCharactersValidator()], **options}
+    return models.CharField(label, max_length=most, help_text=help_text, **options)
 
 
 class Administered(models.Model):
@@ -72,3 +94,28 @@ class Administered(models.Model):
         with transaction.atomic():
             self.full_clean(validate_constraints=False)  # clean() has the better words for those
             super().save(*args, **kwargs)
+
+
+class Running(Administered):
+    """Something that the nodes carry out by themselves, until it is paused."""
+
+    RESTARTED_BY: ClassVar[tuple[str, ...]]  # the fields whose change sets `since_ms`
+
+    uid = models.CharField(max_length=32, unique=True, default=new_uid, editable=False)
+    name = models.SlugField(max_length=50, unique=True)
+    paused = models.BooleanField(default=False)
+    since_ms = models.BigIntegerField(default=0, editable=False)
+
+    class Meta:
+        abstract = True
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        fields = ("paused", *self.RESTARTED_BY)
+        stored = type(self)._default_manager.filter(pk=self.pk).values_list(*fields).first()
+        if stored != tuple(getattr(self, field) for field in fields):
+            self.since_ms = time.time_ns() // 1_000_000
+        super().save(*args, **kwargs)

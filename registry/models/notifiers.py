@@ -11,7 +11,6 @@ from django.db import models
 from registry import patterns
 from registry.models.base import Administered, clean_patterns
 
-SECRETS = ("url", "secret")
 _KEY_PREFIX = "whsec_"  # as Standard Webhooks spells a key in base64
 
 

@@ -39,10 +39,17 @@ class Policy(Administered):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def pattern(self) -> str:
+        """Its name, less any kind."""
+        return patterns.split_kind(self.name)[1]
+
     def clean(self, *, offline: bool = False) -> None:
         """Also spells the settings as a destination stores them."""
-        if unknown := self.settings.keys() - {*EVERY_SETTING}:
-            raise ValidationError(dict.fromkeys(unknown, "A destination has no such setting."))
+        only = patterns.split_kind(self.name)[0]
+        if unknown := self.settings.keys() - {*SETTINGS.get(only, EVERY_SETTING)}:
+            problem = f"A {only or 'destination'} has no such setting."
+            raise ValidationError(dict.fromkeys(unknown, problem))
         for kind in SETTINGS:
             sample = self.sample(kind)
             sample.clean_fields(exclude={"name"})

@@ -11,22 +11,32 @@ from registry.addresses import Origin
 from registry.catalog import Catalog
 from registry.definitions import Principal
 from registry.loading import current_catalog
-from registry.transfer import properties_file, validating, yaml_export, yaml_file
+from registry.transfer import activemq, properties_file, validating, yaml_export, yaml_file
 from registry.transfer.applying import apply_document
 from registry.transfer.changes import Change, Outcome
 from registry.transfer.document import Document
 from registry.transfer.scope import Scope
 from waypost.errors import IllegalArgument
 
-__all__ = ["MAX_BYTES", "Change", "Format", "Outcome", "apply", "export", "validate"]
+__all__ = [
+    "MAX_BYTES",
+    "Change",
+    "ExportFormat",
+    "Format",
+    "Outcome",
+    "apply",
+    "export",
+    "validate",
+]
 
-Format = Literal["yaml", "properties"]
+ExportFormat = Literal["yaml", "properties"]
+Format = Literal["yaml", "properties", "xml"]
 Files = bytes | Sequence[tuple[str, bytes]]  # one, or each with its name
 Variables = Mapping[str, str] | None  # With None, only a file's own section turns them on.
 MAX_BYTES = 4 * 1024 * 1024
 
 
-def export(by: Principal, format: Format, origin: Origin, team: str = "") -> str:
+def export(by: Principal, format: ExportFormat, origin: Origin, team: str = "") -> str:
     """All that the caller may see, or only a team's. It holds no secrets."""
     if format == "properties":
         if team:
@@ -53,7 +63,14 @@ def apply(
     take messages with it. `expect` is the fingerprint of a dry run: if the changes now differ,
     none is made.
     """
-    document = _read(files, format, variables, current_catalog())
+    if prune and format == "xml":
+        raise IllegalArgument("An activemq.xml lists only a part of a broker, so it cannot prune.")
+    known = current_catalog()
+    if format == "xml":
+        known.require_operator(
+            by
+        )  # How it is read tells of the users, groups and queues there are.
+    document = _read(files, format, variables, known)
     return apply_document(
         document, by, dry_run=dry_run, prune=prune, force=force, expect=expect, team=team
     )
@@ -73,6 +90,8 @@ def _read(files: Files, format: Format, variables: Variables, known: Catalog) ->
         raise IllegalArgument(f"{what} {size} bytes; the limit is {MAX_BYTES}.")
     if format == "yaml":
         return yaml_file.read(named, variables)
+    if format == "xml":
+        return activemq.read(named, variables, known)
     if len(named) != 1 or variables is not None:
         raise IllegalArgument("A jndi.properties file is applied alone, and without variables.")
     return properties_file.read(named[0][1], known)

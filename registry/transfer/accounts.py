@@ -1,16 +1,26 @@
-"""Applies a document's groups, users and grants. A file never holds a password or a token."""
+"""Applies a document's groups, users and grants. Only ActiveMQ's files hold passwords."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group, User
 from django.db.models import Q
 
 from registry import access
 from registry.definitions import Principal
+from registry.loading import current_catalog
 from registry.models import Grant
 from registry.transfer.changes import Change
 from registry.transfer.document import Document, Item, at_line, unknown
+
+
+def hash_passwords(document: Document, by: Principal) -> None:
+    """That is slow, so it is done before the registry is locked, and not for a dry run."""
+    for item in document.items.get("user", {}).values():
+        if password := item.values.get("password"):
+            current_catalog().require_operator(by)
+            item.values["password_hash"] = make_password(password)
 
 
 def apply_accounts(document: Document, by: Principal, prune: bool) -> list[Change]:
@@ -71,6 +81,11 @@ def _user(
         "is_active": (user.is_active, item.values.get("is_active", user.is_active)),
     }
     differing = {key: (old, new) for key, (old, new) in values.items() if old != new}
+    if is_new and "password" in item.values:
+        user.password, differing["password"] = (
+            item.values.get("password_hash", ""),
+            ("", "(secret)"),
+        )
     if is_new or differing:
         user.is_active = item.values.get("is_active", user.is_active)
         with at_line(item.line):

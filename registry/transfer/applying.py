@@ -31,7 +31,7 @@ from registry.loading import current_catalog
 from registry.models import Binding, ConnectionFactory, Destination
 from registry.models.bindings import read_entry
 from registry.transfer import bulk, sharing
-from registry.transfer.accounts import apply_accounts
+from registry.transfer.accounts import apply_accounts, hash_passwords
 from registry.transfer.changes import Change, Outcome
 from registry.transfer.document import MODELS, SETTINGS, Document, Item, Name, at_line
 from registry.transfer.scope import Scope
@@ -48,6 +48,8 @@ def apply_document(
     expect: str,
     team: str,
 ) -> Outcome:
+    if not dry_run:
+        hash_passwords(document, by)
     with changes.editing(by) as known:
         pruning = Scope.of_pruning(known, by, team) if prune else None
         application = _Application(document, known, by, pruning, force)
@@ -60,6 +62,8 @@ def apply_document(
                 *application.run(),
                 *sharing.apply_subscriptions(document, by, pruning),
                 *sharing.apply_notifiers(document, by, pruning),
+                *sharing.apply_schedules(document, by, pruning),
+                *sharing.apply_bridges(document, by, pruning),
             ]
         going = {row.uid for row, _ in application.condemned}
         quotas.require_room(known, going)

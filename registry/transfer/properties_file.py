@@ -37,7 +37,9 @@ Properties = dict[str, tuple[Line, str]]  # each key's line and value
 def read(content: bytes, known: Catalog) -> Document:
     document = Document(items={"queue": {}, "topic": {}}, lossless=False)
     properties: Properties = {}
-    for line, key, value in _entries(content):
+    for line, key, value in entries(content):
+        if re.fullmatch(r"(['\"]).*\1", value) and key != "password":
+            raise mistake(line, "Take the quotes away: here they are part of the value.")
         if key in properties:
             document.notes.append(line.says(f"{key} replaces {properties[key][0]}."))
         properties[key] = line, value
@@ -69,8 +71,8 @@ def _has_a_meaning(key: str) -> bool:
     return key.startswith(starts) or key in _SETTINGS or bool(_FACTORY_KEY.fullmatch(key))
 
 
-def _entries(content: bytes) -> Iterator[tuple[Line, str, str]]:
-    line = Line(1)
+def entries(content: bytes, file: str = "") -> Iterator[tuple[Line, str, str]]:
+    line = Line(1, file)
     # Comments may be in any encoding, since they are never read.
     text = content.decode("utf-8-sig", "surrogateescape")
     try:
@@ -78,13 +80,8 @@ def _entries(content: bytes) -> Iterator[tuple[Line, str, str]]:
             if isinstance(element, javaproperties.KeyValue):
                 if patterns.UNSTORABLE.search(element.key + element.value):
                     raise mistake(line, "Save the file as UTF-8, or write characters as \\uXXXX.")
-                if (
-                    re.fullmatch(r"(['\"]).*\1", element.value.strip())
-                    and element.key != "password"
-                ):
-                    raise mistake(line, "Take the quotes away: here they are part of the value.")
                 yield line, element.key, element.value.strip()
-            line = Line(line.number + len(re.findall(r"\r\n?|\n", element.source)))
+            line = Line(line.number + len(re.findall(r"\r\n?|\n", element.source)), file)
     except javaproperties.InvalidUEscapeError as error:
         raise mistake(line, f"{error}.") from error
 

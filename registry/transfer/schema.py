@@ -74,6 +74,7 @@ def _member(kind: str) -> Schema:
         "list": _one_or_more(_TEXT),
         "grants": _one_or_more(_object(grant, "pattern")),
         "roles": _mapping(role),
+        "texts": _mapping(_TEXT),
     }
     properties = {
         "name": _TEXT | {"description": "Only where the section is a list."},

@@ -35,7 +35,7 @@ class Scope:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it takes in what is the platform's: users, groups, teams and notifiers."""
+        """Whether it takes in what is the platform's: such as users, teams and bridges."""
         return self.team is None and self.known.is_operator(self.by)
 
     def has(self, name: str) -> bool:

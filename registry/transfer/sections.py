@@ -5,7 +5,16 @@ from typing import Any
 from django.contrib.auth.models import User
 
 from registry.inheritance import EVERY_SETTING
-from registry.models import DeclaredSubscription, Destination, Notifier, Team
+from registry.models import (
+    Bridge,
+    DeclaredSubscription,
+    Destination,
+    Notifier,
+    Schedule,
+    Team,
+    bridges,
+    schedules,
+)
 from registry.models.teams import QUOTAS
 from registry.transfer.document import MODELS, SETTINGS
 
@@ -21,6 +30,8 @@ KINDS = {
     "users": "user",
     "teams": "team",
     "notifiers": "notifier",
+    "schedules": "schedule",
+    "bridges": "bridge",
 }
 
 # The keys that are columns, with the model that gives their types.
@@ -32,7 +43,11 @@ COLUMNS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "user": (User, ("is_active",)),
     "team": (Team, ("description", "owns", *QUOTAS)),
     "notifier": (Notifier, ("url", "match", "secret")),
+    "schedule": (Schedule, schedules.SETTINGS),
+    "bridge": (Bridge, bridges.SETTINGS),
 }
+# No export or diff shows these, so a file that leaves one out keeps it.
+SECRETS = {"notifier": ("url", "secret"), "bridge": ("password",)}
 
 MEMBERS = {"users": "user", "groups": "group", "applications": "application"}  # of a team
 
@@ -40,6 +55,7 @@ MEMBERS = {"users": "user", "groups": "group", "applications": "application"}  #
 OTHERS: dict[str, dict[str, str]] = {
     **{kind: {"bind": "names"} for kind in MODELS},
     "subscription": {"topic": "text"},
+    "schedule": {"to": "text", "properties": "texts"},
     "group": {"grants": "grants", "provider_groups": "list"},
     "user": {"groups": "list", "grants": "grants"},
     "team": dict.fromkeys(MEMBERS, "roles"),

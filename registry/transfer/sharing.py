@@ -1,18 +1,17 @@
-"""Applies a document's teams, policies, declared subscriptions and notifiers."""
+"""Applies a document's teams, policies, declarations, notifiers, schedules and bridges."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from registry import declarations, notifiers, policies, teams
+from registry import bridges, declarations, notifiers, policies, schedules, teams
 from registry.definitions import Principal
 from registry.loading import current_catalog
-from registry.models import DeclaredSubscription, Notifier, Policy, Team
-from registry.models.notifiers import SECRETS
+from registry.models import DeclaredSubscription, Policy, Team
 from registry.transfer.changes import Change
 from registry.transfer.document import Document, Item, at_line, mistake
 from registry.transfer.scope import Scope
-from registry.transfer.sections import COLUMNS, MEMBERS
+from registry.transfer.sections import COLUMNS, MEMBERS, SECRETS
 
 # Each function takes the scope of the pruning, which is None where there is to be none.
 
@@ -63,7 +62,7 @@ def apply_policies(document: Document, by: Principal, pruning: Scope | None) -> 
     rows = _by_name(policies.visible(by))
 
     def may_go(policy: Policy) -> bool:
-        return bool(pruning and pruning.may_remove(policy.name))
+        return bool(pruning and pruning.may_remove(policy.pattern))
 
     yield from _prune("policy", rows, items, may_go, partial(policies.delete, by=by))
     for item in items.values():
@@ -108,19 +107,50 @@ def apply_subscriptions(
 
 
 def apply_notifiers(document: Document, by: Principal, pruning: Scope | None) -> Iterator[Change]:
-    if (items := document.items.get("notifier")) is None:
-        return
-    rows, is_whole = _by_name(notifiers.visible(by)), bool(pruning and pruning.is_whole)
-    yield from _prune("notifier", rows, items, lambda _: is_whole, partial(notifiers.delete, by=by))
-    for item in items.values():
-        row = rows.get(item.name) or Notifier(name=item.name)
-        values = _columns("notifier", item, reset=is_whole)
-        # An export leaves these out, so silence keeps them.
-        values = {key: value for key, value in values.items() if value or key not in SECRETS}
+    for item, row, values in (yield from _operated("notifier", notifiers, document, by, pruning)):
         with at_line(item.line, item.lines):
             yield from _set("notifier", row, values, partial(notifiers.save, row, by))
         if not row.url:
             document.notes.append(item.line.says(f"{row.name!r} sends nothing until it has a url."))
+
+
+def apply_schedules(document: Document, by: Principal, pruning: Scope | None) -> Iterator[Change]:
+    for item, row, values in (yield from _operated("schedule", schedules, document, by, pruning)):
+        known = current_catalog()
+        row.to, to = schedules.target_of(known, row), item.values.get("to", "")
+        values["to"] = schedules.spell(schedules.find(known, to)) or to or row.to
+        if "properties" in item.values or pruning:
+            values["properties"] = item.values.get("properties", {})
+        with at_line(item.line, item.lines):
+            yield from _set("schedule", row, values, partial(schedules.save, row, by, to=to))
+
+
+def apply_bridges(document: Document, by: Principal, pruning: Scope | None) -> Iterator[Change]:
+    wanted = yield from _operated("bridge", bridges, document, by, pruning)
+    # One may be paused to make way for its opposite.
+    for item, row, values in sorted(wanted, key=lambda each: not each[2].get("paused")):
+        with at_line(item.line, item.lines):
+            yield from _set("bridge", row, values, partial(bridges.save, row, by))
+
+
+def _operated(
+    kind: str, service: Any, document: Document, by: Principal, pruning: Scope | None
+) -> Generator[Change, None, list[tuple[Item, Any, dict[str, Any]]]]:
+    """Prunes what only operators have. Returns each item with its row, and the values to set."""
+    if (items := document.items.get(kind)) is None:
+        return []
+    rows, is_whole = _by_name(service.visible(by)), bool(pruning and pruning.is_whole)
+    yield from _prune(kind, rows, items, lambda _: is_whole, partial(service.delete, by=by))
+    wanted = []
+    for item in items.values():
+        values = {
+            key: value
+            for key, value in _columns(kind, item, reset=is_whole).items()
+            if (value or key not in SECRETS.get(kind, ()))
+            and (key != "paused" or key in item.values)
+        }
+        wanted.append((item, rows.get(item.name) or COLUMNS[kind][0](name=item.name), values))
+    return wanted
 
 
 def _by_name(rows: Iterable[Any]) -> dict[str, Any]:
@@ -143,7 +173,7 @@ def _set(kind: str, row: Any, values: dict[str, Any], save: Callable[[], None]) 
         setattr(row, key, value)
     save()
     differing = _differences(before, {key: getattr(row, key) for key in values})
-    for key in differing.keys() & SECRETS:
+    for key in differing.keys() & SECRETS.get(kind, ()):
         differing[key] = "(secret)" if before[key] else "", "(secret)"
     if is_new or differing:
         yield Change("create" if is_new else "change", kind, row.name, differing)

@@ -6,8 +6,8 @@ from typing import Any
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 
-from registry import names
-from registry.models import DeclaredSubscription, Destination, Policy, Team
+from registry import names, patterns
+from registry.models import DeclaredSubscription, Destination, Policy, Schedule, Team
 from registry.models.base import clean_patterns
 from registry.transfer.document import Document, Item, at_line
 from registry.transfer.sections import COLUMNS
@@ -25,7 +25,7 @@ def check(document: Document) -> None:
                     teams.append(row)
             for line, pattern, _ in item.values.get("grants", ()):
                 with at_line(line):
-                    clean_patterns("pattern", [pattern])
+                    clean_patterns("pattern", [patterns.split_kind(pattern)[1]])
     for bound in document.names.values():
         with at_line(bound.line):
             names.link_path(bound.target if bound.type == "link" else "", "")
@@ -45,7 +45,11 @@ def _check_item(kind: str, item: Item) -> Any:
     )
     if isinstance(row, DeclaredSubscription) and not item.values.get("topic"):
         raise ValidationError("A subscription needs a `topic`.")
-    row.clean_fields(exclude={"topic_uid"})
+    if isinstance(row, Schedule):
+        row.properties = item.values.get("properties", {})
+        if not item.values.get("to"):
+            raise ValidationError("A schedule needs a `to`.")
+    row.clean_fields(exclude={"topic_uid", "destination_uid"})
     if isinstance(row, Policy):
         row.clean(offline=True)
     elif not isinstance(row, Destination):

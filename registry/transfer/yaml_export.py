@@ -6,11 +6,21 @@ from typing import Any
 import yaml
 from django.contrib.auth.models import Group, User
 
-from registry import access, declarations, destinations, factories, notifiers, policies, teams
+from registry import (
+    access,
+    bridges,
+    declarations,
+    destinations,
+    factories,
+    notifiers,
+    policies,
+    schedules,
+    teams,
+)
 from registry.definitions import Right
 from registry.models import Destination, Grant, Team
 from registry.transfer.scope import Scope
-from registry.transfer.sections import COLUMNS, MEMBERS
+from registry.transfer.sections import COLUMNS, MEMBERS, SECRETS
 
 
 def write(scope: Scope) -> str:
@@ -29,7 +39,7 @@ def write(scope: Scope) -> str:
     entries = [entry for path, entry in sorted(known.bindings.items()) if may_see(path)]
     sections: dict[str, Any] = {
         "connection_factories": bindable("connection_factory", factories.visible(by)),
-        "policies": {row.name: row.settings for row in policies.visible(by) if scope.has(row.name)},
+        "policies": {p.name: p.settings for p in policies.visible(by) if scope.has(p.pattern)},
         "queues": bindable("queue", destinations.visible("queue", by)),
         "topics": bindable("topic", destinations.visible("topic", by)),
         "subscriptions": {
@@ -51,6 +61,12 @@ def write(scope: Scope) -> str:
             "users": {user.username: _user(user) for user in users},
             "teams": {row.name: _team(row) for row in teams.visible(by)},
             "notifiers": {row.name: {"match": row.match} for row in notifiers.visible(by)},
+            "schedules": {
+                row.name: {"to": to, **_stated("schedule", row), "properties": row.properties}
+                for row in schedules.visible(by)
+                if (to := schedules.target_of(known, row))
+            },
+            "bridges": {row.name: _stated("bridge", row) for row in bridges.visible(by)},
         }
     elif scope.team:
         applications = teams.get(scope.team.name, by).members("application")
@@ -68,7 +84,7 @@ def _stated(kind: str, row: Any) -> Mapping[str, Any]:
     changed = {
         key: getattr(row, key)
         for key in COLUMNS[kind][1]
-        if getattr(row, key) != getattr(defaults, key)
+        if getattr(row, key) != getattr(defaults, key) and key not in SECRETS.get(kind, ())
     }
     return changed | row.own if isinstance(row, Destination) else changed
 

@@ -86,6 +86,8 @@ def _read_key(document: Document, kind: Any, item: Item, key: str, node: Node) -
             item.values[key] = nodes.text(node, key)
         case "list":
             item.values[key] = [nodes.text(member, key) for member in nodes.each(node)]
+        case "texts":
+            item.values[key] = {k: nodes.text(v, k) for k, _, v in nodes.pairs(node, key)}
         case "grants":
             item.values[key] = [_read_grant(member) for member in nodes.each(node)]
         case "roles":

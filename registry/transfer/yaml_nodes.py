@@ -16,7 +16,7 @@ from registry.transfer.document import Line, mistake
 from waypost.errors import IllegalArgument
 
 _MOST_NODES = 500_000  # with aliases expanded
-_AFTER_SCHEME = re.compile(r"(?<=://)\S+|(?<=secret: )\S+")
+_AFTER_SCHEME = re.compile(r"(?<=://)\S+|(?<=secret: )\S+|(?<=password: ).+")
 
 
 class _Loader(Composer, CParser, Resolver):

@@ -35,6 +35,9 @@ policies:
   orders: {max_depth: 100000}
 subscriptions:
   "reports:archive": {topic: events.shipped}
+schedules:
+  stocktaking: {to: orders, cron: "30 6 29 2 *", time_zone: Europe/Paris, body: count}
+  keep-alive: {to: "topic://events.shipped", every_ms: 5min, paused: true}
 """
 
 
@@ -61,6 +64,8 @@ class Shop:
         self.webhook = Webhook()
         server.api("POST", "notifiers", {"name": "on-call", "url": self.webhook.url})
         server.api("POST", "silences", {"pattern": "shipments.>", "span": "2h", "reason": "Moving"})
+        bridge = {"url": f"tcp://127.0.0.1:{server.openwire_port}", "from": "queue://returns.>"}
+        server.api("POST", "bridges", bridge | {"name": "old-broker", "paused": True})
         self.connections = [connect(server), *map(self._service, ("warehouse", "billing"))]
         self.session = self.connections[0].session()
         self._fill()
@@ -97,6 +102,10 @@ class Shop:
             self.send(shipped)
         for _ in range(3):
             self.send(waypost.Queue("orders"), delay=7200)
+        weekly = {"AMQ_SCHEDULED_PERIOD": 604_800_000, "AMQ_SCHEDULED_REPEAT": 11}
+        self.reminder = self.session.send(
+            "jms/invoices", "Remind customer 902", properties=weekly
+        ).id
         for number in range(130):
             self.send(
                 waypost.Queue("invoices"), f'<invoice no="{number}"><total>19.90</total></invoice>'
@@ -170,7 +179,7 @@ class Shop:
         plain = (
             "subscriptions", "jobs", "names", "factories", "definitions", "connections",
             "transactions", "health", "access", "audit", "teams", "policies", "alerts",
-            "notifiers", "password",
+            "notifiers", "password", "schedules", "bridges",
         )  # fmt: skip
         return {
             "home": "/",
@@ -229,6 +238,9 @@ class Shop:
             "declare": "/subscriptions/declare/",
             "undeclare": "/subscriptions/declared/1/remove/",
             "silence": "/alerts/silence/",
+            "new-schedule": "/schedules/new/",
+            "new-bridge": "/bridges/new/",
+            "stop-repeating": f"/repeating/cancel/?id={self.reminder}",
             "edit-notifier": "/notifiers/1/edit/",
             "delete-notifier": "/notifiers/1/delete/",
         }

@@ -13,12 +13,18 @@ SOURCES = Path(__file__).parent / "java"
 JAKARTA = Path(__file__).parent / "jakarta"
 JARS = Path("/usr/share/java")
 _HARNESS = ["junit4", "hamcrest", *(f"jackson-{n}" for n in ("core", "databind", "annotations"))]
-NEEDED = [
-    *("activemq-client", "geronimo-jms_1.1_spec", "geronimo-j2ee-management-1.1-spec", "hawtbuf"),
-    *("slf4j-api", "slf4j-nop", "commons-logging", *_HARNESS),
+_SPRING = [
+    "commons-logging",
     *(f"spring3-{name}" for name in ("jms", "core", "beans", "context", "transaction")),
 ]
-PORTABLE = ["Messages", "Acknowledgements", "Queues", "Topics", "Xa", "SessionPools", "Spring"]
+NEEDED = [
+    *("activemq-client", "geronimo-jms_1.1_spec", "geronimo-j2ee-management-1.1-spec", "hawtbuf"),
+    *("slf4j-api", "slf4j-nop", *_SPRING, *_HARNESS),
+]
+PORTABLE = [
+    "Extensions", "Messages", "Acknowledgements", "Queues", "Topics", "Xa", "SessionPools",
+    "Spring",
+]  # fmt: skip
 JAKARTA_PORTABLE = ["Messages", "Queues", "Acknowledgements", "Subscriptions", "Contexts"]
 
 
@@ -87,6 +93,35 @@ class Jvm:
                 return process.communicate("back\n", timeout=100)[0].splitlines()
             finally:
                 process.kill()
+
+
+class OldestJvm(Jvm):
+    """With the oldest of ActiveMQ's clients that the manual claims, from Maven."""
+
+    def _jars(self):
+        others = (JARS / f"{name}.jar" for name in (*_SPRING, *_HARNESS))
+        return [*javac.fetched("activemq-oldest"), *others]
+
+    def _others(self, folder):
+        return SOURCES.glob("common/*.java")
+
+
+class NewestJvm(Jvm):
+    """With the newest, which is for jakarta.jms, and the frameworks that go with that."""
+
+    def __init__(self, folder):
+        self.suite = folder / "suite-sources"
+        self.suite.mkdir()
+        for part in ("suite", "common", "frameworks"):
+            for source in SOURCES.glob(f"{part}/*.java"):
+                javac.for_jakarta(source, self.suite)
+        super().__init__(folder)
+
+    def _jars(self):
+        return [*javac.fetched("frameworks"), *(JARS / f"{name}.jar" for name in _HARNESS)]
+
+    def _others(self, folder):
+        return []
 
 
 class QpidJvm(Jvm):

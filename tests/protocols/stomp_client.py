@@ -41,7 +41,7 @@ class StompClient(stomp.ConnectionListener):
     def answer(self):
         frame = self._answers.get(timeout=PATIENCE)
         if frame.cmd == "ERROR":
-            raise Refused(f"{frame.headers['code']}: {frame.headers['message']}")
+            raise Refused(f"{frame.headers.get('code')}: {frame.headers['message']}")
         return frame.headers
 
     def call(self, command, headers=(), body="", **more):

@@ -216,7 +216,7 @@ def test_settlement_modes_of_sends_and_an_aborted_one(server, client, queue):
         (message("a", message_id=1.5), "amqp:decode-error"),
         (message("a", subject="x" * 70_000), "amqp:link:message-size-exceeded"),
         (message("x" * limits.MESSAGE_BYTES), "amqp:link:message-size-exceeded"),
-        (section(sections.APPLICATION, {"AMQ_SCHEDULED_CRON": "*"}), "amqp:not-implemented"),
+        (section(sections.APPLICATION, {"AMQ_SCHEDULED_CRON": "*"}), "amqp:decode-error"),
     ],
     ids=["short", "not UTF-8", "order", "id", "headers", "body", "cron"],
 )

@@ -1,6 +1,6 @@
 """Each release of the Java client gets a map's strings as it reads them.
 
-Debian has only an earlier release, which the Java suite runs. Here a socket poses as each.
+The Java suite runs three of them. Here a socket poses as each.
 """
 
 from contextlib import closing
@@ -16,14 +16,16 @@ from waypost import Queue
 
 STANDARD, MODIFIED = "😀".encode(), bytes.fromhex("eda0bdedb880")
 EARLIER = {"key": MODIFIED, "top": STANDARD, "nested": MODIFIED, "big": MODIFIED}
-LATER = {"key": STANDARD, "top": STANDARD, "nested": STANDARD, "big": MODIFIED}
+BETWEEN = {"key": STANDARD, "top": STANDARD, "nested": STANDARD, "big": MODIFIED}
+LATER = BETWEEN | {"nested": MODIFIED}
 
 
 @pytest.mark.parametrize(
     ("version", "expected"),
     [
         *((version, EARLIER) for version in (None, "5.17.2", "5.19.7", "6.1.8", "6.2.6")),
-        *((version, LATER) for version in ("5.19.8", "5.19.10", "6.2.7", "6.3.0-SNAPSHOT")),
+        *((version, BETWEEN) for version in ("5.19.8", "5.19.10", "6.2.7", "6.3.0-SNAPSHOT")),
+        *((version, LATER) for version in ("6.3.3", "6.4.0")),
     ],
     ids=lambda value: "" if isinstance(value, dict) else str(value),
 )

@@ -29,6 +29,7 @@ class Call:
 _BIND = Call("$fresh", body={"type": "queue", "target": "$queue"})
 _DESCRIBE = {"description": "changed"}
 _ROUTES = ["queue://copies", {"kind": "queue", "name": "large", "selector": "size > 9"}]
+_LEAP_DAY = "0 0 29 2 *"
 _LINE = b'{"body": "x"}\n'
 
 # An operation without a parameter or a body needs no row.
@@ -99,6 +100,19 @@ CALLS = {
     "DELETE notifiers/{name}": [Call("$notifier")],
     "POST notifiers/{name}/secret": [Call("$notifier")],
     "POST notifiers/{name}/test": [Call("$notifier")],
+    "POST bridges": [Call(body={"name": "$fresh", "url": "$own_url", "from": "a", "paused": True})],
+    "GET bridges/{name}": [Call("$bridge")],
+    "PATCH bridges/{name}": [Call("$bridge", body={"selector": "a = 1"})],
+    "DELETE bridges/{name}": [Call("$bridge")],
+    "POST schedules": [Call(body={"name": "$fresh", "to": "$queue", "cron": _LEAP_DAY})],
+    "GET schedules/{name}": [Call("$schedule")],
+    "PATCH schedules/{name}": [Call("$schedule", body={"properties": {"a": "b"}})],
+    "DELETE schedules/{name}": [Call("$schedule")],
+    "GET repeating": [Call(query={"limit": 5})],
+    **{
+        f"POST repeating/{act}": [Call(body={"id": "$repeating"})]
+        for act in ("pause", "resume", "cancel")
+    },
     "POST silences": [Call(body={"pattern": "$fresh", "span": "1min"})],
     "DELETE silences/{silence}": [Call("$silence")],
     "POST send": [
@@ -353,3 +367,25 @@ class Objects(ExitStack):
     @cached_property
     def silence(self):
         return self.api("POST", "silences", {"pattern": unique(), "span": "1min"})["id"]
+
+    @property
+    def own_url(self):
+        return f"tcp://127.0.0.1:{self.server.openwire_port}"
+
+    @cached_property
+    def bridge(self):
+        return self._for_now("bridges", url=self.own_url, paused=True, **{"from": "a"})
+
+    @cached_property
+    def schedule(self):
+        return self._for_now("schedules", to=self.queue, cron=_LEAP_DAY)
+
+    def _for_now(self, collection, **settings):
+        name = self.api("POST", collection, {"name": unique(), **settings})["name"]
+        self.callback(self.server.http.delete, f"/api/v1/{collection}/{name}")
+        return name
+
+    @cached_property
+    def repeating(self):
+        with session_on(self.server) as session:
+            return session.send(self.queue, "x", properties={"AMQ_SCHEDULED_CRON": _LEAP_DAY}).id

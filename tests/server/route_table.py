@@ -8,6 +8,7 @@ ROLES = ("nobody", "stranger", "viewer", "application", "developer", "operator")
 
 _CREATE = {"name": "{fresh}"}
 _BIND = {"type": "queue", "target": "{queue}"}
+_STEERING = ("pause", "resume", "cancel")
 _FILE = "queues: [{fresh}]"
 
 API = {
@@ -29,6 +30,7 @@ API = {
         "/api/v1/asyncapi",
         "/api/v1/jobs",
         "/api/v1/lookup/",
+        "/api/v1/repeating",
         "/api/v1/schema",
         "/api/v1/status",
         "/api/v1/subscriptions",
@@ -87,6 +89,7 @@ API = {
         "PATCH DELETE /api/v1/declared-subscriptions/{declared}",
         ("POST /api/v1/silences", {"pattern": "{spare}", "span": "1min"}),
         "/api/v1/silences/{silence}",
+        *((f"/api/v1/repeating/{act}", {"id": "{repeating}"}) for act in _STEERING),
     ],
     "operator": [
         "/api/v1/audit",
@@ -103,6 +106,12 @@ API = {
         ("/api/v1/teams/{team}/groups/{group}", {"role": "viewer"}),
         ("/api/v1/teams/{team}/applications/{fresh}-app", {"role": "viewer"}),
         "PATCH DELETE /api/v1/teams/{team}",
+        "/api/v1/bridge-states",
+        "/api/v1/schedule-states",
+        ("/api/v1/bridges", _CREATE | {"url": "{own_url}", "from": "none", "paused": True}),
+        "/api/v1/bridges/{bridge}",
+        ("/api/v1/schedules", _CREATE | {"to": "{spare}", "cron": "0 0 29 2 *"}),
+        "/api/v1/schedules/{schedule}",
         ("/api/v1/notifiers", _CREATE),
         "/api/v1/notifiers/{notifier}/secret",
         "/api/v1/notifiers/{notifier}/test",
@@ -157,6 +166,7 @@ CONSOLE = {
         "/map/asyncapi.json",
         "/jobs/",
         "/names/",
+        "/schedules/",
         "/subscriptions/",
         "GET /logout/",  # refused as a method; a POST would end the session under test
     ],
@@ -189,6 +199,7 @@ CONSOLE = {
         "/jobs/{job}/cancel/",
         "/jobs/{job}/undo/",
         "/jobs/{job}/erase/",
+        *(f"/repeating/{act}/?id={{repeating}}" for act in _STEERING),
         "/alerts/silence/",
         "/alerts/silences/{silence}/end/",
         "/subscriptions/declared/{declared_id}/edit/",
@@ -215,6 +226,13 @@ CONSOLE = {
         "/policies/new/",
         "/policies/{policy_id}/edit/",
         "/policies/{policy_id}/delete/",
+        "/bridges/",
+        *(f"/{kind}s/new/" for kind in ("bridge", "schedule")),
+        *(
+            f"/{kind}s/{{{kind}_uid}}/{act}/"
+            for kind in ("bridge", "schedule")
+            for act in ("edit", "resume", "pause", "delete")
+        ),
         "/notifiers/",
         "/notifiers/new/",
         *(f"/notifiers/{{notifier_id}}/{act}/" for act in ("edit", "secret", "test", "delete")),

@@ -48,8 +48,10 @@ BEYOND_A_SCHEMA = [
     r"The name (has \d+ characters|.* (holds|has|starts) )|Use a name that|Enter a valid username",
     r"cannot name a property|without a login|Line \d+|The file has no",
     r"is not a s(ize|pan)|span a unit|^(owns|match|pattern|secret): ",
+    r"^(cron|time_zone|every_ms|properties|from|to|subscription|certificate): ",
     r"wildcard is only part|valid “slug”",
-    r"printable name|Give a URL|is applied alone|Only YAML|is not base64|This time has passed",
+    r"printable name|Give a URL|is applied alone|activemq.xml|well-formed XML|"
+    r"Only YAML|is not base64|This time has passed",
     # No text field takes a NUL, and some are trimmed first. The manual says so once for all.
     r"Null characters are not allowed|This field may not be blank",
     # A value must be one that the server gave, or name something that is there.
@@ -251,7 +253,9 @@ def test_an_operation_answers_as_declared(name, broker, schema, operator, limite
             aim(case, case_of(operation, calls[0], objects), how)
             hurry(case)
             if isinstance(case.body, dict):
-                case.body.pop("url", None)  # The server would call a notifier's made-up address.
+                case.body.pop("url", None)  # The server would call a made-up address.
+                if name == "POST bridges":
+                    case.body |= {"url": objects.own_url, "paused": True}
                 if name == "POST password":  # A new one, or wrong old ones, would lock us out.
                     case.body |= dict.fromkeys(case.body.keys() & calls[0].body, broker.password)
             if broker.user in (case.path_parameters or {}).values():  # that is our own login

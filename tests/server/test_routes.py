@@ -78,9 +78,9 @@ def test_the_table_has_every_route():
 def objects(server):
     """One of everything, all admin's."""
 
-    def row_id(table, column, name):
+    def row_id(table, column, name, key="id"):
         with closing(sqlite3.connect(server.data_dir / "registry.sqlite3")) as database:
-            query = f"SELECT id FROM {table} WHERE {column} = ?"
+            query = f"SELECT {key} FROM {table} WHERE {column} = ?"
             return database.execute(query, [name]).fetchone()[0]
 
     queue, spare, topic, context = server.queue(), server.queue(), server.topic(), unique()
@@ -96,6 +96,10 @@ def objects(server):
     with session_on(server) as session:
         for name in (spare, topic, queue, queue):
             session.send(name, SECRET)
+        repeating = session.send(queue, SECRET, properties={"AMQ_SCHEDULED_CRON": "0 0 29 2 *"}).id
+    own_url = f"tcp://127.0.0.1:{server.openwire_port}"
+    server.api("POST", "bridges", {"name": queue, "url": own_url, "from": "none", "paused": True})
+    server.api("POST", "schedules", {"name": queue, "to": queue, "cron": "0 0 29 2 *"})
     receipt = server.api("POST", f"receive/{queue}", lease=600)["receipt"]
     [message] = server.api("GET", f"browse/{queue}")["messages"]
     with session_on(server, ack="xa") as session:
@@ -128,6 +132,12 @@ def objects(server):
             "policy_id": row_id("registry_policy", "name", policy),
             "notifier": notifier,
             "notifier_id": row_id("registry_notifier", "name", notifier),
+            "own_url": own_url,
+            "bridge": queue,
+            "bridge_uid": row_id("registry_bridge", "name", queue, "uid"),
+            "schedule": queue,
+            "schedule_uid": row_id("registry_schedule", "name", queue, "uid"),
+            "repeating": repeating,
             "declared": declared,
             "declared_id": row_id("registry_declaredsubscription", "name", declared),
             "silence": server.api("POST", "silences", {"pattern": queue, "span": "5min"})["id"],

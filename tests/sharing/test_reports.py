@@ -13,7 +13,7 @@ from tests.sharing.acts import numbered, refusal
 from tests.support.clients import bodies, drain, take
 from tests.support.naming import unique
 from tests.support.waiting import wait_until
-from waypost import Queue, Topic
+from waypost import Queue
 
 
 @pytest.mark.parametrize("ack", ["auto", "transacted"])
@@ -241,5 +241,3 @@ def test_a_scheduled_delay_means_the_same_from_every_client(server, session):
     server.http.post(f"/api/v1/send/{queue}", content="rest", params={f"property.{name}": "60000"})
     server.cli("send", queue, "command line", "--property", f"{name}=60000")
     assert (status(server, queue)["delayed"], status(server, queue)["ready"]) == (3, 0)
-    with pytest.raises(waypost.UnsupportedOperation):
-        session.send(Topic(server.topic()), "again", properties={"AMQ_SCHEDULED_REPEAT": 3})

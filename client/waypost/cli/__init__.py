@@ -16,6 +16,8 @@ COMMANDS = {
     "topic": "waypost.cli.objects:topic",
     "factory": "waypost.cli.objects:factory",
     "policy": "waypost.cli.sharing:policy",
+    "schedule": "waypost.cli.running:schedule",
+    "bridge": "waypost.cli.running:bridge",
     "send": "waypost.cli.messages:send",
     "receive": "waypost.cli.messages:receive",
     "browse": "waypost.cli.messages:browse",

@@ -14,15 +14,18 @@ from waypost.errors import IllegalArgument
 class Format(enum.StrEnum):
     YAML = "yaml"
     PROPERTIES = "properties"
+    XML = "xml"
 
 
 ChosenFormat = Annotated[
-    Format | None, typer.Option(help="By default YAML, unless the file ends in .properties.")
+    Format | None,
+    typer.Option(help="By default YAML, unless the file ends in .properties or .xml."),
 ]
 Paths = Annotated[
     list[Path],
     typer.Argument(
-        help="YAML files, folders of them, or one jndi.properties; - is standard input."
+        help="YAML files or folders of them, one jndi.properties, or one activemq.xml with its "
+        ".properties files; - is standard input."
     ),
 ]
 Variables = Annotated[
@@ -37,16 +40,19 @@ _ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")  # that a YAML file may have
 
 
 def format_of(file: Path, chosen: Format | None) -> Format:
-    is_properties = ".properties" in map(str.lower, file.suffixes) and not file.is_dir()
-    return chosen or (Format.PROPERTIES if is_properties else Format.YAML)
+    endings = [] if file.is_dir() else [suffix[1:].lower() for suffix in file.suffixes]
+    named = (format for format in (Format.PROPERTIES, Format.XML) if format in endings)
+    return chosen or next(named, Format.YAML)
 
 
 def read(paths: list[Path], chosen: Format | None) -> tuple[list[tuple[str, bytes]], Format]:
     """Each file's name and content, and the format of them all."""
     files = {file.resolve(): file for path in paths for file in _files_at(path)}.values()
     formats = {format_of(file, chosen) for file in files}
+    if Format.XML in formats:
+        formats.discard(Format.PROPERTIES)
     if len(formats) > 1:
-        raise IllegalArgument("A jndi.properties file is applied alone.")
+        raise IllegalArgument("YAML is not applied together with jndi.properties or activemq.xml.")
     return [(str(file), read_file(file)) for file in files], formats.pop()
 
 

@@ -14,7 +14,7 @@ from waypost.selectors.parser import meaning, parse
 __all__ = ["MAX_SELECTOR_BYTES", "Selector", "compile_selector", "same_selector"]
 
 MAX_SELECTOR_BYTES = 16 * 1024
-_CONVERTING = "convert_string_expressions:"  # ActiveMQ's prefix that asks for `coerce`
+CONVERTING = "convert_string_expressions:"  # ActiveMQ's prefix that asks for `coerce`
 
 Selector = Callable[[Envelope], bool]
 
@@ -31,8 +31,8 @@ def compile_selector(text: str | None, *, coerce: bool = False) -> Selector | No
     size = len(text.encode(errors="surrogatepass"))
     if size > MAX_SELECTOR_BYTES:
         raise InvalidSelector(f"The selector has {size} bytes; the limit is {MAX_SELECTOR_BYTES}.")
-    if text.startswith(_CONVERTING):  # Spaces keep the columns of an error true.
-        text, coerce = text.removeprefix(_CONVERTING).rjust(len(text)), True
+    if text.startswith(CONVERTING):  # Spaces keep the columns of an error true.
+        text, coerce = text.removeprefix(CONVERTING).rjust(len(text)), True
     if not text.strip(" \t\f\r\n"):
         return None
     condition = parse(text, coerce=coerce)
@@ -49,4 +49,4 @@ def same_selector(one: str, other: str) -> bool:
 
 
 def _meaning(text: str) -> object:
-    return text.startswith(_CONVERTING), meaning(text.removeprefix(_CONVERTING))
+    return text.startswith(CONVERTING), meaning(text.removeprefix(CONVERTING))

@@ -48,6 +48,7 @@ class ConsumerSpec(msgspec.Struct, frozen=True, array_like=True, gc=False):
     exclusive: bool = False  # while it is open, the oldest such consumer gets everything
     looked_up_as: str = ""  # the bound name from which the program got this physical topic
     is_global: bool = False  # the subscription's name is not qualified by the client id
+    priority: int = 0  # EXT-27: others get only what those with a higher one have no room for
 
 
 class Heartbeat(_Frame, tag=0):

@@ -1,4 +1,4 @@
-"""Makes delayed messages ready when they fall due, and moves expired ones away."""
+"""Makes delayed messages ready when they fall due, fires schedules, and moves expired ones."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from functools import partial
 from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.delivery.settlement import Settlement
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.scheduling.jobs import Jobs
 from messaging.engine.sending.meter import Meter
 from messaging.engine.tasks import Tasks, for_a_moment
 from messaging.model import lanes
@@ -32,6 +33,7 @@ class Timers:
         addresses: Addresses,
         settlement: Settlement,
         meter: Meter,
+        jobs: Jobs,
         tasks: Tasks,
         clock: Clock,
     ) -> None:
@@ -39,6 +41,7 @@ class Timers:
         self._addresses = addresses
         self._settlement = settlement
         self._meter = meter
+        self._jobs = jobs
         self._tasks = tasks
         self._clock = clock
         self._timers: dict[str, tuple[int, Timer]] = {}
@@ -95,6 +98,8 @@ class Timers:
                 await self._expire(lane, expired)
         if parts:
             await self._attend(self._cluster.store.of(lane), parts, at_ms)
+        if lanes.is_schedules(lane) and not postponed_ms:
+            await self._jobs.fire(lane)
 
     async def _expire(self, lane: str, expired: list[str]) -> None:
         """While its expiry queue's shard is away, the lane's delayed messages still fall due."""

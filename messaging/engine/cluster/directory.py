@@ -16,7 +16,9 @@ from messaging.model.entries import (
     CatalogEntry,
     ConnectionEntry,
     ConsumerEntry,
+    DutyEntry,
     Entry,
+    ListenerEntry,
     NodeEntry,
     SubscriptionEntry,
     TemporaryEntry,
@@ -40,8 +42,8 @@ class Amendment:
 
     def drop_destination(self, uid: str, *, is_queue: bool) -> None:
         self.doomed.append(lanes.of_queue(uid) if is_queue else lanes.of_history(uid))
-        if is_queue and not lanes.is_listed(self.doomed[-1]):
-            self.doomed.append(lanes.of_consumed(uid))
+        if not lanes.is_listed(self.doomed[-1]):
+            self.doomed += [lanes.of_schedules(uid), *[lanes.of_consumed(uid)] * is_queue]
         self.dropped_uids.append(uid)
 
     def changes(self) -> list[tuple[str, str | ops.No]]:
@@ -78,6 +80,8 @@ class Directory:
         self.topic_subscriptions: dict[str, dict[str, SubscriptionEntry]] = {}
         self.looked_up: dict[str, SubscriptionEntry] = {}  # those with a `looked_up_as`
         self.temporaries: dict[Destination, TemporaryEntry] = {}
+        self.listeners: dict[str, ListenerEntry] = {}
+        self.duties: dict[str, DutyEntry] = {}  # by subject
         self.watchers: list[Watcher] = []
 
     def load(self, shard: int, flat: list[str]) -> None:
@@ -123,11 +127,13 @@ class Directory:
     def sole_consumer(self, lane: str, settings: Definition | None) -> str | None:
         """The one consumer that may take from a lane while the others stand by, if any (EXT-1).
 
-        It is the oldest of an exclusive queue, or else the oldest that asked to be exclusive.
+        Of those on an exclusive queue, or else of those that asked to be exclusive, it is the
+        oldest with the highest priority.
         """
         all_exclusive = settings is not None and settings.exclusive
         entries = self.consumers.get(lane, {}).values()
-        return next((entry.id for entry in entries if all_exclusive or entry.exclusive), None)
+        rivals = [entry for entry in entries if all_exclusive or entry.exclusive]
+        return max(rivals, key=lambda entry: entry.priority).id if rivals else None
 
     def lanes_of_temporary(self, uid: str) -> list[str]:
         """Its own if it is a queue, or its subscriptions' if it is a topic."""
@@ -135,7 +141,7 @@ class Directory:
 
     def of_node(self, shard: int, node: str) -> list[str]:
         """The names of a shard's entries that end with a node."""
-        # Connections, consumers and temporaries are named after the node that made them.
+        # All but subscriptions and the catalog are named after the node that made them.
         return [n for n, its in self.shards.items() if its == shard and n.partition(".")[0] == node]
 
     def _add(self, shard: int, entry: Entry) -> None:
@@ -166,6 +172,10 @@ class Directory:
                     self.looked_up[entry.id] = entry
             case TemporaryEntry():
                 self.temporaries[entry.destination] = entry
+            case ListenerEntry():
+                self.listeners[entry.id] = entry
+            case DutyEntry():
+                self.duties[entry.subject] = entry
 
     def _remove(self, name: str) -> Entry:
         del self.shards[name]
@@ -187,6 +197,10 @@ class Directory:
                 self._unfile(entry)
             case TemporaryEntry():
                 del self.temporaries[entry.destination]
+            case ListenerEntry():
+                del self.listeners[name]
+            case DutyEntry():
+                del self.duties[entry.subject]
         return entry
 
     def _list_servers(self) -> None:

@@ -10,7 +10,8 @@ from functools import partial
 import msgspec
 
 from messaging.engine.cluster.directory import Directory
-from messaging.model.entries import SubscriptionEntry
+from messaging.model.advisories import Event
+from messaging.model.entries import ListenerEntry, SubscriptionEntry
 from messaging.store.batch import Reply
 from messaging.store.shard import Shard
 from messaging.store.store import Store
@@ -37,8 +38,13 @@ class Disconnect(_Notice, tag=3):
     reason: str
 
 
+class Advice(_Notice, tag=4):
+    listeners: list[str]
+    event: Event
+
+
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Wake | Changed | DirectMessages | Disconnect).decode
+_decode = msgspec.msgpack.Decoder(Wake | Changed | DirectMessages | Disconnect | Advice).decode
 
 
 def _unheard(*_: object) -> None:
@@ -53,6 +59,7 @@ class Notices:
         self.on_changed: Callable[[Shard], object] = _unheard
         self.on_direct: Callable[[str, list[tuple[str, bytes]]], object] = _unheard
         self.on_disconnect: Callable[[str, str], object] = _unheard
+        self.on_advice: Callable[[list[str], Event], object] = _unheard
         self._node_id = node_id
         self._store = store
         self._directory = directory
@@ -83,6 +90,13 @@ class Notices:
     def disconnect(self, connection: str, reason: str) -> None:
         if entry := self._directory.connections.get(connection):
             self._tell(self._store.home_or_other(), entry.node, Disconnect(connection, reason))
+
+    def advise(self, listeners: Iterable[ListenerEntry], event: Event) -> None:
+        by_node: dict[str, list[str]] = {}
+        for entry in listeners:
+            by_node.setdefault(entry.node, []).append(entry.id)
+        for other, its in by_node.items():
+            self._tell(self._store.home_or_other(), other, Advice(its, event))
 
     def deliver(
         self,
@@ -129,3 +143,5 @@ class Notices:
                     self.on_direct(lane, messages)
             case Disconnect():
                 self.on_disconnect(notice.connection, notice.reason)
+            case Advice():
+                self.on_advice(notice.listeners, notice.event)

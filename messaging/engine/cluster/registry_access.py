@@ -19,6 +19,9 @@ class RegistryAccess(Protocol):
     async def create_companion(self, name: str, place: int, settings: dict[str, Any]) -> None:
         """Create a dead-letter or expiry queue."""
 
+    async def delete(self, uid: str, by: Principal) -> None:
+        """Delete a destination with its messages. Raises JMSSecurity without the rights."""
+
     async def was_rebound(self, old_uid: str, new_uid: str) -> bool:
         """Whether a name that led to one destination now leads to the other."""
 

@@ -12,6 +12,7 @@ from messaging.engine.sending import admission
 from messaging.engine.sending.capacity import Capacities
 from messaging.engine.sending.producer import Producer, Producers
 from messaging.model import lanes, limits, tickets
+from messaging.model.advisories import About
 from messaging.model.delivery import Delivery, Outcome, Receipt
 from messaging.model.errors import Missing, NotHeld
 from messaging.model.send import Removal, Send, SharedBody
@@ -22,7 +23,7 @@ from registry.definitions import TEMPORARY_DEAD_LETTERS, Definition
 from registry.rights import SYSTEM
 from waypost import envelope as names
 from waypost.envelope import Envelope, decode
-from waypost.model.destinations import Queue, Temporary
+from waypost.model.destinations import Destination, Queue, Temporary
 
 _REASON_LENGTH = 1000
 
@@ -57,7 +58,7 @@ class Burial:
                 send = Send([])
                 if envelope.persistent and not self._settings(delivery, envelope).drop_expired:
                     send = await self._burial(delivery, envelope, "expired", "It expired.")
-                sends.append((delivery, send))
+                sends.append((delivery, envelope, send))
             held = await self._move(sends, "expired") and held
         return held
 
@@ -74,8 +75,9 @@ class Burial:
             for delivery, envelope in step:
                 if names.dead_origin(envelope):
                     dead_already.append(delivery)
-                else:
-                    sends.append((delivery, await self._burial(delivery, envelope, "dead", reason)))
+                elif delivery.lane != lanes.ADVISORIES:
+                    send = await self._burial(delivery, envelope, "dead", reason)
+                    sends.append((delivery, envelope, send))
             found += len(step)
             kept = keep(dead_already)
             held = await self._move(sends, "dead") & await kept and held
@@ -135,10 +137,9 @@ class Burial:
             # If it is gone, the send will be refused anyway.
             envelope, keeps_body = decode(read[delivery.ticket]) if read else envelope, False
         in_queue = lanes.is_queue(delivery.lane)
-        origin = self._addresses.of_lane(delivery.lane) if in_queue else None
         properties = {
             **admission.own_properties(envelope),
-            names.DEAD_ORIGIN: str(origin.destination if origin else envelope.destination),
+            names.DEAD_ORIGIN: str(self._origin(delivery, envelope)),
             names.DEAD_REASON: reason[:_REASON_LENGTH].encode(errors="replace").decode(),
             names.DEAD_DELIVERIES: delivery.count - (outcome == "expired"),
         }
@@ -154,15 +155,22 @@ class Burial:
             send.shared_body = SharedBody(delivery.lane, delivery.ticket, left_out)
         return send
 
-    async def _move(self, sends: list[tuple[Delivery, Send]], outcome: Outcome) -> bool:
-        for delivery, send in sends:
+    def _origin(self, delivery: Delivery, envelope: Envelope) -> Destination:
+        queue = self._addresses.of_lane(delivery.lane) if lanes.is_queue(delivery.lane) else None
+        return queue.destination if queue else envelope.destination
+
+    async def _move(self, sends: list[tuple[Delivery, Envelope, Send]], outcome: Outcome) -> bool:
+        for delivery, _, send in sends:
             if not delivery.is_direct:
                 receipt = Receipt(delivery.lane, delivery.holder, [delivery.ticket])
                 send.removal = Removal([receipt], outcome)
-        errors = await asyncio.gather(*(self._mover(*each).start(each[1]) for each in sends))
-        for error in errors:
+        errors = await asyncio.gather(*(self._mover(d, send).start(send) for d, _, send in sends))
+        advisor, about = self._producers.advisor, About.DEAD if outcome == "dead" else About.EXPIRED
+        for (delivery, envelope, _), error in zip(sends, errors, strict=True):
             if error and not isinstance(error, NotHeld):
                 raise error
+            if advisor.listeners and not error:
+                advisor.buried(about, self._origin(delivery, envelope), envelope)
         return not any(errors)
 
     def _mover(self, delivery: Delivery, send: Send) -> Producer:

@@ -279,6 +279,10 @@ class Consumer:
         else:
             self._hand_over(deliveries)
 
+    @property
+    def buffered(self) -> int:
+        return len(self._buffer)
+
     def is_overrun(self) -> bool:
         """Whether direct messages have piled up here, and cannot be handed over either."""
         is_full = self._buffer_bytes > limits.DIRECT_BUFFER_BYTES

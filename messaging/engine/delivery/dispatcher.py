@@ -1,6 +1,8 @@
 """Claims a lane's ready messages for this node's consumers of it."""
 
 import asyncio
+import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ from messaging.engine.delivery.read_ahead import ReadAhead
 from messaging.engine.delivery.selection import choose
 from messaging.engine.tasks import Tasks
 from messaging.model import strips
+from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery
 from messaging.model.errors import SpoolFailed
 from messaging.store import ops, reading
@@ -19,6 +22,7 @@ from messaging.store.writer import CLAIMS
 
 _TAKERS = 32  # the most consumers served by one claim
 _SPOOL_RETRY_SECONDS = 1.0
+_HEAD_START_SECONDS = 0.1  # that consumers of a higher priority on other nodes get (EXT-27)
 
 # Each feed of a pass, with its consumer's epoch when the pass began.
 Takers = list[tuple[Feed, int]]
@@ -34,6 +38,7 @@ class Dispatcher:
         catalog_copy: CatalogCopy,
         read_ahead: ReadAhead,
         tasks: Tasks,
+        clock: Clock,
     ) -> None:
         self.lane = lane
         self.state = LaneState()
@@ -41,13 +46,23 @@ class Dispatcher:
         self._store, self._shard = store, store.of(lane)
         self._catalog_copy = catalog_copy
         self._tasks = tasks
+        self._clock = clock
         self._read_ahead = read_ahead
         self._selective = False
+        self._is_ranked = False  # whether the feeds differ in priority
+        self._rival: int | None = None  # the highest priority on other nodes, if above any here
         self._busy = False
 
-    def review(self, owner: str | None) -> None:
-        """Take in a change to the feeds, or to which consumer is the only one that may take."""
+    def review(self, owner: str | None, rival: int | None) -> None:
+        """Take in a change to the feeds, or to the lane's consumers on other nodes.
+
+        `owner` is the only one that may take, if any. `rival` is the highest priority elsewhere.
+        """
         state = self.state
+        priorities = {feed.priority for feed in state.feeds}
+        self._is_ranked = len(priorities) > 1
+        is_outranked = not owner and rival is not None and any(each < rival for each in priorities)
+        self._rival = rival if is_outranked else None
         self._selective = any(feed.selector for feed in state.feeds)
         if owner != state.owner:
             state.owner = owner
@@ -75,15 +90,50 @@ class Dispatcher:
         for feed in self.with_credit:
             if feed.drained_at < self.state.wakes:
                 self._busy = True
-                if self._selective or self.state.grouped:
-                    self._tasks.spawn(self._choose(), vital=True)
+                if (rival := self._rival) is not None and self._top_priority() < rival:
+                    self._tasks.spawn(self._give_head_start(), vital=True)
                 else:
-                    self._shard.writer.schedule(CLAIMS, self._build)
+                    self._begin_pass()
                 return
 
-    def _takers(self) -> Takers:
+    def _begin_pass(self) -> None:
+        if self._selective or self.state.grouped:
+            self._tasks.spawn(self._choose(), vital=True)
+        else:
+            self._shard.writer.schedule(CLAIMS, self._build)
+
+    def _top_priority(self) -> float:
+        """Of the feeds that could take a message now."""
+        able = (f.priority for f in self.with_credit if f.consumer.has_room and f.active)
+        return max(able, default=math.inf)
+
+    async def _give_head_start(self) -> None:
+        """Another node's credit is not known here. It has none if it leaves a message waiting."""
+        wakes = self.state.wakes
+        if not (before := await reading.oldest_ms(self._shard, [self.lane])):
+            self.state.empty_at = wakes
+        else:
+            waited = (self._clock.now_ms() - before[self.lane]) / 1000
+            if waited >= _HEAD_START_SECONDS:
+                self._begin_pass()
+                return
+            await self._clock.sleep(_HEAD_START_SECONDS - max(waited, 0))
+            if await reading.oldest_ms(self._shard, [self.lane]) == before:
+                self._begin_pass()
+                return
+        self._end([])
+
+    def _takers(self, *, alike: bool = False) -> Takers:
+        """With `alike`, only those that have the highest priority."""
         takers, without_credit = [], []
-        for feed in self.with_credit:
+        feeds: Iterable[Feed] = self.with_credit
+        if self._is_ranked:
+            least = self._top_priority() if alike else -math.inf
+            able = (
+                f for f in feeds if f.priority >= least or not f.consumer.has_room or not f.active
+            )
+            feeds = sorted(able, key=lambda feed: -feed.priority)
+        for feed in feeds:
             if not (feed.consumer.has_room and feed.active):
                 without_credit.append(feed)
             elif feed.drained_at < self.state.wakes:
@@ -99,13 +149,14 @@ class Dispatcher:
     def _build(self, batch: Batch) -> None:
         if self._catalog_copy.stale:
             self._catalog_copy.when_current(lambda: self._end([]))
-        elif self._selective or not (takers := self._takers()):
+        elif self._selective or not (takers := self._takers(alike=True)):
             self._end([])
         else:
             wanted = [
                 ops.Taker(feed.id, *feed.consumer.allowance(), feed.note) for feed, _ in takers
             ]
-            op = ops.claim(self.lane, wanted, len(self.with_credit), bool(self.state.owner))
+            waiting = len(takers if self._is_ranked else self.with_credit)
+            op = ops.claim(self.lane, wanted, waiting, bool(self.state.owner))
             batch.add(op, partial(self._claimed, takers, self.state.wakes))
 
     def _claimed(self, takers: Takers, wakes: int, result: Any) -> None:

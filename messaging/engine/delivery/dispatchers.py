@@ -9,6 +9,7 @@ from messaging.engine.delivery.read_ahead import ReadAhead
 from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending.capacity import Capacities
 from messaging.engine.tasks import Tasks
+from messaging.model.clock import Clock
 from messaging.model.entries import ConsumerEntry, Entry, SubscriptionEntry
 
 OnDirect = Callable[[str, list[tuple[str, bytes]]], None]  # a lane, and tickets with payloads
@@ -16,13 +17,19 @@ OnDirect = Callable[[str, list[tuple[str, bytes]]], None]  # a lane, and tickets
 
 class Dispatchers:
     def __init__(
-        self, cluster: Cluster, addresses: Addresses, capacities: Capacities, tasks: Tasks
+        self,
+        cluster: Cluster,
+        addresses: Addresses,
+        capacities: Capacities,
+        tasks: Tasks,
+        clock: Clock,
     ) -> None:
         self.direct: dict[str, OnDirect] = {}  # by lane, who takes what bypasses the store
         self._cluster = cluster
         self._addresses = addresses
         self._read_ahead = ReadAhead(cluster.store, capacities, tasks)
         self._tasks = tasks
+        self._clock = clock
         self._by_lane: dict[str, Dispatcher] = {}
         cluster.notices.on_wake, cluster.notices.on_direct = self.wake, self._pass_direct
         cluster.directory.watchers.append(self._entry_changed)
@@ -33,7 +40,7 @@ class Dispatchers:
         if lane not in self._by_lane:
             store, catalog_copy = self._cluster.store, self._cluster.catalog_copy
             self._by_lane[lane] = Dispatcher(
-                lane, store, catalog_copy, self._read_ahead, self._tasks
+                lane, store, catalog_copy, self._read_ahead, self._tasks, self._clock
             )
         return self._by_lane[lane].state
 
@@ -52,7 +59,11 @@ class Dispatchers:
             self._read_ahead.forget(feed.lane)
 
     def review(self, lane: str) -> None:
-        self._by_lane[lane].review(self._addresses.sole_consumer(lane))
+        listed, own = self._cluster.directory.consumers.get(lane, {}), self._cluster.node_id
+        elsewhere = (entry.priority for entry in listed.values() if entry.node != own)
+        self._by_lane[lane].review(
+            self._addresses.sole_consumer(lane), max(elsewhere, default=None)
+        )
 
     def want(self, feed: Feed) -> bool:
         return self._by_lane[feed.lane].want(feed)

@@ -104,6 +104,7 @@ class Feed:
     traffic: Counter[Addressed | str]  # of that user
     adjust: Callable[[list[Delivery]], None] | None = None  # called before they are handed over
     selector: Callable[[Envelope], bool] | None = None
+    priority: int = 0
     reads_count: bool = False  # whether that may look at how often a message has been delivered
     withheld: frozenset[str] = frozenset()  # topics whose messages it must leave for now
     checked: object = None  # the state for which the rights on its messages were checked

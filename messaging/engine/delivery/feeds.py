@@ -12,6 +12,7 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.directory import Amendment
 from messaging.engine.cluster.traffic import Traffic
 from messaging.engine.connection import Connection
+from messaging.engine.delivery.advice import Advice
 from messaging.engine.delivery.consumer import Consumer, OnDeliveries
 from messaging.engine.delivery.direct import DirectFeeds
 from messaging.engine.delivery.dispatchers import Dispatchers
@@ -19,10 +20,11 @@ from messaging.engine.delivery.feed import Feed
 from messaging.engine.delivery.interest import Interest, Wanted
 from messaging.engine.delivery.settlement import Settlement
 from messaging.engine.routing.addresses import Addresses, Member
+from messaging.engine.routing.advisor import Advisor
 from messaging.engine.routing.sources import Sources, refusal
 from messaging.engine.routing.subscriptions import Reopening, Subscriptions, check_spec
 from messaging.engine.tasks import Tasks
-from messaging.model import lanes
+from messaging.model import lanes, reserved
 from messaging.model.clock import Clock
 from messaging.model.delivery import Delivery
 from messaging.model.entries import ConsumerEntry, SubscriptionEntry
@@ -57,6 +59,7 @@ class Consumers:
     dispatchers: Dispatchers
     settlement: Settlement
     traffic: Traffic
+    advisor: Advisor
     tasks: Tasks
     clock: Clock
 
@@ -68,13 +71,17 @@ class Consumers:
         on_end: Callable[[WaypostError], None],
         *,
         reports_seen: bool,
-    ) -> "Feeds":
+    ) -> "Feeds | Advice":
         """A consumer that is yet to be opened."""
         check_spec(spec)
         consumer = Consumer(
             connection, on_deliveries, on_end, self.cluster, self.dispatchers, self.settlement,
             self.tasks, self.clock, reports_seen=reports_seen,
         )  # fmt: skip
+        if reserved.is_advisory(spec.destination):
+            return Advice(
+                self.cluster, self.addresses, self.advisor, self.clock, consumer, connection, spec
+            )
         return Feeds(self, consumer, connection, spec)
 
 
@@ -241,6 +248,7 @@ class Feeds:
                 selector=spec.selector or "",
                 coerce=spec.coerce,
                 exclusive=spec.exclusive,
+                priority=spec.priority,
             )
             for lane in its_lanes
         ]
@@ -267,7 +275,7 @@ class Feeds:
                     feed.adjust = self._adjust if self._interest.is_mixed else None
                     feed.selector = self._selector if lanes.is_queue(lane) else None
                     feed.reads_count = lanes.is_queue(lane) and may_read_count(self._spec.selector)
-                    feed.waiting = waiting
+                    feed.waiting, feed.priority = waiting, entry.priority
                     self._feeds[lane] = feed
                     self._dispatchers.add(feed)
                     added.append(feed)

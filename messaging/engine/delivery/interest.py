@@ -69,5 +69,5 @@ class Interest:
         renamed = catalog.renamed_out_of("queue", pattern)
         return [
             *(queue for name, queue in catalog.queues.items() if patterns.matches(pattern, name)),
-            *(queue for queue in renamed if catalog.permits(principal, Right.CONSUME, queue.name)),
+            *(q for q in renamed if catalog.permits(principal, Right.CONSUME, q.name, "queue")),
         ]

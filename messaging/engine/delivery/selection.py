@@ -155,9 +155,12 @@ def _pick(feeds: list[Feed], frontiers: list[str]) -> list[list[str]]:
         for feed, frontier, picked in zip(feeds, frontiers, picks, strict=True)
     ]
     while turns and len(taken) < STEP:
-        again = []
+        again, top = [], turns[0][0].priority  # The feeds come with the highest first.
         for turn in turns:
             feed, candidates, frontier, picked, room = turn
+            if feed.priority < top:
+                again.append(turn)
+                continue
             if room[0] <= 0 or room[1] <= 0:
                 continue
             for ticket in candidates:

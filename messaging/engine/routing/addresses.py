@@ -12,7 +12,7 @@ from messaging.model.entries import SubscriptionEntry, TemporaryEntry
 from messaging.model.errors import DatabaseFailed, Missing, NoRoom
 from registry import patterns
 from registry.definitions import TEMPORARY_DEAD_LETTERS, Definition, Kind, Principal, Right
-from waypost.errors import InvalidDestination, JMSSecurity, NamingError
+from waypost.errors import IllegalState, InvalidDestination, JMSSecurity, NamingError
 from waypost.model.destinations import (
     Destination,
     Name,
@@ -177,15 +177,13 @@ class Addresses:
         if member.temporary:
             self.require_use_of_temporaries(principal)
         else:
-            self._cluster.catalog.require(principal, right, member.definition.name)
+            self._cluster.catalog.require(
+                principal, right, member.definition.name, member.definition.kind
+            )
 
     def require_use_of_temporaries(self, principal: Principal) -> None:
-        """No grant can name a temporary, so they are open to whoever may exchange messages at all.
-
-        Only its owner gets further than sending to one (TEMP-2).
-        """
-        granted = self._cluster.catalog.allowance(principal).granted
-        if not (granted.get(Right.SEND) or granted.get(Right.CONSUME)):
+        """Only its owner gets further than sending to one (TEMP-2)."""
+        if not self._cluster.catalog.may_use_temporaries(principal):
             raise JMSSecurity(
                 f"User {principal.name!r} may neither send nor consume anywhere, and so may not "
                 "use temporary destinations."
@@ -195,8 +193,8 @@ class Addresses:
         """Rights go by a destination's present name, whichever name led to it."""
         catalog = self._cluster.catalog
         found = catalog.find(asked.kind, asked.name)
-        if not catalog.permits(principal, right, found.name if found else asked.name):
-            catalog.require(principal, right, asked.name)
+        if not catalog.permits(principal, right, found.name if found else asked.name, asked.kind):
+            catalog.require(principal, right, asked.name, asked.kind)
             raise JMSSecurity(
                 f"The {asked.kind} {asked.name!r} has been renamed, and user {principal.name!r} "
                 f"lacks the {right} right on its new name."
@@ -210,6 +208,21 @@ class Addresses:
         """Create a dead-letter or expiry queue, beside the lane that first needs it."""
         creating = self._registry.create_companion(name, shard, settings)
         await self._create(Missing("queue", name), creating)
+
+    async def destroy(self, address: Destination, by: Principal) -> None:
+        """Delete a destination with its messages, as an operator would, unless it is in use."""
+        await self._cluster.sync_all()
+        if isinstance(address, Name) or "," in address.name or patterns.is_wildcard(address.name):
+            raise InvalidDestination(f"Only one queue or topic can be destroyed, not {address}.")
+        try:
+            [member] = self.members(address, by, Right.CONFIGURE)
+        except Missing:
+            return
+        directory, uid = self._cluster.directory, member.definition.uid
+        its_lanes = [lanes.of_queue(uid), *directory.topic_subscriptions.get(uid, ())]
+        if any(lane in directory.consumers for lane in its_lanes):
+            raise IllegalState(f"{address} still has an active subscription.")
+        await self._registry.delete(uid, by)
 
     async def _create(self, missing: Missing, creating: Awaitable[None]) -> None:
         try:

@@ -10,7 +10,7 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.routing.addresses import Addresses, Member
 from messaging.engine.routing.routes import Endpoint, Placement, Route, Selector, Target
 from messaging.engine.routing.sources import Sources
-from messaging.model import lanes
+from messaging.model import lanes, reserved
 from messaging.model.clock import Clock
 from messaging.model.entries import Entry, SubscriptionEntry, TemporaryEntry
 from messaging.model.errors import Missing
@@ -56,17 +56,26 @@ class Router:
         return Route(
             reached, self._clock, volatile=volatile, traced_by=traced_by, nowhere=nowhere,
             addressed=(address.name if isinstance(address, Name) else "", tuple(uids)),
+            schedules=list({m.definition.uid: self._schedules_of(m) for m in members}.values()),
         )  # fmt: skip
 
     async def check(self, address: Destination, principal: Principal) -> None:
         """Fail as a send would for want of a right or of the destination, which this may create."""
-        await self._addresses.resolve(address, principal, Right.SEND, create=True)
-        self.route(address, principal)
+        if not reserved.is_request(address):
+            await self._addresses.resolve(address, principal, Right.SEND, create=True)
+            self.route(address, principal)
 
     def route_to(self, uid: str, principal: Principal) -> Route:
         if member := self._addresses.by_uid(uid):
             return self.route(member.destination, principal)
         raise InvalidDestination("The target has been deleted.")
+
+    def own_copy(self, address: Destination) -> str:
+        """The lane of a queue that forwards and also keeps a copy. For any other it is empty."""
+        queue = self._cluster.catalog.find("queue", address.name)
+        if queue and any((to.kind, to.name) == ("queue", queue.name) for to in queue.forward_to):
+            return lanes.of_queue(queue.uid) if isinstance(address, Queue) else ""
+        return ""
 
     def route_into(self, lane: str, destination: Destination, principal: Principal) -> Route:
         """The way into one lane, past any selector or forwarding: for dead letters and retries."""
@@ -80,7 +89,7 @@ class Router:
                 "", "topic", destination.name
             )
             for name in {member.definition.name, topic.name}:
-                self._cluster.catalog.require(principal, Right.SEND, name)
+                self._cluster.catalog.require(principal, Right.SEND, name, "topic")
             stored = msgspec.structs.replace(subscription, direct="", no_local="")
             endpoint = Endpoint(destination, shard, (), (Target(lane, shard, topic, None, stored),))
         else:
@@ -88,6 +97,11 @@ class Router:
             queue = Target(lane, shard, member.definition)
             endpoint = Endpoint(destination, shard, (queue,), temporary=member.temporary)
         return Route([("", [endpoint])], self._clock, volatile=True)
+
+    def _schedules_of(self, member: Member) -> Placement:
+        uid = member.definition.uid
+        shard, its_lanes = self.layout.shard_of_uid(uid), (lanes.of_schedules(uid),)
+        return Placement(shard, member.destination, uid, member.temporary, its_lanes, ())
 
     def _entry_changed(self, entry: Entry, exists: bool) -> None:
         if isinstance(entry, TemporaryEntry):

@@ -73,7 +73,7 @@ class Route:
 
     `traced_by` are the properties that the timeline is to keep. `nowhere` stands in where no
     selector takes a message, so that the timeline has it all the same. `addressed` is for the map,
-    and leaves temporaries out.
+    and leaves temporaries out. `schedules` are the placements of a message that repeats.
     """
 
     def __init__(
@@ -85,11 +85,13 @@ class Route:
         traced_by: Collection[str] = (),
         nowhere: Placement | None = None,
         addressed: Addressed = ("", ()),
+        schedules: Sequence[Placement] = (),
     ) -> None:
         endpoints = [endpoint for _, its in members for endpoint in its]
         targets = [t for each in endpoints for t in (*each.queues, *each.subscriptions)]
         self.members = members
         self.addressed = addressed
+        self.schedules = schedules
         self.traced_by = {*traced_by, *(t.settings.trace_property for t in targets)} - {""}
         self._nowhere = [nowhere] if nowhere else []
         # Whether it rests on subscriptions or temporaries, which change more than the catalog.

@@ -53,7 +53,7 @@ class Sources:
 
     def _owner_may_read(self, entry: SubscriptionEntry, topic: Definition) -> bool:
         return self._cluster.catalog.permits(
-            self._cluster.catalog.today(entry.owner), Right.CONSUME, topic.name
+            self._cluster.catalog.today(entry.owner), Right.CONSUME, topic.name, "topic"
         )
 
     async def follow_rebinds(self) -> None:
@@ -97,5 +97,5 @@ class Sources:
         if governing.is_pattern:
             renamed = self._cluster.catalog.renamed_out_of("topic", governing.definition.name)
             names.update(topic.name for topic in renamed if self.collects(entry, topic))
-        if not all(self._cluster.catalog.permits(by, right, name) for name in names):
+        if not all(self._cluster.catalog.permits(by, right, name, "topic") for name in names):
             raise refusal(by, right, entry)

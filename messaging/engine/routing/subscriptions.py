@@ -49,6 +49,8 @@ def check_spec(spec: ConsumerSpec) -> None:
         raise InvalidDestination(f"A subscription name has 1 to {limits.NAME_LENGTH} characters.")
     if len(spec.looked_up_as) > limits.NAME_LENGTH:
         raise InvalidDestination(f"A bound name has at most {limits.NAME_LENGTH} characters.")
+    if not -128 <= spec.priority <= 127:
+        raise IllegalArgument(f"A consumer's priority is from -128 to 127, not {spec.priority}.")
     if spec.shared and spec.no_local:
         raise IllegalArgument("A shared subscription cannot omit local messages.")
     if spec.direct and (named or spec.replay):

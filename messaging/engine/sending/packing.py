@@ -221,9 +221,9 @@ class Packer:
 
 
 def _arrival(run: Run, sendings: list[Sending]) -> str:
-    """Empty for messages that go only directly, which the timeline leaves out."""
+    """Empty for schedules, and for messages that go only directly: the timeline leaves them out."""
     to = run.placement
-    if to.direct and not to.lanes:
+    if lanes.is_schedules(to.lanes[0]) if to.lanes else to.direct:
         return ""
     for sending in sendings:
         sending.shorten()

@@ -11,15 +11,23 @@ from messaging.engine.routing.routes import Placement, Route, Target, addressed_
 from messaging.engine.sending import admission
 from messaging.engine.sending.admission import admit, pack
 from messaging.engine.sending.plans import Plan, Run
-from messaging.model import lanes, tickets
+from messaging.model import lanes, reserved, scheduling, tickets
+from messaging.model.clock import Clock
 from messaging.model.counts import INDEX_BYTES
+from messaging.model.errors import IsRequest
 from messaging.model.send import Send
 from messaging.model.tickets import HISTORY_RANK, LARGE_BYTES, RANKS, suffix
 from messaging.model.timeline import Note, Tags, tags_of
 from messaging.store import entries, ops
 from registry.definitions import Principal
 from waypost.envelope import DUPLICATE_ID, Envelope
-from waypost.errors import IllegalState, MessageFormat, ResourceAllocation, WaypostError
+from waypost.errors import (
+    IllegalState,
+    MessageFormat,
+    ResourceAllocation,
+    UnsupportedOperation,
+    WaypostError,
+)
 from waypost.model.destinations import Destination, Name
 
 logger = logging.getLogger(__name__)
@@ -46,6 +54,7 @@ class Planner:
         origins: Collection[str],
         on_name: Callable[[str], None],
         note: Note,
+        clock: Clock,
         *,
         verbatim: bool,
         forced: bool,
@@ -58,6 +67,7 @@ class Planner:
         self._origins = origins
         self._on_name = on_name
         self._note = note
+        self._clock = clock
         self._is_sharded = router.layout.count > 1
         self._routes: dict[Destination | str, Route] = {}  # by address or uid
         self._routes_version = router.version
@@ -105,8 +115,10 @@ class Planner:
 
     def _route(self, address: Destination, send: Send) -> Route:
         router, by = self._router, self._principal
-        if send.into:
-            return router.route_into(send.into, address, by)
+        if into := send.into or (send.is_routed and router.own_copy(address)):
+            return router.route_into(into, address, by)
+        if send.may_ask and not send.to_uid and reserved.is_request(address):
+            raise IsRequest(f"{address} takes only requests to the broker.")
         if len(self._routes) >= _KEPT_ROUTES:
             self._routes.clear()
         route = router.route_to(send.to_uid, by) if send.to_uid else router.route(address, by)
@@ -126,16 +138,22 @@ class Planner:
         aside: dict[int, tuple[Sequence[Placement] | None, list[Run]]] = {}
         shard, ranks = 0, _REPLAY_RANKS if send.is_replay else RANKS
         copies = offers = 0
+        once = send.once and iter(send.once[1])
         for envelope in envelopes:
             admit(envelope, user, self._by_amqp)
             if envelope.destination != address:
                 address = envelope.destination
                 placed_in, aside = None, {}  # A run has one address.
-                known = None if send.into else self._routes.get(send.to_uid or address)
+                is_plain = not (send.into or send.is_routed)
+                known = self._routes.get(send.to_uid or address) if is_plain else None
                 route = known or self._route(address, send)
                 plan.volatile = plan.volatile or route.volatile
                 plan.addressed[address] = route.addressed
-            placements = route.fixed or route.place(envelope, self._origins)
+            identified = envelopes[0] if send.one_id else envelope
+            if envelope.properties and send.may_ask and scheduling.repeats(envelope):
+                envelope, placements = self._as_job(envelope, route), route.schedules
+            else:
+                placements = route.fixed or route.place(envelope, self._origins)
             if route.offers > 1 or send.is_transfer:
                 copies += _count_copies(send, envelope, placements)
                 offers += route.offers
@@ -150,9 +168,10 @@ class Planner:
                 or envelope.reply_to
             ):
                 tags = tags_of(envelope, route.traced_by)
-            identified = envelopes[0] if send.one_id else envelope
             checks = None
-            if DUPLICATE_ID in identified.properties and not send.is_transfer:
+            if send.once and once:
+                checks = _add_own_check(plan, placements, (send.once[0], next(once)))
+            elif DUPLICATE_ID in identified.properties and not send.is_transfer:
                 checks = _add_checks(plan, route, identified, once=send.one_id)
             for sharers in (placements,) if len(placements) == 1 else _sharing(placements):
                 if (first := sharers[0]).shard != shard:
@@ -178,6 +197,11 @@ class Planner:
                 for run in open_runs:
                     run.suffixes.append(suffix(envelope, size, run.placement.value_property))
                     run.size += size
+
+    def _as_job(self, envelope: Envelope, route: Route) -> Envelope:
+        if any(placement.temporary for placement in route.schedules):
+            raise UnsupportedOperation("A message to a temporary destination cannot repeat.")
+        return scheduling.as_job(envelope, self._principal, self._clock.now_ms())
 
     def _make_large(
         self, runs: list[Run], envelope: Envelope, payload: bytes, send: Send
@@ -304,6 +328,15 @@ def _add_checks(plan: Plan, route: Route, identified: Envelope, *, once: bool) -
             checks.append(check)
             numbers[check[0]] = len(checks)
     return numbers
+
+
+def _add_own_check(
+    plan: Plan, placements: Sequence[Placement], check: tuple[str, str]
+) -> dict[str, int]:
+    """Like `_add_checks`, where the sender keeps its own list of what has been stored."""
+    plan.checks = plan.checks or []
+    plan.checks.append(check)
+    return {placement.addressed_uid: len(plan.checks) for placement in placements}
 
 
 def _head(envelope: Envelope) -> bytes:

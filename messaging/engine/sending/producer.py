@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -11,6 +11,7 @@ from messaging.engine.cluster.cluster import Cluster
 from messaging.engine.cluster.traffic import Traffic
 from messaging.engine.connection import Connection, sender_prefix
 from messaging.engine.routing.addresses import Addresses
+from messaging.engine.routing.advisor import Advisor
 from messaging.engine.routing.name_uses import NameUses
 from messaging.engine.routing.router import Router
 from messaging.engine.sending.capacity import Capacities
@@ -21,9 +22,9 @@ from messaging.engine.sending.plans import Pending, Plan, weight_of
 from messaging.engine.sending.quotas import Quotas
 from messaging.engine.sending.recall import outwait_earlier_selves, recall
 from messaging.engine.tasks import Tasks
-from messaging.model import limits
+from messaging.model import limits, reserved
 from messaging.model.clock import Clock
-from messaging.model.errors import Missing, NoRoom, Outrun
+from messaging.model.errors import IsRequest, Missing, NoRoom, Outrun
 from messaging.model.send import Send
 from messaging.model.timeline import Note
 from messaging.store.ops import Outcomes
@@ -31,6 +32,7 @@ from messaging.store.writer import resolve
 from registry.definitions import Principal
 from registry.rights import SYSTEM
 from waypost import errors
+from waypost.envelope import Envelope
 from waypost.errors import WaypostError
 
 _TURN_SENDS = 1000
@@ -42,6 +44,12 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1  # between tries at a full destination
 _SPOOL_PAUSE = 0.02  # between tries, while the spool is making room
 _SPOOL_PATIENCE = 20.0  # then a send is refused after all
 _AWAY_PAUSE = 0.05  # between looks at a shard that is away
+
+
+class Requests:
+    """The way to the part that answers messages to the broker, which itself needs producers."""
+
+    answer: Callable[[Envelope, Principal], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,8 @@ class Producers:
     name_uses: NameUses
     outbox: Outbox
     traffic: Traffic
+    advisor: Advisor
+    requests: Requests
     tasks: Tasks
     clock: Clock
 
@@ -72,8 +82,9 @@ class Producers:
         on_name = partial(self.name_uses.note, principal, connection)
         note = connection.note if connection else Note(principal.name)
         planner = Planner(
-            self.router, principal, origins, on_name, note, verbatim=verbatim, forced=forced
-        )
+            self.router, principal, origins, on_name, note, self.clock,
+            verbatim=verbatim, forced=forced,
+        )  # fmt: skip
         return Producer(self, planner, principal, connection)
 
     async def send_all(self, sends: list[Send]) -> None:
@@ -160,10 +171,12 @@ class Producer:
                     return None
                 plan = pending.plan or plan  # A repeat has just got another.
             refusal = plan.refusal
-            if isinstance(refusal, Missing) and str(refusal) not in pending.tried_creating:
+            if isinstance(refusal, IsRequest) or (
+                isinstance(refusal, Missing) and str(refusal) not in pending.tried_creating
+            ):
                 if sends:
                     break
-                shared.tasks.spawn(self._create(pending, refusal))
+                shared.tasks.spawn(self._prepare(pending, refusal))
                 return None
             pending.refusal = pending.send.refusal or refusal or self._admit(plan, pending.send)
             if isinstance(pending.refusal, Outrun) and self._may_wait_for_spool(pending):
@@ -307,7 +320,7 @@ class Producer:
         capacities = self._shared.capacities
         try:
             # A team that is full can still retry its dead letters, since a move adds nothing.
-            if self._shared.quotas.uses and not send.removal:
+            if self._shared.quotas.uses and not (send.removal and send.is_transfer):
                 self._shared.quotas.take(plan)
             if plan.temporaries:
                 for connection, cost in plan.temporaries.items():
@@ -330,17 +343,30 @@ class Producer:
         is_abandoned = self._connection and self._connection.closing and pending.awaited_elsewhere
         return now - self._slowed_since < _SPOOL_PATIENCE and not is_abandoned
 
-    async def _create(self, pending: Pending, missing: Missing) -> None:
-        cluster = self._shared.cluster
-        pending.tried_creating += (str(missing),)
+    async def _prepare(self, pending: Pending, need: Missing | IsRequest) -> None:
         try:
-            await cluster.sync()
-            if not cluster.catalog.find(missing.kind, missing.name):
-                await self._shared.addresses.create(missing, self._principal)
+            if isinstance(need, Missing):
+                pending.tried_creating += (str(need),)
+                await self._create(need)
+            else:
+                await self._take_requests(pending.send)
         except WaypostError as error:
             pending.send.refusal = error
         pending.plan = None
         self._resume()
+
+    async def _create(self, missing: Missing) -> None:
+        await self._shared.cluster.sync()
+        if not self._shared.cluster.catalog.find(missing.kind, missing.name):
+            await self._shared.addresses.create(missing, self._principal)
+
+    async def _take_requests(self, send: Send) -> None:
+        """They are answered before the send is confirmed, so a cancelled message stays so."""
+        every = send.envelopes
+        send.envelopes = [each for each in every if not reserved.is_request(each.destination)]
+        for each in every:
+            if reserved.is_request(each.destination):
+                await self._shared.requests.answer(each, self._principal)
 
     def _answer(self, pending: Pending, error: WaypostError | None, applied: bool) -> None:
         send, plan = pending.send, pending.plan
@@ -351,6 +377,10 @@ class Producer:
             else:
                 for only in plan.addressed.values():
                     sent[only] += len(send.envelopes)
+            if self._shared.advisor.listeners:
+                self._shared.advisor.stored(
+                    (run.placement, [run.body] if run.body else run.payloads) for run in plan.runs
+                )
         if connection := self._connection:
             connection.sent(send, pending.weight, pending.awaited_elsewhere, applied)
             connection.tell(send.done, send, error)
@@ -366,7 +396,7 @@ class Producer:
         _, full = first.plan.limits[lane]
         self._turn_sends = progress + 1
         waited_ms = (clock.monotonic() - first.submitted) * 1000
-        if full.when_full != "wait" or waited_ms >= full.full_wait_ms:
+        if full.when_full != "wait" or waited_ms >= full.full_wait_ms or first.send.is_impatient:
             what = "Queue" if full.kind == "queue" else "A subscription of topic"
             # A transfer stops here, rather than go on with whichever later messages still fit.
             for refused in queue if first.send.is_transfer else [first]:

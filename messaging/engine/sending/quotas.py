@@ -65,9 +65,10 @@ class Quotas:
         """By each team's id, as far as the shards answer."""
         catalog, used = self._cluster.catalog, dict.fromkeys(teams, 0)
         owners = {
-            lanes.of_destination(definition): team
+            lane: team
             for team in used
             for definition in catalog.destinations_by_team.get(team, ())
+            for lane in (lanes.of_destination(definition), lanes.of_schedules(definition.uid))
         }
         for entry in self._cluster.directory.subscriptions.values():
             if (topic := self._addresses.of_lane(entry.id)) and not topic.temporary:

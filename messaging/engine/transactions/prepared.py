@@ -13,7 +13,7 @@ from messaging.engine.routing.addresses import Addresses
 from messaging.engine.sending import admission
 from messaging.engine.sending.producer import Producers
 from messaging.engine.transactions.branches import Branch, Branches, unknown
-from messaging.model import lanes
+from messaging.model import lanes, scheduling
 from messaging.model.branches import BranchRecord, key_of
 from messaging.model.clock import Clock
 from messaging.model.delivery import receipts
@@ -100,7 +100,9 @@ class Prepared:
             branch.xid, "prepared", by, now_ms, holder, branch.origins(), sends, by_lane, uids,
             shard.number, note,
         )  # fmt: skip
-        packed = msgspec.msgpack.encode([admission.pack(envelope) for envelope in envelopes])
+        # The broker makes the commit, so a schedule has to name its owner now.
+        kept = (scheduling.as_job(e, by, now_ms) if scheduling.repeats(e) else e for e in envelopes)
+        packed = msgspec.msgpack.encode([admission.pack(envelope) for envelope in kept])
         change = BranchChange(shard.number, key_of(branch.xid), _text(record), packed)
         send = Send([], removal=Removal(held, to_holder=holder), branch=change)
         await self._producers.send_all([send])

@@ -9,6 +9,7 @@ from messaging.engine.sending import admission
 from messaging.engine.sending.producer import Producers
 from messaging.engine.transactions.branches import Branch, Branches, OnRollback, duplicate, unknown
 from messaging.engine.transactions.prepared import Prepared
+from messaging.model import reserved
 from messaging.model.branches import BranchRecord, key_of
 from messaging.model.delivery import Delivery
 from messaging.model.errors import NotHeld
@@ -74,6 +75,10 @@ class XaResource:
                 if len(taken) < len(deliveries):
                     raise NotHeld()
             for envelope in envelopes:
+                if reserved.is_request(envelope.destination):
+                    raise errors.UnsupportedOperation(
+                        f"A request to {envelope.destination} cannot be part of an XA transaction."
+                    )
                 admission.admit(envelope, connection.principal.name)
                 branch.buffer.add(connection, envelope, 0)
         except errors.WaypostError as error:

@@ -81,6 +81,7 @@ class ConsumerInfo(Command):
     exclusive: bool
     retroactive: bool
     priority: int
+    pending_limit: int
 
 
 class ProducerInfo(Command):
@@ -172,13 +173,13 @@ def _connection(call: int | None, reader: Reader) -> Command:
 def _consumer(call: int | None, reader: Reader) -> Command:
     identifier, browser = read_id(reader, CONSUMER_ID), bool(reader.byte())
     destination = _destination(reader)
-    prefetch, _pending_limit, _asynchronous = reader.unpack(struct.Struct(">ii?"))
+    prefetch, pending_limit, _asynchronous = reader.unpack(struct.Struct(">ii?"))
     selector, _client_id, subscription = _name(reader), reader.string(), _name(reader)
-    flags = reader.unpack(struct.Struct("???b"))
+    options = *reader.unpack(struct.Struct("???b")), pending_limit
     if _came_through_brokers(reader) or reader.byte():
         return Unsupported(call, "networks of brokers")
     return ConsumerInfo(
-        call, identifier, browser, destination, max(prefetch, 0), selector, subscription, *flags
+        call, identifier, browser, destination, max(prefetch, 0), selector, subscription, *options
     )
 
 

@@ -7,12 +7,15 @@ from collections.abc import Callable
 
 from messaging.engine.session import Browser, Session, Window
 from messaging.gateways.activemq import as_shown
+from messaging.gateways.openwire import advisories, whole
 from messaging.gateways.openwire.commands import AckType, ConsumerInfo, MessageAck
 from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.dispatch import DispatchWriter
+from messaging.gateways.openwire.primitives import ABSENT
 from messaging.gateways.openwire.repeats import Repeats
+from messaging.model import lanes
 from messaging.model.delivery import Delivery
-from waypost.envelope import Envelope
+from waypost.envelope import GROUP_ID, GROUP_SEQUENCE, Envelope
 from waypost.errors import (
     ConnectionLost,
     IllegalState,
@@ -33,15 +36,19 @@ _SUPPRESSED = "Suppressing duplicate delivery"
 _ATTEMPTS = re.compile(r"Delivery\[(\d{1,9})\]")
 _AUDIT_SPAN = 1 << 16  # the client's audit takes time in proportion to a jump in the sequence
 _LAG_MS = 2000
+_KEPT_GROUPS = 10_000
 
 Write = Callable[[bytes], None]
 Held = dict[bytes, Delivery]  # by identity on the wire
 
 
 def spec_of(info: ConsumerInfo) -> ConsumerSpec:
-    if info.priority:
-        raise UnsupportedOperation("Waypost does not support consumer.priority.")
     is_topic = not isinstance(info.destination, Queue | TemporaryQueue)
+    if info.pending_limit > 0 and is_topic and info.subscription is None:  # Elsewhere it is void.
+        raise UnsupportedOperation(
+            "Waypost does not support maximumPendingMessageLimit. Give the topic a max_depth, with "
+            "when_full: drop_oldest."
+        )
     return ConsumerSpec(
         info.destination,
         info.selector,
@@ -50,6 +57,7 @@ def spec_of(info: ConsumerInfo) -> ConsumerSpec:
         no_local=info.no_local and is_topic,
         replay=info.retroactive and is_topic,
         exclusive=info.exclusive,
+        priority=info.priority,
     )
 
 
@@ -77,6 +85,8 @@ class Receiver:
         self._seen = 0  # the highest tag that the application is known to have had
         self._last_enlisted: bytes | None = None
         self._copies: set[str] = set()  # tickets that the client mistook for repeats
+        self._dialect = dialect
+        self._groups: dict[str, bool] = {}  # that it has had messages of, the latest last
         self._pulls = 0
         self._last_timeout_ms: int | None = None
 
@@ -158,8 +168,30 @@ class Receiver:
     def _send(self, delivery: Delivery) -> bytes:
         envelope, origin = as_shown(delivery)
         key, number = self._identify(delivery, envelope), _FIRST_NUMBER + delivery.tag
-        self._write(self._frames.message(envelope, key, number, delivery.count - 1, origin=origin))
+        attachment, starts_group = ABSENT, False
+        if delivery.lane == lanes.ADVISORIES:
+            envelope, attachment = advisories.for_java(envelope, self._dialect)
+        elif self._dialect is Dialect.WHOLE:
+            envelope = whole.wrap(envelope, delivery.source(envelope))
+        elif GROUP_ID in envelope.properties:
+            starts_group = self._starts_group(envelope)
+        self._write(
+            self._frames.message(
+                envelope, key, number, delivery.count - 1, attachment, origin, delivery.stored_ms,
+                starts_group,
+            )
+        )  # fmt: skip
         return key
+
+    def _starts_group(self, envelope: Envelope) -> bool:
+        """For JMSXGroupFirstForConsumer."""
+        group, number = envelope.properties[GROUP_ID], envelope.properties.get(GROUP_SEQUENCE)
+        was_ours = self._groups.pop(group, False)
+        if not (isinstance(number, int) and number < 0):
+            self._groups[group] = True
+        if len(self._groups) > _KEPT_GROUPS:
+            del self._groups[next(iter(self._groups))]
+        return not was_ours
 
     def _identify(self, delivery: Delivery, envelope: Envelope) -> bytes:
         """A place in the backlog will do, except for the client's audit, which remembers runs of

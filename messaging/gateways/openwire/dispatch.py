@@ -14,6 +14,7 @@ from messaging.gateways.openwire.identifiers import (
 )
 from messaging.gateways.openwire.primitives import ABSENT, I32, I64, blob, pack_map, string
 from messaging.gateways.openwire.replies import command
+from messaging.model.clock import now_ms
 from waypost.envelope import (
     DEAD_REASON,
     GROUP_ID,
@@ -27,6 +28,9 @@ from waypost.errors import MessageFormat
 from waypost.model.bodies import decode_body
 from waypost.model.destinations import Destination
 
+NO_TIMES = bytes(17)  # A message ends with when it came and went, and whether it starts a group.
+
+_ENDING = struct.Struct(">qq?i")  # those, and then the dispatch's own count of redeliveries
 _MESSAGE_DISPATCH = 21
 _MESSAGE_ID = bytes([1, MESSAGE_ID])
 _NO_GROUP = ABSENT + I32.pack(0)
@@ -60,44 +64,67 @@ class DispatchWriter:
         redeliveries: int,
         attachment: bytes = ABSENT,
         origin: Destination | None = None,
+        stored_ms: int = 0,
+        starts_group: bool = False,
     ) -> bytes:
         """A delivery. Raises MessageFormat if Java could not read the message."""
-        kind, content = pack_body(envelope, self._dialect)
-        group, properties = _NO_GROUP, ABSENT
-        try:
-            if envelope.properties or envelope.foreign or envelope.content_type:
-                group, properties = _properties(envelope, self._dialect)
-            fields = b"".join(
-                (
-                    self._start,
-                    _MESSAGE_START[kind],
-                    pack_destination(envelope.destination),
-                    ABSENT,
-                    pack_destination(origin) if origin else ABSENT,
-                    _MESSAGE_ID,
-                    string(envelope.id),
-                    key,
-                    I64.pack(number),
-                    ABSENT,
-                    group,
-                    string(envelope.correlation_id),
-                    _DELIVERY.pack(envelope.persistent, envelope.expires_ms, envelope.priority),
-                    pack_destination(envelope.reply_to),
-                    I64.pack(envelope.timestamp_ms),
-                    string(envelope.type),
-                    blob(content),
-                    properties,
-                    attachment,
-                    _ending(redeliveries, envelope.user),
-                )
-            )
-        except (struct.error, UnicodeError) as error:
-            raise MessageFormat(f"OpenWire cannot carry the message: {error}") from None
-        return _FRAME_START.pack(6 + len(fields), _MESSAGE_DISPATCH) + fields
+        kind, fields = pack_message(
+            envelope,
+            self._dialect,
+            key + I64.pack(number),
+            ABSENT,
+            origin,
+            attachment,
+            redeliveries,
+        )
+        ending = _ENDING.pack(stored_ms, now_ms(), starts_group, redeliveries)
+        data = b"".join((self._start, _MESSAGE_START[kind], *fields, ending))
+        return _FRAME_START.pack(6 + len(data), _MESSAGE_DISPATCH) + data
 
     def nothing(self) -> bytes:
         """The end of a browse, or the answer to a pull that found no message."""
         return command(_MESSAGE_DISPATCH, self._start + ABSENT + I32.pack(0))
+
+
+def pack_message(
+    envelope: Envelope,
+    dialect: Dialect,
+    identity: bytes,
+    transaction: bytes = ABSENT,
+    origin: Destination | None = None,
+    attachment: bytes = ABSENT,
+    redeliveries: int = 0,
+) -> tuple[int, tuple[bytes, ...]]:
+    """Java's type of message, and its fields after the producer and before `NO_TIMES`.
+
+    `identity` is the rest of its MessageId: a producer, that one's sequence and the broker's.
+    """
+    kind, content = pack_body(envelope, dialect)
+    group, properties = _NO_GROUP, ABSENT
+    try:
+        if envelope.properties or envelope.foreign or envelope.content_type:
+            group, properties = _properties(envelope, dialect)
+        return kind, (
+            pack_destination(envelope.destination),
+            transaction,
+            pack_destination(origin) if origin else ABSENT,
+            _MESSAGE_ID,
+            string(envelope.id),
+            identity,
+            ABSENT,
+            group,
+            string(envelope.correlation_id),
+            _DELIVERY.pack(envelope.persistent, envelope.expires_ms, envelope.priority),
+            pack_destination(envelope.reply_to),
+            I64.pack(envelope.timestamp_ms),
+            string(envelope.type),
+            blob(content),
+            properties,
+            attachment,
+            _after_attachment(redeliveries, envelope.user),
+        )
+    except (struct.error, UnicodeError) as error:
+        raise MessageFormat(f"OpenWire cannot carry the message: {error}") from None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -106,10 +133,8 @@ def _producer(source: str) -> bytes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _ending(redeliveries: int, user: str | None) -> bytes:
-    """From the target consumer to the end of the message, then the dispatch's own counter."""
-    counter = I32.pack(redeliveries)
-    return bytes(2) + counter + bytes(1 + 8) + string(user) + bytes(3 + 16 + 1) + counter
+def _after_attachment(redeliveries: int, user: str | None) -> bytes:
+    return bytes(2) + I32.pack(redeliveries) + bytes(1 + 8) + string(user) + bytes(3)
 
 
 def _properties(envelope: Envelope, dialect: Dialect) -> tuple[bytes, bytes]:

@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 from messaging.engine.session import LogIn, Session, Transaction
-from messaging.gateways.activemq import refuse_advisories
 from messaging.gateways.gateway import Wire
-from messaging.gateways.openwire import advisories, commands, replies
-from messaging.gateways.openwire.advisories import Advisories
+from messaging.gateways.openwire import advisories, commands, replies, whole
+from messaging.gateways.openwire.advisories import TemporariesFeed
 from messaging.gateways.openwire.commands import Command, TransactionVerb
 from messaging.gateways.openwire.consumers import QueueBrowser, Receiver
 from messaging.gateways.openwire.decoder import Decoder
@@ -52,7 +51,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         self._dialect = Dialect.EARLIER
         self._fails_over = self._reconnected = False
         self._consumers: dict[Id, Receiver | QueueBrowser] = {}
-        self._advisories: dict[Id, Advisories] = {}
+        self._advisories: dict[Id, TemporariesFeed] = {}
 
     def handle(self, command: Command) -> None:
         if self._session is None and not isinstance(command, _BEFORE_LOGIN):
@@ -94,6 +93,8 @@ class OpenWireGateway(SequentialGateway[Command]):
             raise errors.ProtocolError("The wire format is agreed only once.")
         self._options = info.options
         self._dialect = Dialect.of(info.options.get("ProviderVersion"))
+        if info.options.get(whole.IS_WANTED):
+            self._dialect = Dialect.WHOLE
         if str(info.options.get("ProviderVersion")).startswith("6."):
             self._package = "jakarta.jms"
         self.write(replies.wire_format())
@@ -122,7 +123,9 @@ class OpenWireGateway(SequentialGateway[Command]):
             self._producers, self._branches = JavaProducers(session), JavaBranches(session.xa)
             self._start_heartbeats()
             # A branch lives on one node until it is prepared, and only its user can join it.
-            self.write(replies.broker_info(f"{session.node_id}:{session.principal.user_id}"))
+            identity = f"{session.node_id}:{session.principal.user_id}"
+            is_bridge = self._dialect is Dialect.WHOLE  # which knows loops by the installation
+            self.write(replies.broker_info(session.catalog.registry_id if is_bridge else identity))
             self._answer(info.call)
             self.after_login()
 
@@ -191,9 +194,7 @@ class OpenWireGateway(SequentialGateway[Command]):
             change = session.delete_temporary if info.remove else session.create_temporary
             self._in_turn(info, partial(change, destination))
         elif info.remove:
-            raise errors.UnsupportedOperation(
-                "Waypost does not support destroyDestination. Delete it in the console."
-            )
+            self._in_turn(info, partial(session.destroy, destination))
         else:
             self._in_turn(info, partial(session.check, destination))
 
@@ -202,16 +203,23 @@ class OpenWireGateway(SequentialGateway[Command]):
     def _add_producer(self, info: commands.ProducerInfo) -> None:
         if info.window > 0:
             self._producers.add_window(info.id)
-        if info.destination is None:
+        if (destination := info.destination) is None:
             self._answer(info.call)
-        else:
-            self._in_turn(info, partial(self.session.check, info.destination))
+            return
+
+        async def add() -> None:
+            await self.session.check(destination)
+            self.session.add_producer(info.id, destination)
+
+        self._in_turn(info, add)
 
     def _send(self, message: Message) -> None:
         content, producer = message.content, message.producer
         try:
             if isinstance(content, WaypostError):
                 raise content
+            if self._dialect is Dialect.WHOLE:
+                content = whole.unwrap(content)
             if message.transaction is None:
                 send = Send((content,))
                 if self._fails_over:
@@ -243,11 +251,10 @@ class OpenWireGateway(SequentialGateway[Command]):
         if info.id in self._consumers or info.id in self._advisories:
             self._answer(info.call)  # failover: may both replay and repeat it
             return
-        if advisories.is_wanted(info):
-            self._advisories[info.id] = Advisories(session, info, self.write)
+        if advisories.is_of_temporaries(info):
+            self._advisories[info.id] = TemporariesFeed(session, info, self.write)
             self._answer(info.call)
             return
-        refuse_advisories(info.destination)
         consumer = (
             QueueBrowser(session, info, self.write, self._dialect)
             if info.browser

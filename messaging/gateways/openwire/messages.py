@@ -124,7 +124,8 @@ class MessageReader:
                 content_type,
             )
             if packed or group or group_sequence or correlation_id or jms_type:
-                _add_properties(result, packed, group, group_sequence)
+                add_properties(result, packed, group, group_sequence)
+                apply_schedule(result)  # now, since in a transaction the delay counts from the send
         except WaypostError as error:
             result = error
         except MALFORMED as error:
@@ -169,7 +170,7 @@ def _read_opening(frame: bytes) -> _Opening:
     )
 
 
-def _add_properties(
+def add_properties(
     envelope: Envelope, packed: bytes | None, group: str | None, group_sequence: int
 ) -> None:
     properties: dict[str, Any] = Reader(packed).map() if packed else {}
@@ -183,4 +184,3 @@ def _add_properties(
         envelope.foreign = encode({name: properties.pop(name) for name in extras})
     encode((properties, envelope.correlation_id, envelope.type))  # refuses a lone surrogate
     envelope.properties = properties
-    apply_schedule(envelope)  # now, since in a transaction the delay counts from the send

@@ -1,7 +1,7 @@
 """What the server remembers of a client's producers."""
 
 from messaging.engine.session import Session
-from messaging.gateways.openwire.identifiers import SESSION_ID, Id
+from messaging.gateways.openwire.identifiers import CONSUMER_ID, PRODUCER_ID, SESSION_ID, Id
 from messaging.model import limits
 from waypost.errors import ResourceAllocation
 
@@ -31,6 +31,10 @@ class JavaProducers:
         self.windowed = {producer for producer in self.windowed if not removed.covers(producer)}
         for producer in list(filter(removed.covers, self._names)):
             self._session.forget_sender(self._names.pop(producer))
+        if removed.kind == PRODUCER_ID:
+            self._session.remove_producer(removed)
+        elif removed.kind != CONSUMER_ID:
+            self._session.remove_producers(removed.covers)
         if removed.kind == SESSION_ID:
             self._session.end_stream(removed.session)
 

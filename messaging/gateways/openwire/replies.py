@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from messaging.gateways.openwire.commands import MAGIC, VERSION
 from messaging.gateways.openwire.identifiers import (
     BROKER_ID,
-    CONNECTION_ID,
     Id,
-    pack_destination,
     pack_id,
     pack_xid,
 )
 from messaging.gateways.openwire.primitives import ABSENT, I16, I32, blob, pack_map, string
+from messaging.gateways.openwire.whole import IS_OFFERED
 from waypost import errors
-from waypost.model.destinations import Destination
 from waypost.model.values import Long
 from waypost.wire.frames import Xid
 
@@ -46,7 +44,7 @@ def command(kind: int, fields: bytes = b"") -> bytes:
     return I32.pack(6 + len(fields)) + bytes([kind]) + _COMMAND_START + fields
 
 
-def wire_format() -> bytes:
+def wire_format(whole: str = IS_OFFERED) -> bytes:
     """Our side of the handshake. An option holds only if both sides ask for it, so leaving out
     tight encoding, the cache and stack traces turns them off."""
     options = {
@@ -54,6 +52,7 @@ def wire_format() -> bytes:
         "MaxInactivityDuration": Long(INACTIVITY_MS),
         "MaxInactivityDurationInitalDelay": Long(DELAY_MS),
         "ProviderName": "Waypost",
+        whole: True,
     }
     return blob(b"\1" + MAGIC + I32.pack(VERSION) + blob(pack_map(options)))[1:]
 
@@ -108,7 +107,6 @@ def close_consumer(consumer: Id) -> bytes:
     return command(17, ABSENT + b"\1" + pack_id(consumer) + bytes(4 + 3))
 
 
-def destination_info(destination: Destination, removed: bool) -> bytes:
-    """The nested command that an advisory carries."""
-    fields = pack_id(Id(CONNECTION_ID, "")) + pack_destination(destination) + bytes([removed])
-    return b"\1\x08" + _COMMAND_START + fields + bytes(8) + ABSENT
+def nested(kind: int, fields: bytes) -> bytes:
+    """A command that another holds."""
+    return bytes([1, kind]) + _COMMAND_START + fields

@@ -1,9 +1,10 @@
 """How STOMP spells destinations."""
 
+import re
 from collections.abc import Callable
 from urllib.parse import parse_qsl
 
-from waypost.errors import InvalidDestination
+from waypost.errors import InvalidDestination, UnsupportedOperation
 from waypost.model.destinations import (
     Destination,
     Name,
@@ -53,6 +54,10 @@ class AddressBook:
     def read(self, address: str) -> Destination:
         """The destination that an address names. One with no prefix is a queue."""
         address = split_options(address)[0].strip()
+        if option := re.search(r"\?(producer\.\w+)=", address):
+            raise UnsupportedOperation(
+                f"Waypost does not support the destination option {option[1]}."
+            )
         if "," not in address or address.startswith(_PREFIXES[Name]):
             return self._read_one(address)
         first, *others = (self._read_one(part.strip()) for part in address.split(","))

@@ -15,7 +15,7 @@ from messaging.gateways.stomp import frames
 from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.frames import Frame
 from messaging.gateways.stomp.messages import read_message
-from messaging.gateways.stomp.subscriptions import BROWSED, DURABLE_NAME, Subscription
+from messaging.gateways.stomp.subscriptions import BROWSED, Subscription, durable_name
 from messaging.model import limits
 from messaging.model.errors import NotHeld
 from messaging.model.logins import Credentials
@@ -132,6 +132,7 @@ class StompGateway(SequentialGateway[Frame]):
 
         def welcome() -> None:
             agreed = {"version": version, "heart-beat": f"{ours_ms},{theirs_ms}"}
+            agreed |= {"response-id": headers["request-id"]} if "request-id" in headers else {}
             self._write("CONNECTED", agreed | {"session": self._id, "server": _SERVER})
             self.set_heartbeats(ours_ms / 1000, _BEATS_OF_GRACE * theirs_ms / 1000)
             self.after_login()
@@ -195,8 +196,8 @@ class StompGateway(SequentialGateway[Frame]):
         self._in_turn(frame, partial(subscription.open, self.close), subscription.start)
 
     def _unsubscribe(self, frame: Frame) -> None:
-        if DURABLE_NAME in frame.headers:
-            self._in_turn(frame, partial(self.session.unsubscribe, frame.headers[DURABLE_NAME]))
+        if (durable := durable_name(frame)) is not None:
+            self._in_turn(frame, partial(self.session.unsubscribe, durable))
             return
         name = self._subscription_name(frame)
         if name not in self._subscriptions and "id" not in frame.headers:

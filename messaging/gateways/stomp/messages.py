@@ -1,21 +1,24 @@
 """SEND frames to envelopes, and envelopes to the headers and body of MESSAGE frames."""
 
+import re
 from typing import Any
 
 import msgspec
 
 from messaging.gateways.fields import check_count, decode_fields
+from messaging.gateways.stomp import transformation
 from messaging.gateways.stomp.addresses import AddressBook
 from messaging.gateways.stomp.frames import Frame
 from messaging.model.clock import now_ms
 from messaging.model.scheduling import apply_schedule
 from waypost.envelope import GROUP_SEQUENCE, JSON, BodyType, Envelope
-from waypost.errors import MessageFormat, UnsupportedOperation
+from waypost.errors import MessageFormat
 from waypost.model.bodies import encode_body, encode_object
 from waypost.model.conversions import convert, to_string
 from waypost.model.destinations import Destination
 
 _TYPE = "amq-msg-type"
+_MILLISECONDS = re.compile("[0-9]{13}")  # RabbitMQ's clients give seconds
 _STRUCTURED = {BodyType.MAP: "map", BodyType.STREAM: "stream"}
 
 # Headers with a meaning of their own. None becomes a property, and no property poses as one.
@@ -24,22 +27,13 @@ _RESERVED = frozenset(
         _TYPE, "ack", "browser", "content-length", "content-type", "correlation-id", "destination",
         "expires", "JMSXDeliveryCount", "JMSXUserID", "message-id", "original-destination",
         "persistent", "priority", "receipt", "redelivered", "reply-to", "subscription",
-        "timestamp", "transaction", "type",
+        "timestamp", "transaction", "type", transformation.HEADER,
     }
 )  # fmt: skip
 
 
-def refuse_transformation(frame: Frame) -> None:
-    """ActiveMQ's transformations are XStream's, which builds objects from what a client sends."""
-    if frame.headers.get("transformation", "jms-byte") != "jms-byte":
-        raise UnsupportedOperation(
-            f"Waypost does not support transformation; maps travel as JSON, with {_TYPE}:map."
-        )
-
-
 def read_message(frame: Frame, message_id: str, addresses: AddressBook) -> Envelope:
     """The message that a SEND frame holds. It is persistent unless it says otherwise."""
-    refuse_transformation(frame)
     headers = frame.headers
     properties: dict[str, Any] = {
         name: value for name, value in headers.items() if name not in _RESERVED
@@ -47,10 +41,11 @@ def read_message(frame: Frame, message_id: str, addresses: AddressBook) -> Envel
     if GROUP_SEQUENCE in properties:
         properties[GROUP_SEQUENCE] = convert(properties[GROUP_SEQUENCE], "int")
     body_type, body, content_type = _read_body(frame)
+    stamped = headers.get("timestamp", "")
     envelope = Envelope(
         id=message_id,
         destination=addresses.read(frame.required("destination")),
-        timestamp_ms=now_ms(),
+        timestamp_ms=int(stamped) if _MILLISECONDS.fullmatch(stamped) else now_ms(),
         body_type=body_type,
         body=body,
         properties=properties,
@@ -67,11 +62,16 @@ def read_message(frame: Frame, message_id: str, addresses: AddressBook) -> Envel
 
 
 def write_message(
-    envelope: Envelope, count: int, addresses: AddressBook, origin: Destination | None = None
+    envelope: Envelope,
+    count: int,
+    addresses: AddressBook,
+    origin: Destination | None = None,
+    *,
+    transforms: bool = False,
 ) -> tuple[dict[str, str], bytes]:
     """Headers and body for the `count`th delivery. Raises MessageFormat for a malformed body."""
     properties = envelope.properties
-    body, body_headers = _write_body(envelope)
+    body, body_headers = _write_body(envelope, transforms)
     headers = {
         "destination": addresses.write(envelope.destination),
         "message-id": envelope.id,
@@ -96,6 +96,8 @@ def write_message(
 def _read_body(frame: Frame) -> tuple[BodyType, bytes | None, str | None]:
     content_type = frame.headers.get("content-type")
     kind = frame.headers.get(_TYPE, "bytes" if "content-length" in frame.headers else "text")
+    if is_transformed := transformation.wants_json(frame):
+        kind = "map"
     if kind == "bytes":
         return BodyType.BYTES, frame.body, content_type
     if kind not in ("text", "map", "stream", "object"):
@@ -111,6 +113,7 @@ def _read_body(frame: Frame) -> tuple[BodyType, bytes | None, str | None]:
         raise MessageFormat(f"The body of a {kind} message must be JSON: {error}") from None
     if kind == "object":
         return BodyType.OBJECT, frame.body, JSON
+    value = transformation.read(value) if is_transformed else value
     check_count(len(value) if isinstance(value, dict | list) else 1)
     encoded = encode_body(value)
     if _STRUCTURED.get(encoded[0]) != kind:
@@ -119,11 +122,14 @@ def _read_body(frame: Frame) -> tuple[BodyType, bytes | None, str | None]:
     return encoded
 
 
-def _write_body(envelope: Envelope) -> tuple[bytes, dict[str, Any]]:
+def _write_body(envelope: Envelope, transforms: bool) -> tuple[bytes, dict[str, Any]]:
     """As in ActiveMQ, bytes have a content-length and text has none, unless it needs one."""
     body_type, body = envelope.body_type, envelope.body or b""
     if body_type is BodyType.NONE:
         return b"", {}
+    if transforms and body_type is BodyType.MAP:
+        document = transformation.write(decode_fields(body_type, body))
+        return encode_object(document), {transformation.HEADER: transformation.MAP_JSON}
     if body_type in _STRUCTURED:
         headers = {_TYPE: _STRUCTURED[body_type], "content-type": JSON}
         return encode_object(decode_fields(body_type, body)), headers

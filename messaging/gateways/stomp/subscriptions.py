@@ -5,28 +5,37 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from messaging.engine.session import Browser, Session, Window
-from messaging.gateways.activemq import as_shown, refuse_advisories
+from messaging.gateways.activemq import as_shown
 from messaging.gateways.arrivals import Arrivals
+from messaging.gateways.stomp import transformation
 from messaging.gateways.stomp.addresses import AddressBook, split_options
 from messaging.gateways.stomp.frames import Frame
-from messaging.gateways.stomp.messages import refuse_transformation, write_message
+from messaging.gateways.stomp.messages import write_message
 from messaging.model.delivery import Delivery
 from waypost.errors import MessageFormat, ProtocolError, UnsupportedOperation, WaypostError
 from waypost.model.destinations import Queue, TemporaryQueue
 from waypost.wire.frames import ConsumerSpec
 
-DURABLE_NAME = "activemq.subscriptionName"
 BROWSED = "0"  # the ack id of what a browser sends
 
+# ActiveMQ's header, its misspelling that ActiveMQ also takes, and Artemis's two.
+_DURABLE_NAMES = (
+    "activemq.subscriptionName", "activemq.subcriptionName", "durable-subscription-name",
+    "durable-subscriber-name",
+)  # fmt: skip
 _PREFETCH = 1000
 _ARRIVAL_SECONDS = 1.0  # that closing waits for what was sent with ack:auto
 _MODES = ("auto", "client", "client-individual")
-_OPTIONS = {DURABLE_NAME} | {
+_OPTIONS = {
     f"activemq.{name}"
-    for name in ("prefetchSize", "noLocal", "exclusive", "retroactive", "dispatchAsync")
+    for name in ("prefetchSize", "noLocal", "exclusive", "retroactive", "priority", "dispatchAsync")
 }
 
 Send = Callable[[str, dict[str, str], bytes], None]
+
+
+def durable_name(frame: Frame) -> str | None:
+    return next((frame.headers[name] for name in _DURABLE_NAMES if name in frame.headers), None)
 
 
 def _options_of(address: str) -> dict[str, str]:
@@ -36,7 +45,7 @@ def _options_of(address: str) -> dict[str, str]:
         header = (
             "selector" if name == "consumer.selector" else name.replace("consumer.", "activemq.")
         )
-        if header not in {"selector", *_OPTIONS} - {DURABLE_NAME} or header == name:
+        if header not in {"selector", *_OPTIONS} or header == name:
             raise UnsupportedOperation(f"Waypost does not support the destination option {name}.")
         headers[header] = value
     return headers
@@ -53,11 +62,11 @@ class Subscription:
         send: Send,
         arrivals: Arrivals,
     ) -> None:
-        refuse_transformation(frame)
+        self._transforms = transformation.wants_json(frame)
         frame = frame._replace(headers=_options_of(frame.required("destination")) | frame.headers)
         headers = frame.headers
         for name in headers:
-            if name.startswith("activemq.") and name not in _OPTIONS:
+            if name.startswith("activemq.") and name not in (*_OPTIONS, *_DURABLE_NAMES):
                 raise UnsupportedOperation(f"Waypost does not support the header {name}.")
         self.address = frame.required("destination")
         self.browses = frame.flag("browser")
@@ -65,18 +74,18 @@ class Subscription:
         if self._mode not in _MODES:
             raise ProtocolError(f"The header 'ack' must be one of {', '.join(_MODES)}.")
         destination = addresses.read(self.address)
-        refuse_advisories(destination)
         is_topic = not isinstance(destination, Queue | TemporaryQueue)
         self._spec = ConsumerSpec(
             destination,
             headers.get("selector"),
-            headers.get(DURABLE_NAME),
-            durable=DURABLE_NAME in headers,
-            no_local=frame.flag("activemq.noLocal") and is_topic,
+            durable_name(frame),
+            durable=durable_name(frame) is not None,
+            no_local=(frame.flag("activemq.noLocal") or frame.flag("no-local")) and is_topic,
             replay=frame.flag("activemq.retroactive") and is_topic,
             exclusive=frame.flag("activemq.exclusive"),
             auto_ack=self._mode == "auto",
             coerce=True,
+            priority=frame.number("activemq.priority", 0, least=-128),
         )
         self._session = session
         self._addresses = addresses
@@ -155,7 +164,9 @@ class Subscription:
 
     def _write(self, delivery: Delivery, ack_id: str) -> str:
         envelope, origin = as_shown(delivery)
-        headers, body = write_message(envelope, delivery.count, self._addresses, origin)
+        headers, body = write_message(
+            envelope, delivery.count, self._addresses, origin, transforms=self._transforms
+        )
         ack = {} if self._mode == "auto" else {"ack": ack_id}
         self._send("MESSAGE", self._named | ack | headers, body)
         return envelope.id

@@ -8,7 +8,7 @@ from messaging.model.storage import StorageHealth
 from messaging.models import Alert, Progress
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
-from messaging.operations.observe import diagnosis, usage
+from messaging.operations.observe import bridges, diagnosis, usage
 from messaging.operations.observe.figures import Figures
 from messaging.operations.wording import counted, duration
 from registry.definitions import TEMPORARY_DEAD_LETTERS, served_by
@@ -126,6 +126,14 @@ class Search:
             if self._is_past(Kind.QUOTA, key, use.used, use.quota * _QUOTA_SHARE):
                 text = f"Team {use.team.name} uses {use} in its quota of {use.label}."
                 yield Trouble(Kind.QUOTA, key, text, team_id=use.team.id)
+
+    def in_bridges(self) -> Iterator[Trouble]:
+        """The error is left out, since those who get alerts may not be operators."""
+        for each in bridges.states(self._caller):
+            key, is_trying = each.bridge.uid, each.state == "connecting"
+            if each.state == "failing" or (is_trying and (Kind.BRIDGE, key) in self._firing):
+                text = f"The {each.bridge.title} is failing. The Bridges page says why."
+                yield Trouble(Kind.BRIDGE, key, text)
 
     def in_storage(self) -> Iterator[Trouble]:
         storage = runtime.run(lambda admin: admin.inspector.storage(afresh=True))

@@ -14,7 +14,8 @@ from registry.definitions import Right, TeamDefinition
 from registry.models.base import clean_patterns
 from waypost.errors import IllegalArgument, NameNotFound
 
-_PLATFORMS = (Alert.Kind.QUOTA, Alert.Kind.STORAGE)  # which no team may hide from its operators
+_NAMELESS = (Alert.Kind.STORAGE, Alert.Kind.BRIDGE)
+_PLATFORMS = (Alert.Kind.QUOTA, *_NAMELESS)  # which no team may hide from its operators
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ def silence(caller: Caller, pattern: str, span: str, kind: str = "", reason: str
     _require_silencing(caller, pattern, kind)
     if not any(pattern in each for each in (caller.catalog.queues, caller.catalog.topics)):
         clean_patterns("pattern", [pattern])
-    if kind == Alert.Kind.STORAGE and pattern != patterns.EVERYTHING:
-        raise IllegalArgument("Storage belongs to no name. Silence it with the pattern >.")
+    if kind in _NAMELESS and pattern != patterns.EVERYTHING:
+        raise IllegalArgument(f"A {kind} alert belongs to no name. Silence it with the pattern >.")
     until, by = access.expiry_in(span), caller.principal
     row = Silence(pattern=pattern, kind=kind, until=until, reason=reason, actor=by.name)
     row.full_clean()

@@ -37,6 +37,7 @@ def look(measured: list[Figures], at_ms: int) -> None:
     firing = set(Alert.objects.filter(resolved_at=None).values_list("kind", "key"))
     search = troubles.Search(caller, firing, at_ms)
     found_now = [*search.in_backlogs(measured, progress), *search.in_quotas(), *search.in_storage()]
+    found_now += search.in_bridges()
     with transaction.atomic():
         # Of two looks at once, only the first to get here counts.
         own, _ = Progress.objects.select_for_update().get_or_create(key=BROKER)

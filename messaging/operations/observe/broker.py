@@ -53,7 +53,7 @@ def consumers(backlog: Backlog) -> list[Consumer]:
 
 
 def connections(caller: Caller) -> list[tuple[ConnectionEntry, list[Consumer]]]:
-    """Oldest first. Who cannot see the whole broker sees their own, and those of their teams."""
+    """Those that the caller may see, oldest first."""
 
     async def read(admin: Admin) -> tuple[list[ConnectionEntry], list[Consumer]]:
         await admin.sync()
@@ -64,13 +64,10 @@ def connections(caller: Caller) -> list[tuple[ConnectionEntry, list[Consumer]]]:
     for consumer in reading:
         if not consumer.backlog or consumer.backlog.is_visible(caller):
             by_connection[consumer.connection.id].append(consumer)
-    teams = caller.catalog.roles(caller.principal)
     return [
         (entry, by_connection[entry.id])
         for entry in sorted(entries, key=lambda entry: (entry.since_ms, entry.id))
-        if caller.sees_everything
-        or entry.user_id == caller.principal.user_id
-        or entry.team_id in teams
+        if caller.catalog.sees_connection(caller.principal, entry.user_id, entry.team_id)
         if not caller.team or caller.team.id == entry.team_id
     ]
 

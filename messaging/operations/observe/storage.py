@@ -48,10 +48,9 @@ async def holders(admin: Admin) -> list[Holder]:
             break
         if backlog := _backlog(admin, lane):
             key = "" if admin.inspector.is_temporary(lane) else backlog.key
+            name = backlog.name + " (repeating)" * lanes.is_schedules(lane)
             found.append(
-                Holder(
-                    backlog.kind, backlog.name, key, its.depth, its.memory_bytes, its.spooled_bytes
-                )
+                Holder(backlog.kind, name, key, its.depth, its.memory_bytes, its.spooled_bytes)
             )
     return found
 

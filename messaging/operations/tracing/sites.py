@@ -35,7 +35,7 @@ class Sites:
         self._caller = caller
         self._known = caller.catalog
         self._subscriptions: dict[str, Backlog] = {}
-        self._browsable: dict[str, bool] = {}
+        self._browsable: dict[Destination, bool] = {}
         self._last_names: dict[str, str] = {}  # by uid, or by a subscription's lane
 
     def load_subscriptions(self, wanted: Iterable[str], ended: dict[str, list[Deletion]]) -> None:
@@ -47,7 +47,7 @@ class Sites:
         if some := [lane for lane in wanted if not lanes.is_queue(lane)]:
             self._subscriptions |= {each.key: each for each in runtime.run(read)}
         for lane in filter(ended.__contains__, some):
-            if self._caller.may(Right.BROWSE, ended[lane][-1].topic):
+            if self._caller.may(Right.BROWSE, ended[lane][-1].topic, "topic"):
                 self._last_names[lane] = ended[lane][-1].name
 
     def of_arrival(self, arrival: Arrival, its_lanes: list[str]) -> Site:
@@ -93,9 +93,9 @@ class Sites:
             named = (Queue if definition.kind == "queue" else Topic)(definition.name)
         elif uid:
             named = type(named)(self._last_name(uid) or named.name)
-        if named.name not in self._browsable:
-            self._browsable[named.name] = self._caller.may(Right.BROWSE, named.name)
-        return Site(named, self._browsable[named.name], definition.uid if definition else "")
+        if named not in self._browsable:
+            self._browsable[named] = self._caller.may(Right.BROWSE, named.name, named.kind)
+        return Site(named, self._browsable[named], definition.uid if definition else "")
 
     def _last_name(self, uid: str) -> str:
         """A deleted destination may have been renamed first, and its rights go by that name."""

@@ -9,7 +9,7 @@ public final class Artemis {
         ConfigurationImpl settings = new ConfigurationImpl();
         settings.setBrokerInstance(new java.io.File(arguments[0]));
         settings.setJMXManagementEnabled(false);
-        settings.addAcceptorConfiguration("amqp", arguments[1] + "?protocols=AMQP");
+        settings.addAcceptorConfiguration("both", arguments[1] + "?protocols=AMQP,OPENWIRE;supportAdvisory=false");
         settings.addAddressSetting("#", new AddressSettings()
                 .setAutoDeleteQueues(false)
                 .setAutoDeleteAddresses(false));

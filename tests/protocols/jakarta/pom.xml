@@ -50,7 +50,72 @@
         </dependency>
       </dependencies>
     </profile>
-    <!-- The broker that the suite is compared with. -->
+    <!-- The oldest of ActiveMQ's clients that the manual claims. -->
+    <profile>
+      <id>activemq-oldest</id>
+      <properties><folder>activemq-oldest</folder></properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-client</artifactId>
+          <version>5.15.16</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-api</artifactId>
+          <version>2.0.17</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>activemq-first-jakarta</id>
+      <properties><folder>activemq-first-jakarta</folder></properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-client-jakarta</artifactId>
+          <version>5.18.3</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <!-- ActiveMQ's newest client, and what programs put on top of it. -->
+    <profile>
+      <id>frameworks</id>
+      <properties><folder>frameworks</folder></properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-client</artifactId>
+          <version>6.3.3</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-jms-pool</artifactId>
+          <version>6.3.3</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.camel</groupId>
+          <artifactId>camel-core-engine</artifactId>
+          <version>4.22.3</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.camel</groupId>
+          <artifactId>camel-core-languages</artifactId>
+          <version>4.22.3</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.camel</groupId>
+          <artifactId>camel-jms</artifactId>
+          <version>4.22.3</version>
+        </dependency>
+        <dependency>
+          <groupId>io.projectreactor.netty</groupId>
+          <artifactId>reactor-netty-core</artifactId>
+          <version>1.3.9</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <!-- The broker that the suite is compared with, and that bridges also reach. -->
     <profile>
       <id>artemis</id>
       <properties><folder>artemis</folder></properties>
@@ -64,6 +129,16 @@
           <groupId>org.apache.artemis</groupId>
           <artifactId>artemis-amqp-protocol</artifactId>
           <version>2.57.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.artemis</groupId>
+          <artifactId>artemis-openwire-protocol</artifactId>
+          <version>2.57.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.activemq</groupId>
+          <artifactId>activemq-client</artifactId>
+          <version>5.19.9</version>
         </dependency>
       </dependencies>
     </profile>

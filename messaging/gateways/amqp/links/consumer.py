@@ -5,7 +5,6 @@ import asyncio
 import msgspec
 
 from messaging.engine.session import Consumer
-from messaging.gateways.activemq import refuse_advisories
 from messaging.gateways.amqp.channel import Channel
 from messaging.gateways.amqp.codec.composites import several
 from messaging.gateways.amqp.codec.performatives import Attach, Flow
@@ -87,7 +86,6 @@ class ConsumerLink(Outgoing):
                     raise
 
     async def _subscribe(self) -> None:
-        refuse_advisories(self._spec.destination)
         spec = msgspec.structs.replace(self._spec, auto_ack=self._presettles)
         self._consumer = await self._session.subscribe(spec, self._deliver, self.end)
 

@@ -41,6 +41,7 @@ class ProducerLink(Incoming):
                 raise InvalidDestination(f"{address!r} is a subscription. Send to its topic.")
             self._destination = self._peer.addresses.read(address, kind)
             await self._session.check(self._destination)
+            self._session.add_producer(self, self._destination)
         self._answer.target = Target(
             address, dynamic=given.dynamic, capabilities=given.capabilities
         )
@@ -60,6 +61,7 @@ class ProducerLink(Incoming):
 
     async def release(self, *, by_client: bool) -> None:
         await super().release(by_client=by_client)
+        self._session.remove_producer(self)
         if by_client and self._has_stamped:
             self._session.forget_sender(self._stamp_name)
 

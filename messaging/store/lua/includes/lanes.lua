@@ -72,6 +72,7 @@ local function save_lanes()
       if lane.gained and lane.ready > 0 then
         if woken == NONE then woken = {} end
         woken[#woken + 1] = id
+        if lane.kind == 'j' then set_timer(lane, now_ms) end -- No consumer fires a schedule.
       end
     end
     if lane.timer then

@@ -3,6 +3,8 @@
 -- With `postponed_ms`, a lane that is not being dropped is left as it is for that long.
 -- Returns {expired tickets, which the node moves or removes; parts that it has to attend to}.
 
+local FIRING_RETRY_MS = 1000 -- for schedules that are due, in case the node cannot fire them
+
 local function first_score(key)
   return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
 end
@@ -71,6 +73,7 @@ function ops.tend(id, at_ms, postponed_ms)
   make_waiting_again(lane, (take_waiting(lane, due)), 0)
   empty_trash(lane, '-', format('(%013d~', at_ms))
 
+  if lane.kind == 'j' and lane.ready > 0 then set_timer(lane, at_ms + FIRING_RETRY_MS) end
   local bin = call('ZRANGE', lane.trash_key, 0, 0)[1]
   if bin then set_timer(lane, tonumber(sub(bin, 1, 13))) end
   for _, key in ipairs({lane.delayed_key, lane.expiring_key}) do

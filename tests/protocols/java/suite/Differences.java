@@ -11,7 +11,6 @@ import org.apache.activemq.ActiveMQConnection;
 import org.apache.activemq.ActiveMQConnectionFactory;
 import org.apache.activemq.ActiveMQMessageConsumer;
 import org.apache.activemq.ActiveMQSession;
-import org.apache.activemq.command.ActiveMQQueue;
 import org.junit.Test;
 import org.junit.function.ThrowingRunnable;
 
@@ -127,12 +126,6 @@ public class Differences extends Fixture {
     }
 
     @Test
-    public void schedulesDoNotRepeat() throws Exception {
-        refused("AMQ_SCHEDULED_REPEAT", () -> sendWith(queue, "a", "AMQ_SCHEDULED_REPEAT", 2));
-        refused("AMQ_SCHEDULED_CRON", () -> sendWith(queue, "a", "AMQ_SCHEDULED_CRON", "0 * * * *"));
-    }
-
-    @Test
     public void noBlobMessages() throws Exception {
         Message blob = ((ActiveMQSession) plain()).createBlobMessage(new java.net.URL("file:/none"));
         refused("BlobMessage", () -> plain().createProducer(queue).send(blob));
@@ -140,21 +133,23 @@ public class Differences extends Fixture {
 
     @Test
     public void noOtherAdvisories() throws Exception {
-        Topic advisory = plain().createTopic("ActiveMQ.Advisory.Connection");
-        refused("ActiveMQ.Advisory.Connection", () -> plain().createConsumer(advisory));
+        Topic advisory = plain().createTopic("ActiveMQ.Advisory.SlowConsumer.>");
+        refused("SlowConsumer", () -> plain().createConsumer(advisory));
     }
 
     @Test
-    public void noConsumerPriority() throws Exception {
-        Queue preferred = plain().createQueue(queue.getQueueName() + "?consumer.priority=5");
-        refused("consumer.priority", () -> plain().createConsumer(preferred));
+    public void noSubscriberLosesMessagesByAnOption() throws Exception {
+        Topic lossy = plain().createTopic(name + "?consumer.maximumPendingMessageLimit=5");
+        refused("maximumPendingMessageLimit", () -> plain().createConsumer(lossy));
     }
 
+    /** EXT-25: ActiveMQ sends these only where a policy entry asks for it. */
     @Test
-    public void noDestroyDestination() throws Exception {
-        send(queue, "a");
-        ActiveMQConnection connection = (ActiveMQConnection) connect();
-        refused("destroyDestination", () -> connection.destroyDestination((ActiveMQQueue) queue));
+    public void aMessageThatNobodyConsumesIsAdvised() throws Exception {
+        Topic advisory = plain().createTopic("ActiveMQ.Advisory.NoConsumer.Topic." + topic.getTopicName());
+        MessageConsumer advice = plain().createConsumer(advisory);
+        plain().createProducer(topic).send(plain().createTextMessage("unheard"), DeliveryMode.NON_PERSISTENT, 4, 0);
+        expect(advice, "unheard");
     }
 
     /** EXT-5 */
@@ -171,9 +166,7 @@ public class Differences extends Fixture {
         Xid xid = Xa.xid(name);
         session.getXAResource().start(xid, XAResource.TMNOFLAGS);
         send(session, queue, "fine");
-        Message refused = session.createMessage();
-        refused.setStringProperty("AMQ_SCHEDULED_CRON", "0 0 1 1 *");
-        session.createProducer(queue).send(refused);
+        session.createProducer(null).send(session.createTopic(name + ".>"), session.createMessage());
         session.getXAResource().end(xid, XAResource.TMSUCCESS);
         XAException failure = assertThrows(XAException.class, () -> session.getXAResource().prepare(xid));
         assertEquals(XAException.XA_RBROLLBACK, failure.errorCode);
@@ -233,10 +226,5 @@ public class Differences extends Fixture {
         }
         expect(consumer, "healthy");
         session.commit();
-    }
-
-    @Test
-    public void theStatisticsPluginIsRefusedByName() throws Exception {
-        refused("ActiveMQ.Statistics", () -> send(plain().createQueue("ActiveMQ.Statistics.Broker"), "a"));
     }
 }
