@@ -44,7 +44,9 @@ def trade(shop, stop):
 
 def shoot(server, shots):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium") or shutil.which("chromium-headless-shell")
+        )
         page = browser.new_page()
         log_in(page, server)
         for file, (path, look) in shots.items():
