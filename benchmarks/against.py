@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import report
-from benchmarks.workloads import PEERS, WORKLOADS
+from benchmarks.workloads import WORKLOADS
 
 # It uses only what every release of the benchmarks has had.
 _RUNNER = """
@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="of each run's message count")
     options = parser.parse_args()
     chosen = [w for w in WORKLOADS if not options.only or w.key in options.only]
-    rows = [(w, name) for w in chosen for name in w.contenders if name not in PEERS]
+    rows = [(w, name) for w in chosen for name in w.targets]
     checkouts = [Path(__file__).parents[1], *(other.resolve() for other in options.others)]
     command = ["-c", _RUNNER, str(options.scale), *{name for _, name in rows}]
 

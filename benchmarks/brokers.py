@@ -2,22 +2,28 @@
 
 import getpass
 import os
+import platform
 import socket
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 from tests.support.naming import free_port
-from tests.support.server import Server
+from tests.support.server import ROOT, Server
 from tests.support.waiting import wait_until
 
 PACKAGES = "activemq rabbitmq-server librabbitmq-client-java default-jdk-headless maven libaio1"
 ARTEMIS_LOGIN = "benchmark", "benchmark"
 _ARTEMIS = "org.apache.activemq:apache-artemis:2.40.0:tar.gz:bin"
 
+Ports = dict[str, int]  # by the scheme of each protocol
+
+_HERE = Path(__file__).parent
 _ACTIVEMQ = Path("/usr/share/activemq")
 _ACTIVEMQ_CONFIG = Path("/etc/activemq/instances-available/main/activemq.xml")
 _RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
@@ -34,12 +40,13 @@ def _accepts(port: int) -> bool:
 
 
 @contextmanager
-def _running(command: list[str], folder: Path, port: int, **env: str) -> Iterator[None]:
+def running(command: list[str], folder: Path, port: int, **env: str) -> Iterator[None]:
     log = folder / "output.log"
     with log.open("wb") as output:
         process = psutil.Popen(
-            command, cwd=folder, env=os.environ | env, stdout=output, stderr=subprocess.STDOUT
-        )
+            command, cwd=folder, env=os.environ | env,
+            stdin=subprocess.PIPE, stdout=output, stderr=subprocess.STDOUT,
+        )  # fmt: skip
     try:
         wait_until(lambda: _accepts(port), 120, log.read_text, interval=0.2)
         yield
@@ -51,7 +58,7 @@ def _running(command: list[str], folder: Path, port: int, **env: str) -> Iterato
 
 
 @contextmanager
-def activemq(folder: Path) -> Iterator[str]:
+def activemq(folder: Path) -> Iterator[Ports]:
     """Debian's configuration (KahaDB, which syncs before it confirms) and JVM options."""
     base, port = folder / "activemq", free_port()
     base.mkdir()
@@ -63,16 +70,41 @@ def activemq(folder: Path) -> Iterator[str]:
         f"-Dactivemq.data={base}/data", "-jar", f"{_ACTIVEMQ}/bin/activemq.jar",
         "start", f"xbean:file:{base}/activemq.xml",
     ]  # fmt: skip
-    with _running(command, base, port):
-        yield f"tcp://127.0.0.1:{port}"
+    with running(command, base, port):
+        yield {"tcp": port}
+
+
+@cache
+def jars(folder: Path, profile: str) -> list[Path]:
+    to = folder / f"{profile}-jars"
+    subprocess.run(
+        ["mvn", "-q", "-B", "-f", _HERE, "-P", profile, f"-Dto={to}"], check=True, stdout=sys.stderr
+    )
+    return sorted(to.glob("*.jar"))
 
 
 @contextmanager
-def artemis(folder: Path) -> Iterator[str]:
-    """Its own distribution, as `artemis create` configures it and tunes it to the disk."""
+def activemq_6(folder: Path) -> Iterator[Ports]:
+    """With its defaults, KahaDB among them, and the memory that its start script gives it."""
+    base, ports = folder / "activemq-6", {name: free_port() for name in ("tcp", "amqp", "stomp")}
+    base.mkdir()
+    command = [
+        "java", "-Xms64M", "-Xmx1G", "-cp", ":".join(map(str, jars(folder, "activemq"))),
+        str(ROOT / "tests/protocols/java/ActiveMq.java"), str(base),
+        *(f"{scheme}://127.0.0.1:{port}" for scheme, port in ports.items()),
+    ]  # fmt: skip
+    with running(command, base, ports["stomp"]):
+        yield ports
+
+
+@contextmanager
+def artemis(folder: Path) -> Iterator[Ports]:
+    """The release of pom.xml, as an earlier one's `artemis create` configures it for this disk."""
     home, base, port = folder / "artemis-home", folder / "artemis", free_port()
     unpack = ["mvn", "-q", "-B", "dependency:unpack", f"-Dartifact={_ARTEMIS}"]
-    subprocess.run([*unpack, f"-DoutputDirectory={home}"], cwd=folder, check=True)
+    subprocess.run(
+        [*unpack, f"-DoutputDirectory={home}"], cwd=folder, check=True, stdout=sys.stderr
+    )
     user, password = ARTEMIS_LOGIN
     create = [
         "sh", *home.glob("*/bin/artemis"), "create", base, "--silent", "--require-login",
@@ -81,8 +113,15 @@ def artemis(folder: Path) -> Iterator[str]:
         *(f"--no-{name}-acceptor" for name in ("amqp", "hornetq", "mqtt", "stomp")),
     ]  # fmt: skip
     subprocess.run(create, check=True, stdout=subprocess.DEVNULL)
-    with _running([str(base / "bin/artemis"), "run"], base, port):
-        yield f"amqp://127.0.0.1:{port}"
+    [native] = home.glob(f"*/bin/lib/linux-{platform.machine()}")
+    command = [
+        "java", "-Xms512M", "-Xmx2G", "-cp", ":".join(map(str, jars(folder, "artemis"))),
+        f"-Dartemis.instance={base}", f"-Djava.library.path={native}",
+        f"-Djava.security.auth.login.config={base}/etc/login.config",
+        str(_HERE / "java/artemis/Broker.java"), str(base / "etc/broker.xml"),
+    ]  # fmt: skip
+    with running(command, base, port):
+        yield dict.fromkeys(("tcp", "amqp", "stomp"), port)
 
 
 @contextmanager
@@ -107,8 +146,8 @@ def rabbitmq(folder: Path) -> Iterator[int]:
     mapper = ["epmd", "-address", "127.0.0.1", "-port", str(mapper_port)]
     (base / "mapper").mkdir()
     with (
-        _running(mapper, base / "mapper", mapper_port),
-        _running([str(_RABBITMQ)], base, port, **env),
+        running(mapper, base / "mapper", mapper_port),
+        running([str(_RABBITMQ)], base, port, **env),
     ):
         yield port
 

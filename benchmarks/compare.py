@@ -1,4 +1,4 @@
-"""Waypost against ActiveMQ and RabbitMQ: python -m benchmarks.compare [--alone] [WORKLOAD...]"""
+"""Waypost against the other brokers: python -m benchmarks.compare [--alone] [WORKLOAD...]"""
 
 import argparse
 import os
@@ -7,12 +7,11 @@ import tempfile
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
 
 import psutil
 
-from benchmarks import brokers, contenders, report, store_alone
-from benchmarks.workloads import NATIVE, WORKLOADS, Workload
+from benchmarks import brokers, contenders, registry, report
+from benchmarks.workloads import WORKLOADS, Workload
 
 _WARM_UPS = 2  # turns that do not count: a JVM needs that many to reach its speed
 _STOLEN_PERCENT, _TRIES = 2, 6
@@ -45,7 +44,7 @@ def main() -> None:
     if unknown := set(options.workloads) - set(keys):
         parser.error(f"There is no workload {', '.join(unknown)}.")
     chosen = [w.scaled(options.scale) for w in WORKLOADS if w.key in (options.workloads or keys)]
-    names = set(NATIVE) if options.alone else {name for w in chosen for name in w.contenders}
+    names = {name for w in chosen for name in (w.targets if options.alone else w.contenders)}
     if not options.alone and not brokers.are_installed():
         parser.error(f"The other brokers are missing: apt install {brokers.PACKAGES}")
 
@@ -62,13 +61,13 @@ def main() -> None:
                     values += [value] if turn > 0 else []
                     disturbed += [workload.key] if turn > 0 and stolen > _STOLEN_PERCENT else []
                     print(f"{workload.key} {turn}: {name} {value:,.2f}", file=sys.stderr)
-        print(report.hardware(), report.markdown(results), sep="\n\n")
-        if disturbed:
-            print(f"\nRuns that a busy host disturbed at every try: {dict(Counter(disturbed))}")
-        for workload in (w for w in chosen if w.key == "batches"):
-            ceiling = median(store_alone.rate(folder, workload) for _ in range(options.runs))
-            shares = (f"{n} {median(results[workload][n]) / ceiling:.0%}" for n in NATIVE)
-            print(f"\nThe store alone: {ceiling:,.0f} a second. Of that: {'; '.join(shares)}.")
+    rows = report.rows(results)
+    if not options.workloads:
+        with tempfile.TemporaryDirectory() as temporary:
+            rows += registry.measure(Path(temporary))
+    print(report.hardware(), report.table(report.HEADER, rows), sep="\n\n")
+    if disturbed:
+        print(f"\nRuns that a busy host disturbed at every try: {dict(Counter(disturbed))}")
     if options.plot:
         report.plot(results, options.plot)
 

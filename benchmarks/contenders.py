@@ -41,50 +41,50 @@ def start(
     server = stack.enter_context(brokers.waypost(folder, **env))
     rabbitmq = cache(lambda: stack.enter_context(brokers.rabbitmq(folder)))
 
+    starters = {
+        workloads.ACTIVEMQ: brokers.activemq,
+        workloads.ACTIVEMQ_6: brokers.activemq_6,
+        workloads.ARTEMIS: brokers.artemis,
+    }
+    # Programs log in as an ordinary user, whose rights are checked.
+    login = server.login("application")
+
+    @cache
+    def ports_of(broker: str) -> brokers.Ports:
+        if broker in starters:
+            return stack.enter_context(starters[broker](folder))
+        return dict.fromkeys(("tcp", "amqp"), server.openwire_port) | {"stomp": server.stomp_port}
+
     @cache
     def java(client: str = "activemq") -> list[str]:
         sources = [*_JAVA.glob("*.java"), _JAVA / client / "Provider.java"]
-        build = javac.build_for_qpid if client == "qpid" else javac.build
-        return ["java", "-cp", build(folder / f"{client}-classes", sources, "amqp-client"), "Drive"]
+        classes = folder / f"{client}-classes"
+        if client == "artemis":
+            jars = [classes, *brokers.jars(folder, client), "/usr/share/java/amqp-client.jar"]
+            javac.run(classes, path := ":".join(map(str, jars)), sources)
+        else:
+            build = javac.build_for_qpid if client == "qpid" else javac.build
+            path = build(classes, sources, "amqp-client")
+        return ["java", "-cp", path, "Drive"]
 
-    # Programs log in as an ordinary user, whose rights are checked.
-    login = server.login("application")
-    python = [sys.executable, "-m", "benchmarks.drive"]
-    commands: dict[str, Callable[[], list[str]]] = {
-        workloads.TCP: lambda: [*python, "tcp"],
-        workloads.WEBSOCKET: lambda: [*python, "websocket"],
-        workloads.JAVA: lambda: [
-            *java(),
-            "jms",
-            f"tcp://127.0.0.1:{server.openwire_port}",
-            *login.auth,
-        ],
-        workloads.ACTIVEMQ: lambda: [
-            *java(),
-            "jms",
-            stack.enter_context(brokers.activemq(folder)),
-            "",
-            "",
-        ],
-        workloads.QPID: lambda: [
-            *java("qpid"),
-            "jms",
-            f"amqp://127.0.0.1:{server.openwire_port}",
-            *login.auth,
-        ],
-        workloads.ARTEMIS: lambda: [
-            *java("qpid"),
-            "jms",
-            stack.enter_context(brokers.artemis(folder)),
-            *brokers.ARTEMIS_LOGIN,
-        ],
-        workloads.CLASSIC: lambda: [*java(), "rabbitmq", str(rabbitmq()), "classic"],
-        workloads.QUORUM: lambda: [*java(), "rabbitmq", str(rabbitmq()), "quorum"],
-    }
+    def command(name: str) -> list[str]:
+        broker, _, client = name.partition(", ")
+        if name in workloads.NATIVE:
+            return [sys.executable, "-m", "benchmarks.drive", client.lower()]
+        if broker.startswith("RabbitMQ"):
+            return [*java(), "rabbitmq", str(rabbitmq()), broker.split()[1]]
+        ports, auth = ports_of(broker), brokers.ARTEMIS_LOGIN if broker in starters else login.auth
+        if client == "STOMP":
+            return [*java(), "stomp", str(ports["stomp"]), *auth]
+        if client == "Qpid JMS":
+            return [*java("qpid"), "jms", f"amqp://127.0.0.1:{ports['amqp']}", *auth]
+        own = "artemis" if broker == workloads.ARTEMIS else "activemq"
+        return [*java(own), "jms", f"tcp://127.0.0.1:{ports['tcp']}", *auth]
+
     contenders = {}
-    for name in filter(names.__contains__, commands):
+    for name in sorted(names):
         driver = subprocess.Popen(
-            commands[name](),
+            command(name),
             env=server.client_env(login),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -32,7 +32,7 @@ class Run(AsyncExitStack):
         self.count, self.senders, self.consumers, self.batch = map(int, numbers[:4])
         self.size, self.rate, self.ahead = map(int, numbers[4:7])
         self.persistent, self.topic, self.selective, self.sends, self.receives = (
-            flag == "1" for flag in numbers[7:]
+            flag == "1" for flag in numbers[7:12]
         )
         self.destination = waypost.Topic(self.name) if self.topic else waypost.Queue(self.name)
         with waypost.InitialContext() as names:

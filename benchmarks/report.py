@@ -7,7 +7,9 @@ from statistics import median
 
 import psutil
 
-from benchmarks.workloads import Target, Workload
+from benchmarks.workloads import PEERS, RIVALS, Workload
+
+HEADER = ["Workload", "By", "Waypost", *PEERS, "Ratio", "Target"]
 
 Results = dict[Workload, dict[str, list[float]]]
 
@@ -31,50 +33,42 @@ def _figure(values: list[float], workload: Workload) -> str:
     return (
         f"{middle:.2f} ±{spread:.0%}"
         if workload.rate
-        else f"{round(middle, -2):,.0f} ±{spread:.0%}"
+        else f"{round(middle, -2 if middle > 5000 else -1):,.0f} ±{spread:.0%}"
     )
 
 
-def ratio(workload: Workload, runs: dict[str, list[float]], target: Target) -> tuple[float, str]:
-    """How many times as good the contender is as its best rival, and who that is."""
-    medians = {name: median(runs[name]) for name in target.rivals if name in runs}
-    rival = (min if workload.rate else max)(medians, key=medians.get)
-    own = median(runs[target.contender])
-    return (medians[rival] / own if workload.rate else own / medians[rival]), rival
+def verdict(ratio: float, target: float | None, *, at_most: bool = False) -> list[str]:
+    """The last two cells of a row."""
+    if target is None:
+        return [f"{ratio:.2f}", ""]
+    is_met = ratio <= target if at_most else ratio >= target
+    return [f"{ratio:.2f}", f"{'≤ ' * at_most}{target}{'' if is_met else ', missed'}"]
 
 
-def markdown(results: Results) -> str:
-    names = list(dict.fromkeys(name for runs in results.values() for name in runs))
-    figures = [
-        [workload.title, *(_figure(runs[n], workload) if n in runs else "" for n in names)]
-        for workload, runs in results.items()
-    ]
-    verdicts = []
+def rows(results: Results) -> list[list[str]]:
+    """One for each workload and each way into Waypost, under `HEADER`."""
+    lines = []
     for workload, runs in results.items():
-        for target in workload.targets:
-            if target.contender in runs and runs.keys() & set(target.rivals):
-                measured, rival = ratio(workload, runs, target)
-                met = "yes" if measured >= target.ratio else "no"
-                verdicts.append(
-                    [
-                        workload.title,
-                        target.contender,
-                        rival,
-                        f"{measured:.2f}",
-                        f"{target.ratio}",
-                        met,
-                    ]
+        for own, target in ((n, t) for n, t in workload.targets.items() if n in runs):
+            rivals = {name.partition(",")[0]: runs[name] for name in RIVALS[own] if name in runs}
+            cells = [_figure(rivals[peer], workload) if peer in rivals else "" for peer in PEERS]
+            last = ["", ""]
+            if medians := [median(values) for values in rivals.values()]:
+                ours = median(runs[own])
+                last = verdict(
+                    min(medians) / ours if workload.rate else ours / max(medians), target
                 )
-    header = ["Workload", "Contender", "Best rival", "Ratio", "Target", "Met"]
-    return f"{table(['Workload', *names], figures)}\n\n{table(header, verdicts)}"
+            by = own.partition(", ")[2]
+            lines.append([workload.title, by, _figure(runs[own], workload), *cells, *last])
+    return lines
 
 
 def plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure  # slow to import
 
-    shown = {workload: runs for workload, runs in results.items() if workload.targets}
+    shown = {workload: runs for workload, runs in results.items() if any(workload.targets.values())}
     figure = Figure(
-        figsize=(8, 0.33 * sum(len(runs) + 2.5 for runs in shown.values())), layout="constrained"
+        figsize=(8, 0.25 * sum(len(runs) + 2.5 for runs in shown.values())), layout="constrained"
     )
     heights = [len(runs) for runs in shown.values()]
     axes = figure.subplots(len(shown), squeeze=False, height_ratios=heights)[:, 0]

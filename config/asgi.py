@@ -2,16 +2,17 @@
 
 import os
 
+import django
 from channels.routing import ProtocolTypeRouter, URLRouter
-from django.core.asgi import get_asgi_application
 from django.urls import get_resolver, re_path
 
 from config.edge import ProxyHeaders, SameOrigin, refuse
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-_http = get_asgi_application()  # sets Django up, so it comes before any import of a model
+django.setup(set_prefix=False)  # before any import of a model
 get_resolver().check()  # imports every view now, so that the first request does not wait
 
+from config.handler import Handler  # noqa: E402
 from console import live  # noqa: E402
 from messaging.hosting.websocket_urls import websocket_urlpatterns  # noqa: E402
 
@@ -22,5 +23,5 @@ _websockets = [
 ]
 
 application = ProxyHeaders(
-    ProtocolTypeRouter({"http": _http, "websocket": SameOrigin(URLRouter(_websockets))})
+    ProtocolTypeRouter({"http": Handler(), "websocket": SameOrigin(URLRouter(_websockets))})
 )

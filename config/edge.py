@@ -30,6 +30,8 @@ class ProxyHeaders:
         self.inner = inner
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not any(name.startswith(b"x-forwarded-") for name, _ in scope["headers"]):
+            return await self.inner(scope, receive, send)
         peer = ipaddress.ip_address(scope["client"][0])
         named = _is_proxy(peer)
         if named or peer.is_loopback:

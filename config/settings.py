@@ -187,7 +187,16 @@ SPECTACULAR_SETTINGS = {
     # Several fields are called `kind`, so their sets of choices need names of their own.
     "ENUM_NAME_OVERRIDES": {
         "RoleEnum": ["viewer", "application", "developer", "operator"],
-        "AlertKindEnum": ["depth", "age", "stuck", "dead_letters", "set_aside", "quota", "storage"],
+        "AlertKindEnum": [
+            "depth",
+            "age",
+            "stuck",
+            "dead_letters",
+            "set_aside",
+            "quota",
+            "storage",
+            "bridge",
+        ],
         "AddressKindEnum": ["name", "queue", "topic", "subscription", "consumed"],
         "DestinationKindEnum": ["name", "queue", "topic", "temp-queue", "temp-topic"],
     },

@@ -16,7 +16,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
-from registry import rights, usage
+from registry import blocking, rights, usage
 from registry.catalog import Catalog
 from registry.definitions import Principal
 from registry.loading import current_catalog
@@ -56,7 +56,7 @@ def authenticate(
     certificate: bytes = b"",
     may_ask: bool = True,
 ) -> Principal:
-    """Check a login, or raise JMSSecurity. It may hash a password: call it off the event loop.
+    """Check a login, or raise JMSSecurity. It may wait: see `blocking`.
 
     A token may stand in the password's place, for protocols that have no other field for it. A
     certificate, which TLS has verified, counts only where nothing else is given.
@@ -102,16 +102,23 @@ def _check_password(
     if settings.WAYPOST_LDAP and (account is None or account.provider == "ldap"):
         return _by_provider(known, user, password, address, may_ask)
     guess = _digest(user, stored, password)
-    with _turns[hash(user) % len(_turns)]:
+
+    def is_remembered() -> bool:
         _by_user.check((user, address))
-        if not hmac.compare_digest(_remembered.get(user, b""), guess):
-            with _counting_failures(user, address, guess, is_known=bool(stored)):
-                # For an unknown user this still runs the hasher, so that timing tells nothing.
-                if _by_user.has_failed((user, address), guess) or not hashers.check_password(
-                    password.encode(errors="replace").decode(), stored
-                ):
-                    raise JMSSecurity(_WRONG)
-            _remembered[user] = guess
+        return hmac.compare_digest(_remembered.get(user, b""), guess)
+
+    # While another guess at this user's password is being hashed, this one waits to be counted.
+    if (turn := _turns[hash(user) % len(_turns)]).locked() or not is_remembered():
+        blocking.ahead()
+        with turn:
+            if not is_remembered():
+                with _counting_failures(user, address, guess, is_known=bool(stored)):
+                    # For an unknown user this still runs the hasher, so that timing tells nothing.
+                    if _by_user.has_failed((user, address), guess) or not hashers.check_password(
+                        password.encode(errors="replace").decode(), stored
+                    ):
+                        raise JMSSecurity(_WRONG)
+                _remembered[user] = guess
     assert account is not None
     return account.principal
 
@@ -130,6 +137,7 @@ def _by_provider(
         return principal
     if not may_ask:
         raise MustAsk
+    blocking.ahead()
     with _provider_turns[hash(counted or guess) % len(_provider_turns)]:
         if counted:
             _by_user.check((counted, address))

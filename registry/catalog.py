@@ -116,10 +116,14 @@ class Catalog:
         return {entry.id: path for path, entry in self.bindings.items()}
 
     @cached_property
+    def paths(self) -> list[str]:
+        return sorted(self.bindings)
+
+    @cached_property
     def children(self) -> Mapping[str, list[names.Entry]]:
         """Each context's entries, sorted, by its path."""
         children = defaultdict(list)
-        for path in sorted(self.bindings):
+        for path in self.paths:
             children[self.bindings[path].parent].append(self.bindings[path])
         return dict(children)
 

@@ -1,13 +1,16 @@
 """Reading the registry into a `Catalog`."""
 
+import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 from django.db import connection
 
-from registry import loading_access
+from registry import blocking, loading_access
 from registry.catalog import Catalog
 from registry.inheritance import Policies
 from registry.models import (
@@ -25,6 +28,7 @@ from registry.models.bindings import read_entries
 from registry.models.destinations import COLUMNS, definition_from
 
 _MOST_INCREMENTAL_CHANGES = 500
+_HEAD = f"SELECT uid, revision FROM {Registry._meta.db_table}"
 
 _latest: Catalog | None = None
 
@@ -32,10 +36,42 @@ _latest: Catalog | None = None
 def current_catalog() -> Catalog:
     """The catalog as of now, for a view or a task. It costs one query if nothing has changed."""
     global _latest
+    if catalog := blocking.catalog_on_loop():
+        return catalog
     catalog = load_catalog(_latest)
     if not connection.in_atomic_block:  # or it may hold changes that are yet rolled back
         _latest = catalog
     return catalog
+
+
+def unchanged_catalog() -> Catalog | None:
+    """The catalog as of now, if that is known with no wait. For the event loop.
+
+    SQLite answers in microseconds, and its readers wait for no writer. PostgreSQL is not asked.
+    """
+    if (known := _latest) and (reader := _sqlite_reader()):
+        with suppress(sqlite3.Error):
+            if reader.execute(_HEAD).fetchall() == [(known.registry_id, known.revision)]:
+                return known
+    return None
+
+
+async def catalog_for_loop() -> Catalog:
+    return unchanged_catalog() or await blocking.in_thread(current_catalog)
+
+
+@cache
+def _sqlite_reader() -> sqlite3.Connection | None:
+    if connection.vendor != "sqlite":
+        return None
+    file = connection.settings_dict["NAME"]
+    return sqlite3.connect(file, 0, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _head() -> tuple[str, int] | None:
+    with connection.cursor() as cursor:  # The ORM would take ten times as long as the query.
+        cursor.execute(_HEAD)
+        return cast(tuple[str, int] | None, cursor.fetchone())
 
 
 def load_catalog(previous: Catalog | None = None) -> Catalog:
@@ -43,7 +79,7 @@ def load_catalog(previous: Catalog | None = None) -> Catalog:
     catalog = previous or Catalog()
     # The reads share no snapshot, so they are repeated until no commit has come between them.
     while True:
-        head = Registry.objects.values_list("uid", "revision").first()
+        head = _head()
         if head is None:
             Registry.get()
         elif head == (catalog.registry_id, catalog.revision):
@@ -107,7 +143,8 @@ def _read_bindings(catalog: Catalog, paths: set[str] | None) -> dict[str, Any]:
     for path in paths or ():
         bindings.pop(path, None)
     entries = read_entries() if paths is None else read_entries(path__in=paths)
-    return {"bindings": bindings | {entry.path: entry for entry in entries}}
+    bindings.update((entry.path, entry) for entry in entries)
+    return {"bindings": bindings}
 
 
 def _read_factories(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reading the name tree as one caller may see it."""
 
+import bisect
 import difflib
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -7,13 +8,14 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from registry import addresses, names
+from registry import addresses, blocking, names
 from registry.catalog import Catalog, refusal
 from registry.definitions import Principal, Right
 from registry.loading import current_catalog
 from registry.models import ConnectionFactory, Lookup
 from waypost.errors import NameNotFound, NamingError
 
+_MOST_NEARBY = 2000  # on each side
 _MOST_COMPARED = 200
 _MOST_PATHS = 10_000
 
@@ -96,19 +98,22 @@ def passes(known: Catalog, name: str) -> list[str]:
 
 def may_see(known: Catalog, by: Principal, path: str) -> bool:
     """A context is visible if anything in it is, so that the tree can be walked down to that."""
-    return (
-        not path
-        or known.permits_on_name(by, Right.LOOKUP, path)
-        or any(may_see(known, by, child.path) for child in known.children.get(path, ()))
-    )
+    if not path or known.permits_on_name(by, Right.LOOKUP, path):
+        return True
+    blocking.ahead()
+    return any(may_see(known, by, child.path) for child in known.children.get(path, ()))
 
 
 def _near(known: Catalog, by: Principal, path: str) -> list[str]:
     """Names that the caller may see and might have meant (NAME-2a)."""
+    blocking.ahead()
     wanted = path.lower()
     leaf, letters = wanted.rpartition("/")[2], set(wanted)
     allowance = known.allowance(by)
-    visible = [p for p in known.bindings if p != path and allowance.on_bound_name(Right.LOOKUP, p)]
+    # Among very many, only the neighbours in sorted order are compared.
+    place = bisect.bisect(known.paths, path)
+    nearby = known.paths[max(place - _MOST_NEARBY, 0) : place + _MOST_NEARBY]
+    visible = [p for p in nearby if p != path and allowance.on_bound_name(Right.LOOKUP, p)]
     elsewhere = sorted(p for p in visible if p.lower().rpartition("/")[2] == leaf)
     # difflib is slow, so it sees only the likeliest.
     visible.sort(key=lambda p: abs(len(p) - len(path)) + len(letters ^ set(p.lower())))

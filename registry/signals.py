@@ -2,6 +2,7 @@
 a new catalog revision, an audit entry, a name's history, and the guard on deleting messages.
 """
 
+from functools import cache
 from typing import Any
 
 from django.contrib.auth import SESSION_KEY
@@ -86,7 +87,8 @@ def _saved(sender: type[Model], instance: Any, **_: Any) -> None:
 
 def record_save(before: Any, instance: Any) -> dict[str, Any]:
     """Announce and audit a row that has been written. Returns the values that it changed."""
-    old, new = _values(before or type(instance)()), _values(instance)
+    model: type = type(instance)
+    old, new = _values(before) if before else _defaults(model), _values(instance)
     changed = {name: value for name, value in new.items() if value != old[name]}
     if before and not changed:
         return changed
@@ -150,8 +152,13 @@ def _membership_changed(instance: Any, action: str, model: Any, pk_set: Any, **_
 
 
 def _values(instance: Model) -> dict[str, Any]:
-    names = (field.attname for field in instance._meta.concrete_fields)
-    return {name: getattr(instance, name) for name in names if name not in _UNAUDITED}
+    return {name: getattr(instance, name) for name in _defaults(type(instance))}
+
+
+@cache
+def _defaults(model: type[Model]) -> dict[str, Any]:
+    names, empty = (field.attname for field in model._meta.concrete_fields), model()
+    return {name: getattr(empty, name) for name in names if name not in _UNAUDITED}
 
 
 def _touch(instance: Model) -> None:

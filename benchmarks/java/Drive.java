@@ -17,7 +17,7 @@ import java.util.concurrent.locks.LockSupport;
 /**
  * Drives a broker with its own Java client; drive.py is the twin for the Python client.
  *
- * <p>Usage: Drive jms URL USER PASSWORD, or Drive rabbitmq PORT QUEUE_TYPE.
+ * <p>Usage: Drive jms URL USER PASSWORD, Drive stomp PORT USER PASSWORD, or Drive rabbitmq PORT QUEUE_TYPE.
  */
 public final class Drive {
     /** One broker's client, for one run. */
@@ -39,7 +39,7 @@ public final class Drive {
 
     final String name;
     final int count, senders, consumers, batch, size, rate, ahead;
-    final boolean persistent, topic, selective, sends, receives;
+    final boolean persistent, topic, selective, sends, receives, reconnects;
     private final AtomicIntegerArray tallies;
     private final long[] latencies;
     private final CountDownLatch left;
@@ -60,6 +60,7 @@ public final class Drive {
         selective = n[9] == 1;
         sends = n[10] == 1;
         receives = n[11] == 1;
+        reconnects = n[12] == 1;
         tallies = new AtomicIntegerArray(receives ? count * (topic ? consumers : 1) : 0);
         latencies = new long[rate > 0 ? count : 1];
         left = new CountDownLatch(tallies.length());
@@ -120,9 +121,11 @@ public final class Drive {
         try (BufferedReader orders = new BufferedReader(new InputStreamReader(System.in))) {
             for (String line; (line = orders.readLine()) != null; ) {
                 Drive run = new Drive(line);
-                Client client = args[0].equals("jms")
-                        ? new JmsClient(run, args[1], args[2], args[3])
-                        : new RabbitClient(run, Integer.parseInt(args[1]), args[2]);
+                Client client = switch (args[0]) {
+                    case "jms" -> new JmsClient(run, args[1], args[2], args[3]);
+                    case "stomp" -> new StompClient(run, Integer.parseInt(args[1]), args[2], args[3]);
+                    default -> new RabbitClient(run, Integer.parseInt(args[1]), args[2]);
+                };
                 System.out.println(run.measure(client));
             }
         } catch (Exception error) {

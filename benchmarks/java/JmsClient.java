@@ -54,6 +54,20 @@ final class JmsClient implements Drive.Client {
 
     @Override
     public Drive.Sender sender() throws JMSException {
+        if (!run.reconnects) return connected();
+        return new Drive.Sender() {
+            @Override
+            public void send(int index, byte[] body) throws Exception {
+                connected().send(index, body);
+                connections.remove(connections.size() - 1).close();
+            }
+
+            @Override
+            public void confirm() {}
+        };
+    }
+
+    private Drive.Sender connected() throws JMSException {
         boolean transacted = run.batch > 1 && run.ahead == 0;
         Session session =
                 session(null, transacted ? Session.SESSION_TRANSACTED : Session.AUTO_ACKNOWLEDGE);

@@ -1,5 +1,6 @@
 """REST: send, receive under a lease, and ask for a reply."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from rest_framework.response import Response
 
 from messaging.api import inputs, outputs
 from messaging.api.outputs import answer, schema
-from messaging.api.views import MessagingView
+from messaging.api.views import ExchangeView
 from messaging.hosting import runtime
 from messaging.model import limits
 from messaging.model.logins import Hello
@@ -19,6 +20,7 @@ from messaging.operations import documents
 from messaging.operations.documents import Document
 from messaging.operations.exchange import sending
 from registry import auth
+from registry.api.views import options_in
 from waypost.envelope import JSON, Envelope
 from waypost.errors import IllegalArgument, MessageFormat
 from waypost.model.destinations import Name, parse_destination
@@ -75,15 +77,13 @@ def _body(request: HttpRequest, body_type: str | None) -> dict[str, Any]:
     return {"body_type": body_type, "body_base64": exact, "content_type": stated}
 
 
-class _Sender(MessagingView):
+class _Sender(ExchangeView):
     def compose(self, name: str, form: type[inputs.Send]) -> tuple[Envelope, float]:
         query = self.request.query_params.dict()
         strings = {
             k.removeprefix(_PROPERTY): query.pop(k) for k in list(query) if k.startswith(_PROPERTY)
         }
-        serializer = form(data=query)
-        serializer.is_valid(raise_exception=True)
-        options = dict(serializer.validated_data)
+        options = options_in(form, query)
         destination, timeout = inputs.destination(name, options), options.pop("timeout", 0)
         sending.check_name(self.caller, destination)
         options |= _body(self.request._request, options.get("body_type"))
@@ -97,37 +97,43 @@ class SendView(_Sender):
     @extend_schema(
         parameters=[inputs.Send], request=_ANY_BODY, responses={201: schema(outputs.Sent)}
     )
-    def post(self, request: Request, name: str) -> Response:
+    async def post(self, request: Request, name: str) -> Response:
         """Send the request's body as one message. It is on disk when the answer comes."""
-        envelope, _ = self.compose(name, inputs.Send)
-        sending.send(self.caller, [envelope])
+        envelope, _ = await self.work(partial(self.compose, name, inputs.Send))
+        await runtime.ask(sending.commit(self.caller, [envelope]))
         return answer(outputs.Sent(envelope.id), 201)
 
 
 @_tagged
 class RequestView(_Sender):
     @extend_schema(parameters=[inputs.Ask], request=_ANY_BODY, responses={200: outputs.REPLY})
-    def post(self, request: Request, name: str) -> Response:
+    async def post(self, request: Request, name: str) -> Response:
         """Send as `send` does, and answer with the reply; 408 if none comes in time."""
-        envelope, timeout = self.compose(name, inputs.Ask)
-        reply = sending.request(self.caller, envelope, timeout, auth.peer_of(request))
+        envelope, timeout = await self.work(partial(self.compose, name, inputs.Ask))
+        by, hello = self.caller.principal, Hello("rest", self.caller.peer)
+        reply = await runtime.ask(lambda admin: admin.calls.request(by, hello, envelope, timeout))
         return Response(documents.dump(reply))
 
 
 @_tagged
-class BatchView(MessagingView):
+class BatchView(ExchangeView):
     @extend_schema(
         operation_id="send_batch",
         request={JSON: _batch_schema()},
         responses={201: schema(outputs.SentAll)},
     )
-    def post(self, request: Request) -> Response:
+    async def post(self, request: Request) -> Response:
         """A transaction: send messages and acknowledge leases, all or nothing.
 
         Each message has a `destination`: a bound name, or such as `queue://orders`.
         """
+        envelopes, receipts = await self.work(self._compose)
+        await runtime.ask(sending.commit(self.caller, envelopes, receipts))
+        return answer(outputs.SentAll([envelope.id for envelope in envelopes]), 201)
+
+    def _compose(self) -> tuple[list[Envelope], list[str]]:
         try:
-            batch = msgspec.json.decode(request.body, type=Batch)
+            batch = msgspec.json.decode(self.request.body, type=Batch)
         except (msgspec.DecodeError, ValueError) as error:
             raise IllegalArgument(f"This is not a batch of messages: {error}") from None
         if not all(each.destination for each in batch.messages):
@@ -138,18 +144,17 @@ class BatchView(MessagingView):
             documents.compose(each, parse_destination(each.destination or "", Name))
             for each in batch.messages
         ]
-        sending.send(self.caller, envelopes, batch.acknowledge)
-        return answer(outputs.SentAll([envelope.id for envelope in envelopes]), 201)
+        return envelopes, batch.acknowledge
 
 
 @_tagged
-class ReceiveView(MessagingView):
+class ReceiveView(ExchangeView):
     @extend_schema(
         parameters=[inputs.Receive],
         request=inputs.Receive,
         responses={200: outputs.LEASED, 204: None},
     )
-    def post(self, request: Request, name: str) -> Response:
+    async def post(self, request: Request, name: str) -> Response:
         """Take one message under a lease, or answer 204. Settle it by its `receipt`."""
         options = self.options_of(inputs.Receive)
         destination, named = inputs.destination(name, options), options["subscription"] or None
@@ -167,7 +172,7 @@ class ReceiveView(MessagingView):
         by = self.caller.principal
         hello = Hello("rest", auth.peer_of(request), client_id=options["client_id"] or None)
         wait_ms, lease_ms = int(options["wait"] * 1000), int(options["lease"] * 1000)
-        leased = runtime.run(
+        leased = await runtime.ask(
             lambda admin: admin.calls.receive(by, hello, spec, wait_ms=wait_ms, lease_ms=lease_ms)
         )
         if leased is None:
@@ -179,46 +184,48 @@ class ReceiveView(MessagingView):
 
 
 @_tagged
-class AcknowledgeView(MessagingView):
+class AcknowledgeView(ExchangeView):
     @extend_schema(request=None, responses={204: None})
-    def post(self, request: Request, receipt: str) -> Response:
+    async def post(self, request: Request, receipt: str) -> Response:
         """The message is handled. 409 if the lease has ended."""
         by = self.caller.principal
-        runtime.run(lambda admin: admin.leases.acknowledge(by, receipt))
+        await runtime.ask(lambda admin: admin.leases.acknowledge(by, receipt))
         return Response(status=204)
 
 
 @_tagged
-class RenewView(MessagingView):
+class RenewView(ExchangeView):
     @extend_schema(
         parameters=[inputs.Renew], request=inputs.Renew, responses={200: schema(outputs.Lease)}
     )
-    def post(self, request: Request, receipt: str) -> Response:
+    async def post(self, request: Request, receipt: str) -> Response:
         """Hold the message for `lease` seconds from now."""
         by, lease_ms = self.caller.principal, int(self.options_of(inputs.Renew)["lease"] * 1000)
         return answer(
-            outputs.Lease(runtime.run(lambda admin: admin.leases.renew(by, receipt, lease_ms)))
+            outputs.Lease(
+                await runtime.ask(lambda admin: admin.leases.renew(by, receipt, lease_ms))
+            )
         )
 
 
 @_tagged
-class NackView(MessagingView):
+class NackView(ExchangeView):
     @extend_schema(parameters=[inputs.Nack], request=inputs.Nack, responses={204: None})
-    def post(self, request: Request, receipt: str) -> Response:
+    async def post(self, request: Request, receipt: str) -> Response:
         """Return the message. It counts as a failed delivery."""
         by, options = self.caller.principal, self.options_of(inputs.Nack)
         delay_ms = int(options["delay"] * 1000) if "delay" in options else None
-        runtime.run(
+        await runtime.ask(
             lambda admin: admin.leases.nack(by, receipt, options["reason"] or None, delay_ms)
         )
         return Response(status=204)
 
 
 @_tagged
-class RejectView(MessagingView):
+class RejectView(ExchangeView):
     @extend_schema(parameters=[inputs.Reject], request=inputs.Reject, responses={204: None})
-    def post(self, request: Request, receipt: str) -> Response:
+    async def post(self, request: Request, receipt: str) -> Response:
         """Move the message to the dead-letter queue at once."""
         by, reason = self.caller.principal, self.options_of(inputs.Reject)["reason"] or None
-        runtime.run(lambda admin: admin.leases.reject(by, receipt, reason))
+        await runtime.ask(lambda admin: admin.leases.reject(by, receipt, reason))
         return Response(status=204)

@@ -13,7 +13,8 @@ from rest_framework import serializers
 from messaging.operations import backlogs
 from messaging.operations.backlogs import Backlog
 from messaging.operations.callers import Caller
-from registry.api.views import View
+from registry import auth
+from registry.api.views import LoopView, View, options_in
 from waypost.errors import IllegalArgument
 
 JSON_LINES = "application/x-ndjson"
@@ -31,12 +32,16 @@ class MessagingView(View):
         body = self.request.data
         if not isinstance(body, dict):
             raise IllegalArgument("The body must be a JSON object.")
-        serializer = form(data={**self.request.query_params.dict(), **body})
-        serializer.is_valid(raise_exception=True)
-        return dict(serializer.validated_data)
+        return options_in(form, {**self.request.query_params.dict(), **body})
 
     def backlog(self, name: str, options: dict[str, Any]) -> Backlog:
         return backlogs.find(self.caller, name, options.pop("kind"))
+
+
+class ExchangeView(LoopView, MessagingView):
+    @cached_property
+    def caller(self) -> Caller:
+        return Caller(self.principal, self.catalog, peer=auth.peer_of(self.request))
 
 
 def streamed(pieces: Generator[bytes, None, None], file_name: str = "") -> StreamingHttpResponse:

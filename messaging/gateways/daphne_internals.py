@@ -4,16 +4,15 @@ ASGI has no word for back-pressure, and Daphne would buffer without limit in bot
 tests/server/test_daphne_internals.py fails, and names the part, if an upgrade moves one of these.
 """
 
-import math
+import asyncio
+import socket
 from typing import Any
-
-from messaging.gateways.arrivals import unacknowledged_bytes
 
 _SCOPE_KEY = "waypost.protocol"
 
 
 def offer_socket(scope: dict[str, Any], protocol: Any) -> None:
-    """Call this from `Server.create_application`, so that `Socket` can find the protocol."""
+    """Call this from `Server.create_application`, so that `take_over` can find the protocol."""
     if scope["type"] == "websocket":
         scope[_SCOPE_KEY] = protocol
 
@@ -31,37 +30,78 @@ def leave_body_unparsed(request: Any) -> None:
     request._parsePOSTFormSubmission = False
 
 
-class Socket:
-    """What lies beneath a WebSocket's ASGI scope. `producer` hears when the socket is full."""
+async def take_over(scope: dict[str, Any], wire: asyncio.Protocol) -> None:
+    """Give `wire` the bytes of a WebSocket that has just been accepted, in place of Autobahn.
 
-    def __init__(self, scope: dict[str, Any], producer: object) -> None:
-        self._protocol = scope[_SCOPE_KEY]
-        self._transport = self._protocol.transport
-        # Daphne pings by itself, and would drop a client whose pong we are not reading.
-        self._protocol.autoPingTimeout = 0
-        # Its timer for closing rounds down to a whole second, and a reset could then overtake the
-        # reason that we gave. The gateway has a timer of its own.
-        self._protocol.closeHandshakeTimeout = 0
-        self._transport.unregisterProducer()
-        self._transport.registerProducer(producer, True)
+    A plain socket leaves Twisted too. One with TLS cannot, since Twisted has its keys.
+    """
+    autobahn = scope[_SCOPE_KEY]
+    if autobahn.state != autobahn.STATE_OPEN:  # The client has gone.
+        return
+    autobahn.state, twisted = autobahn.STATE_CLOSED, autobahn.transport
+    if autobahn.autoPingPendingCall:
+        autobahn.autoPingPendingCall.cancel()
+    twisted.unregisterProducer()
+    if hasattr(twisted, "wrappedProtocol"):
+        twisted.wrappedProtocol = transport = _OverTwisted(twisted, wire)
+        twisted.registerProducer(transport, True)
+        wire.connection_made(transport)
+        return
+    handshake = bytes(twisted.dataBuffer[twisted.offset :]) + b"".join(twisted._tempDataBuffer)
+    twisted.stopReading()
+    twisted.stopWriting()
+    twisted.connected = 0
+    plain = socket.socket(fileno=twisted.getHandle().detach())
+    try:
+        plain.sendall(handshake)
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: wire, plain)
+    except OSError:
+        plain.close()
+        give_back(scope)
 
-    @property
-    def is_open(self) -> bool:
-        return bool(self._protocol.state == self._protocol.STATE_OPEN)
 
-    def limit_messages(self, size: int) -> None:
-        self._protocol.maxFramePayloadSize = self._protocol.maxMessagePayloadSize = size
+def give_back(scope: dict[str, Any]) -> None:
+    """Tell Daphne, and so the consumer, that a WebSocket which was taken over has ended."""
+    scope[_SCOPE_KEY].onClose(True, 1000, "")
 
-    def on_the_way(self) -> float:
-        """The bytes that were written and have not reached the client's machine."""
-        tcp = getattr(self._transport, "transport", self._transport)  # beneath any TLS
-        if not (self.is_open and tcp.connected):
-            return math.inf
-        buffered: int = len(tcp.dataBuffer) - tcp.offset + tcp._tempDataLen
-        return buffered + unacknowledged_bytes(tcp.getHandle())
 
-    def set_reading(self, reading: bool) -> None:
-        (self._transport.resumeProducing if reading else self._transport.pauseProducing)()
+class _OverTwisted(asyncio.Transport):
+    """Twisted's TLS transport as asyncio's. To Twisted it is the protocol, and a push producer."""
+
+    def __init__(self, tls: Any, wire: asyncio.Protocol) -> None:
+        super().__init__({"socket": tls.transport.getHandle()})
+        self._tls, self._tcp = tls, tls.transport
+        self.dataReceived = wire.data_received
+        self.connectionLost = lambda reason: wire.connection_lost(None)
+        self.pauseProducing, self.resumeProducing = wire.pause_writing, wire.resume_writing
+
+    def stopProducing(self) -> None:
+        """`connectionLost` follows."""
+
+    def write(self, data: Any) -> None:
+        self._tls.write(data)
+
+    def close(self) -> None:
+        self._tls.unregisterProducer()  # or it would wait for that
+        self._tls.loseConnection()
 
     def abort(self) -> None:
-        self._transport.abortConnection()
+        self._tls.abortConnection()
+
+    def is_closing(self) -> bool:
+        return bool(self._tls.disconnecting or not self._tcp.connected)
+
+    def can_write_eof(self) -> bool:
+        return False
+
+    def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
+        """Twisted has its own."""
+
+    def get_write_buffer_size(self) -> int:
+        return int(len(self._tcp.dataBuffer) - self._tcp.offset + self._tcp._tempDataLen)
+
+    def pause_reading(self) -> None:
+        self._tls.pauseProducing()
+
+    def resume_reading(self) -> None:
+        self._tls.resumeProducing()

@@ -35,10 +35,12 @@ class TcpWire(asyncio.Protocol):
         self._silent = asyncio.get_running_loop().call_later(limits.LOGIN_SECONDS, self.abort)
 
     def data_received(self, data: bytes) -> None:
-        if self._gateway is None:
-            self._silent.cancel()
-            self._gateway = self._choose(data[0])(self, self._log_in)
-        self._gateway.on_data(data)
+        (self._gateway or self._begin(data[0])).on_data(data)
+
+    def _begin(self, first_byte: int) -> Gateway:
+        self._silent.cancel()
+        self._gateway = self._choose(first_byte)(self, self._log_in)
+        return self._gateway
 
     def eof_received(self) -> None:
         if self._gateway:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,10 +13,10 @@ from messaging.hosting import records
 from messaging.model.entries import SubscriptionEntry
 from messaging.model.errors import DatabaseFailed
 from messaging.model.logins import Credentials
-from registry import auth, destinations, naming, usage
+from registry import auth, blocking, destinations, naming, usage
 from registry.catalog import Catalog
 from registry.definitions import Definition, Kind, Principal
-from registry.loading import load_catalog
+from registry.loading import load_catalog, unchanged_catalog
 from waypost.errors import ConnectionLost
 
 R = TypeVar("R")
@@ -59,6 +60,9 @@ async def authenticate(given: Credentials, peer: str) -> Principal:
         auth.authenticate, given.user, given.password, given.token,
         peer=peer, certificate=given.certificate,
     )  # fmt: skip
+    if known := unchanged_catalog():
+        with suppress(blocking.MustWait):
+            return blocking.at_once(known, check)
     try:
         try:
             return await in_sql(partial(check, may_ask=False), _logins)
@@ -72,6 +76,12 @@ class SqlRegistry:
     """The engine's `RegistryAccess`."""
 
     async def load(self, previous: Catalog | None = None) -> Catalog:
+        if previous and (known := unchanged_catalog()):  # A view has read this revision already.
+            is_same = (known.registry_id, known.revision) == (
+                previous.registry_id,
+                previous.revision,
+            )
+            return previous if is_same else known
         return await in_sql(lambda: load_catalog(previous), _loading)
 
     async def create(self, kind: Kind, name: str, by: Principal) -> None:

@@ -7,7 +7,7 @@ from django.conf import settings
 
 from messaging.engine.admin import Admin
 from messaging.hosting import records, runtime
-from registry import hooks
+from registry import blocking, hooks
 from registry.definitions import Declaration, Definition
 from registry.models import Registry
 from waypost.errors import WaypostError
@@ -57,15 +57,19 @@ def _depths(definitions: Sequence[Definition]) -> list[int]:
 
 
 def _other_nodes() -> list[hooks.NodeAddress]:
-    async def others(admin: Admin) -> list[dict[str, str]]:
+    def others(admin: Admin) -> list[dict[str, str]]:
         return [entry.addresses for entry in admin.inspector.nodes() if entry.id != admin.node_id]
+
+    async def ask(admin: Admin) -> list[dict[str, str]]:
+        return others(admin)
 
     if settings.WAYPOST_EMBEDDED or not runtime.ready():  # a lookup never waits for Redis
         return []
+    is_on_loop = blocking.catalog_on_loop() is not None
     ports = ("http_port", "openwire_port", "stomp_port", "amqp_port")
     return [
         hooks.NodeAddress(found["advertised_host"], *(int(found[port]) for port in ports))
-        for found in runtime.run(others)
+        for found in (others(runtime.current().admin) if is_on_loop else runtime.run(ask))
     ]
 
 

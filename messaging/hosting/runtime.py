@@ -25,7 +25,7 @@ from messaging.model.logins import Credentials, Hello
 from messaging.model.spooling import SpoolPolicy
 from messaging.model.timeline import TimelineLimits
 from messaging.store.shard import StoreConfig
-from registry import auth
+from registry import auth, blocking
 from registry.models import Placing, Registry
 from waypost.errors import ConnectionLost, WaypostError
 
@@ -194,9 +194,17 @@ def run(work: Callable[[Admin], Awaitable[R]]) -> R:
     async def call() -> R:
         return await work((await runtime.wait_for_node()).admin)
 
+    blocking.ahead()
     with _lock:
         runtime = _runtime if _runtime and is_running() else _start_private()
     return asyncio.run_coroutine_threadsafe(call(), runtime.loop).result()
+
+
+async def ask(work: Callable[[Admin], Awaitable[R]]) -> R:
+    """As `run`, from an event loop."""
+    if _runtime and _runtime.loop is asyncio.get_running_loop():
+        return await work((_runtime.live() or await _runtime.wait_for_node()).admin)
+    return await blocking.in_thread(lambda: run(work))
 
 
 def _start_private() -> _Runtime:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.utils.cache import get_conditional_response
@@ -14,7 +15,7 @@ from rest_framework.response import Response
 from registry import auth, lookups, naming, usage
 from registry.addresses import Origin
 from registry.api import serializers as forms
-from registry.api.views import View
+from registry.api.views import LoopView, View
 from registry.loading import current_catalog
 from registry.models import Binding
 
@@ -43,13 +44,16 @@ def _cacheable(request: Request, data: Any) -> Any:
 
 
 @_tagged
-class LookupView(View):
+class LookupView(LoopView):
     @extend_schema(
         parameters=[LookupOptions, *_ETAG], responses={200: forms.BoundSerializer, 304: None}
     )
-    def get(self, request: Request, name: str = "") -> Any:
+    async def get(self, request: Request, name: str = "") -> Any:
         """Look a name up. Send the ETag back in If-None-Match to get 304 while it is unchanged."""
-        known = current_catalog()
+        return await self.work(partial(self._look_up, request, name))
+
+    def _look_up(self, request: Request, name: str) -> Any:
+        known = self.catalog
         entry = lookups.lookup(known, name, self.principal, **self.query(LookupOptions))
         found = lookups.describe(known, entry, Origin.of(request))
         if entry.type == "context":

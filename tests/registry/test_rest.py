@@ -141,7 +141,10 @@ def test_the_page_to_try_the_api_makes_a_real_call(server, page):
     page.fill("[name=username]", server.user)
     page.fill("[name=password]", server.password)
     page.keyboard.press("Enter")
-    page.click("[data-path='/api/v1/whoami']")
+    page.wait_for_selector("[data-path]")
+    route = page.locator("[data-path='/api/v1/whoami']")
+    wait_until(lambda: route.count() or page.mouse.wheel(0, 400))  # It draws only what is in view.
+    route.click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     assert '"operator": true' in page.inner_text(".live-responses-table .highlight-code")

@@ -19,20 +19,14 @@ PARTS = {
     "_parsePOSTFormSubmission": "twisted.web.http:Request",
     "_waitingForTransport": "twisted.web.http:HTTPChannel",
     **dict.fromkeys(
-        ["dataBuffer", "offset", "_tempDataLen", "connected"],
+        ["dataBuffer", "offset", "_tempDataBuffer", "_tempDataLen", "connected"],
         "twisted.internet.abstract:FileDescriptor",
     ),
     **dict.fromkeys(
-        [
-            "state",
-            "STATE_OPEN",
-            "autoPingTimeout",
-            "closeHandshakeTimeout",
-            "maxFramePayloadSize",
-            "maxMessagePayloadSize",
-        ],
+        ["state", "STATE_OPEN", "STATE_CLOSED", "autoPingPendingCall"],
         "autobahn.websocket.protocol:WebSocketProtocol",
     ),
+    "wrappedProtocol": "daphne.http_protocol:WebRequest",
     "create_application": "daphne.ws_protocol:WebSocketProtocol",
 }
 
@@ -60,7 +54,7 @@ def test_the_part_is_where_waypost_looks(used_by_class, name, owner):
 
 
 def test_every_private_part_is_listed_and_used_in_one_module():
-    own = {"_protocol", "_transport"}
+    own = {"_tls", "_tcp", "__init__"}
     used = attributes(inspect.getsource(daphne_internals))
     private = {name for name in used if name.startswith("_")} - own
     assert private <= PARTS.keys()

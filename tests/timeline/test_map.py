@@ -166,7 +166,7 @@ def test_the_page_is_live_and_stays_readable_when_wide(server, page):
     with connect(server, newcomer) as connection:
         connection.session().send_batch(Queue("shop.archive"), range(500))
     page.locator(".box.sender", has_text=newcomer.user).wait_for()
-    assert any(re.fullmatch(r"\d+/s", each) for each in page.locator(".rate").all_text_contents())
+    page.locator(".rate", has_text=re.compile(r"^[1-9][\d.,]*k?/s$")).first.wait_for()
 
     wide = {f"wide.reader{n}": {"subscribes_to": ["wide.>"], "bind": []} for n in range(150)}
     server.http.post("/api/v1/apply", content=json.dumps({"queues": wide})).raise_for_status()

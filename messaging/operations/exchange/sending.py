@@ -1,10 +1,10 @@
-"""Sending without a connection: single messages, batches, requests, and edited copies."""
+"""Sending without a connection: single messages, batches and edited copies."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from django.utils import timezone
 
-from messaging.engine.admin import new_bin
+from messaging.engine.admin import Admin, new_bin
 from messaging.hosting import runtime
 from messaging.model import limits
 from messaging.model.logins import Hello
@@ -41,26 +41,22 @@ def check_receivable(caller: Caller, spec: ConsumerSpec) -> None:
         )
 
 
-def send(
+def commit(
     caller: Caller,
     envelopes: Sequence[Envelope],
     receipts: Sequence[str] = (),
     protocol: str = "rest",
-) -> None:
-    """Store messages and acknowledge leases, all or nothing. On return it is on disk."""
+) -> Callable[[Admin], Awaitable[None]]:
+    """Work for the runtime: store messages and acknowledge leases, all or nothing."""
     for destination in {envelope.destination for envelope in envelopes}:
         check_name(caller, destination)
     hello = Hello(protocol, caller.peer)
-    runtime.run(lambda admin: admin.leases.commit(caller.principal, envelopes, receipts, hello))
+    return lambda admin: admin.leases.commit(caller.principal, envelopes, receipts, hello)
 
 
-def request(caller: Caller, envelope: Envelope, timeout_s: float, peer: str) -> Envelope:
-    """Send, and return the first reply (EXT-21)."""
-    check_name(caller, envelope.destination)
-    hello = Hello("rest", peer)
-    return runtime.run(
-        lambda admin: admin.calls.request(caller.principal, hello, envelope, timeout_s)
-    )
+def send(caller: Caller, envelopes: Sequence[Envelope], protocol: str) -> None:
+    """On return they are on disk."""
+    runtime.run(commit(caller, envelopes, protocol=protocol))
 
 
 def home_of(caller: Caller, backlog: Backlog, stored: Stored) -> Backlog:
