@@ -14,7 +14,6 @@ from django.core.handlers.asgi import ASGIHandler, ASGIRequest
 from django.core.handlers.exception import response_for_exception
 from django.http import HttpResponse
 from django.middleware.clickjacking import XFrameOptionsMiddleware
-from django.middleware.common import CommonMiddleware
 from django.middleware.security import SecurityMiddleware
 from django.urls import URLPattern, URLResolver, get_resolver
 
@@ -28,8 +27,9 @@ class Handler(ASGIHandler):
     def __init__(self) -> None:
         super().__init__()
         self._routes = list(_loop_routes())
-        classes = (SecurityMiddleware, CommonMiddleware, XFrameOptionsMiddleware)
-        self._middleware: list[Any] = [cls(HttpResponse) for cls in classes]
+        self._security: Any = SecurityMiddleware(HttpResponse)
+        self._framing: Any = XFrameOptionsMiddleware(HttpResponse)
+        self._added: dict[bool, list[tuple[bytes, bytes]]] = {}  # by whether a request is secure
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if not (found := self._view_for(scope)):
@@ -40,7 +40,13 @@ class Handler(ASGIHandler):
         if pieces[-1]["type"] == "http.request":  # and not the client's going
             body = io.BytesIO(b"".join(piece.get("body", b"") for piece in pieces))
             pieces.clear()
-            await self.send_response(await self._respond(ASGIRequest(scope, body), *found), send)
+            request = ASGIRequest(scope, body)
+            response = await self._respond(request, *found)
+            headers = _encoded(response) + self._headers_for(request)
+            headers.append((b"Content-Length", b"%d" % len(content := response.content)))
+            status = response.status_code
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            await send({"type": "http.response.body", "body": content})
 
     def _view_for(self, scope: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
         login = next((value for name, value in scope["headers"] if name == b"authorization"), b"")
@@ -52,17 +58,24 @@ class Handler(ASGIHandler):
         return None
 
     async def _respond(self, request: ASGIRequest, view: Any, arguments: dict[str, Any]) -> Any:
-        security, common, _ = self._middleware
         try:
-            response = security.process_request(request) or common.process_request(request)
-            response = response or await view(request, **arguments)
-            if hasattr(response, "render"):
-                response.render()
+            request.get_host()  # which raises for one that is not allowed
+            response = self._security.process_request(request) or await view(request, **arguments)
+            return response.render() if hasattr(response, "render") else response
         except Exception as error:
-            response = await blocking.in_thread(partial(response_for_exception, request, error))
-        for each in reversed(self._middleware):
-            response = each.process_response(request, response)
-        return response
+            return await blocking.in_thread(partial(response_for_exception, request, error))
+
+    def _headers_for(self, request: ASGIRequest) -> list[tuple[bytes, bytes]]:
+        """Those that the middleware adds to every answer."""
+        if (is_secure := request.is_secure()) not in self._added:
+            sample = self._security.process_response(request, HttpResponse())
+            del sample["Content-Type"]
+            self._added[is_secure] = _encoded(self._framing.process_response(request, sample))
+        return self._added[is_secure]
+
+
+def _encoded(response: HttpResponse) -> list[tuple[bytes, bytes]]:
+    return [(name.encode(), value.encode("latin-1")) for name, value in response.items()]
 
 
 def _loop_routes() -> Iterator[URLPattern]:

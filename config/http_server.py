@@ -44,9 +44,15 @@ class HttpServer(Server):  # type: ignore[misc]
         return super().create_application(protocol, scope)
 
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
-        await super().handle_reply(protocol, message)
-        if message.get("more_body") and isinstance(protocol, _BoundedRequest):
+        if not (message.get("body") and isinstance(protocol, _BoundedRequest)):
+            await super().handle_reply(protocol, message)
+            return
+        await super().handle_reply(protocol, message | {"more_body": True})
+        if message.get("more_body"):
             await protocol.drained()
+        else:  # The client reads its answer while Twisted and Daphne tidy up.
+            daphne_internals.write_now(protocol)
+            await super().handle_reply(protocol, {"type": message["type"]})
 
     def listen(self, env: Environment, tls: Tls | None) -> None:
         factory = _Factory(self)
@@ -183,6 +189,9 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
 
 
 class _Factory(HTTPFactory):  # type: ignore[misc]
+    def log(self, request: Any) -> None:
+        """Twisted would make a line of an access log that goes nowhere."""
+
     def buildProtocol(self, addr: Any) -> Any:
         protocol = super().buildProtocol(addr)
         protocol.requestFactory = _BoundedRequest

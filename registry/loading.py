@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from django.db import connection
 
-from registry import blocking, loading_access
+from registry import blocking, layered, loading_access
 from registry.catalog import Catalog
 from registry.inheritance import Policies
 from registry.models import (
@@ -139,12 +139,9 @@ def _read_former_names(catalog: Catalog, keys: set[str] | None) -> dict[str, Any
 
 
 def _read_bindings(catalog: Catalog, paths: set[str] | None) -> dict[str, Any]:
-    bindings = dict(catalog.bindings)
-    for path in paths or ():
-        bindings.pop(path, None)
     entries = read_entries() if paths is None else read_entries(path__in=paths)
-    bindings.update((entry.path, entry) for entry in entries)
-    return {"bindings": bindings}
+    changes = dict.fromkeys(paths or ()) | {entry.path: entry for entry in entries}
+    return {"bindings": layered.changed(catalog.bindings, changes)}
 
 
 def _read_factories(catalog: Catalog, keys: set[str] | None) -> dict[str, Any]:

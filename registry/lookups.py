@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import HttpRequest
 
 from registry import addresses, blocking, names
 from registry.catalog import Catalog, refusal
@@ -49,11 +50,12 @@ def children(known: Catalog, name: str, by: Principal) -> list[tuple[str, names.
     )
 
 
-def describe(known: Catalog, entry: names.Entry, origin: addresses.Origin) -> dict[str, Any]:
+def describe(known: Catalog, entry: names.Entry, request: HttpRequest) -> dict[str, Any]:
     """An entry as a client builds its object from it. It holds no secrets."""
     if entry.type == "connection_factory":
         factory = ConnectionFactory(**known.factories[entry.target])
-        return {"type": entry.type, "name": factory.name, **addresses.describe(factory, origin)}
+        settings = addresses.describe(factory, addresses.Origin.of(request))
+        return {"type": entry.type, "name": factory.name, **settings}
     if entry.type == "link":
         return {"type": entry.type, "name": entry.path, "target": entry.target}
     name = entry.path if entry.type == "context" else known.by_uid[entry.target].name

@@ -6,6 +6,7 @@ A *path* is a name in its one canonical spelling, from the root, which is the em
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from registry.patterns import UNPRINTABLE
@@ -65,6 +66,11 @@ def split_for_writing(name: str) -> list[str]:
 
 
 def _components(name: str) -> list[str]:
+    return list(_parsed(name))
+
+
+@lru_cache(maxsize=4096)  # One call reads its name several times.
+def _parsed(name: str) -> tuple[str, ...]:
     if len(name) > MAX_LENGTH:
         raise InvalidName(f"The name has {len(name)} characters; the limit is {MAX_LENGTH}.")
     if UNPRINTABLE.search(name):
@@ -82,15 +88,20 @@ def _components(name: str) -> list[str]:
             raise InvalidName(f"{name!r} has {part!r} as a component, which no URL can carry.")
         parts.append(part)
         position, more = found.end(), bool(found[4])
-    return parts
+    return tuple(parts)
 
 
 def join(parts: Iterable[str], context: str = "") -> str:
     """The path of these components below the path `context`."""
-    escaped = [_NEEDS_ESCAPE.sub(r"\\\g<0>", part) for part in parts]
+    escaped = [_NEEDS_ESCAPE.sub(_escape, part) for part in parts]
     return "/".join([context, *escaped] if context else escaped)
 
 
+def _escape(special: re.Match[str]) -> str:
+    return "\\" + special[0]
+
+
+@lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     return join(split(name))
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
@@ -20,7 +20,7 @@ from messaging.operations import documents
 from messaging.operations.documents import Document
 from messaging.operations.exchange import sending
 from registry import auth
-from registry.api.views import options_in
+from registry.api.views import json_answer, options_in
 from waypost.envelope import JSON, Envelope
 from waypost.errors import IllegalArgument, MessageFormat
 from waypost.model.destinations import Name, parse_destination
@@ -79,7 +79,7 @@ def _body(request: HttpRequest, body_type: str | None) -> dict[str, Any]:
 
 class _Sender(ExchangeView):
     def compose(self, name: str, form: type[inputs.Send]) -> tuple[Envelope, float]:
-        query = self.request.query_params.dict()
+        query = self.given()
         strings = {
             k.removeprefix(_PROPERTY): query.pop(k) for k in list(query) if k.startswith(_PROPERTY)
         }
@@ -97,11 +97,11 @@ class SendView(_Sender):
     @extend_schema(
         parameters=[inputs.Send], request=_ANY_BODY, responses={201: schema(outputs.Sent)}
     )
-    async def post(self, request: Request, name: str) -> Response:
+    async def post(self, request: Request, name: str) -> HttpResponse:
         """Send the request's body as one message. It is on disk when the answer comes."""
         envelope, _ = await self.work(partial(self.compose, name, inputs.Send))
         await runtime.ask(sending.commit(self.caller, [envelope]))
-        return answer(outputs.Sent(envelope.id), 201)
+        return json_answer(outputs.Sent(envelope.id), 201)
 
 
 @_tagged

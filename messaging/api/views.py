@@ -32,7 +32,7 @@ class MessagingView(View):
         body = self.request.data
         if not isinstance(body, dict):
             raise IllegalArgument("The body must be a JSON object.")
-        return options_in(form, {**self.request.query_params.dict(), **body})
+        return options_in(form, {**self.given(), **body})
 
     def backlog(self, name: str, options: dict[str, Any]) -> Backlog:
         return backlogs.find(self.caller, name, options.pop("kind"))

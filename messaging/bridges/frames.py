@@ -30,6 +30,7 @@ class Received:
     """A message from the other broker. Its destination is the queue or topic that it left."""
 
     identity: bytes  # its MessageId, for the acknowledgement
+    number: str  # what ActiveMQ compares of that. The copies of one send have the same.
     key: str  # the same at each redelivery, and for no other message
     message: Envelope | WaypostError | None  # None for one that is not to be moved
     size: int
@@ -56,7 +57,7 @@ def read_dispatch(frame: bytes, size: int, *, is_waypost: bool, is_whole: bool) 
     if source is None or is_whole or patterns.is_wildcard(source.name):
         source = own
     if source is None or reserved.is_advisory(source):
-        return Received(identity, "", None, size)
+        return Received(identity, f"{producer}:{sequence}", "", None, size)
     message: Envelope | WaypostError
     try:
         if len(frame) < size:
@@ -76,7 +77,7 @@ def read_dispatch(frame: bytes, size: int, *, is_waypost: bool, is_whole: bool) 
     # own number for it may change when it is read from a database, and Waypost's at each delivery.
     arrival = 0 if is_waypost else came_ms or place
     key = tickets.digest(f"{source} {its_id} {producer} {sequence} {arrival}")
-    return Received(identity, key, message, size)
+    return Received(identity, f"{producer}:{sequence}", key, message, size)
 
 
 def _read_message(reader: Reader, kind: int, message: Envelope) -> tuple[Envelope, int]:
@@ -114,9 +115,19 @@ def read_error(reader: Reader) -> str:
     return (reason or thrown or "It gave no reason.").encode(errors="replace").decode()[:500]
 
 
-def acknowledgement(consumer: Id, source: Destination, received: list[Received]) -> bytes:
+def acknowledgements(consumer: Id, source: Destination, received: list[Received]) -> list[bytes]:
+    """Each is for a range, which ActiveMQ ends at the first message that has its last id.
+
+    A wildcard can bring several copies of one send, so no range may hold an id twice.
+    """
+    ranges: list[dict[str, bytes]] = [{}]
+    for each in received:
+        if each.number in ranges[-1]:
+            ranges.append({})
+        ranges[-1][each.number] = each.identity
     start = pack_destination(source) + ABSENT + pack_id(consumer) + bytes([AckType.STANDARD])
-    return start + received[0].identity + received[-1].identity + I32.pack(len(received)) + ABSENT
+    ids = ([*its.values()] for its in ranges)
+    return [start + its[0] + its[-1] + I32.pack(len(its)) + ABSENT for its in ids]
 
 
 def transaction_id(connection: Id, number: int) -> bytes:

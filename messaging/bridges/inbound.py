@@ -20,9 +20,11 @@ _OF_DEAD_LETTERS = (DEAD_ORIGIN, DEAD_REASON, DEAD_DELIVERIES)  # The rest are i
 class Inbound(Run):
     async def move(self) -> None:
         remote, source = self._remote, self.bridge.source
-        client_id, name = self._subscription if isinstance(source, Topic) else ("", "")
-        await remote.connect(client_id or f"{self.bridge.title} {self._admin.node_id}")
-        await remote.subscribe(source, self._loops.selector(), name)
+        # Its client id is always the same, so it gets in only once an earlier connection has been
+        # cleared away, and what that held has gone back to the front.
+        client_id, name = self._subscription
+        await remote.connect(client_id)
+        await remote.subscribe(source, self._loops.selector(), name * isinstance(source, Topic))
         self._connected()
         most = BATCH
         while waiting := await remote.waiting():

@@ -8,6 +8,7 @@ only beside the id that they were made for, since programs copy properties to ne
 from functools import lru_cache
 
 from messaging.model import tickets
+from registry import patterns
 from registry.definitions import BridgeDefinition
 from waypost.envelope import Envelope
 from waypost.model.destinations import Destination, Topic
@@ -47,7 +48,9 @@ class Loops:
 
         Returns False if it is not to go.
         """
-        properties, target = message.properties, self._bridge.target or source
+        properties, asked = message.properties, self._bridge.source
+        # The other side goes on with the name that it knows, after a rename on this one.
+        target = self._bridge.target or (source if patterns.is_wildcard(asked.name) else asked)
         is_marked = properties.get(_MARKED_ID) == message.id
         marks = str(properties.get(_MARKS, "")).split() if is_marked else []
         has_crossed, marks = self._own in marks, [*marks, _mark(here, source), self._own]

@@ -105,7 +105,8 @@ class Remote:
         """The first that wait. Asking for an answer makes ActiveMQ write that to its disk."""
         taken = [self._received.popleft() for _ in range(count)]
         self._received_bytes -= sum(each.size for each in taken)
-        self._submit(frames.ACK, frames.acknowledgement(self._consumer, self._bridge.source, taken))
+        for fields in frames.acknowledgements(self._consumer, self._bridge.source, taken):
+            self._submit(frames.ACK, fields)
         self._tell()
 
     # Sending.

@@ -25,6 +25,13 @@ def client_is_not_reading(request: Any) -> bool:
     return bool(request.channel._waitingForTransport)
 
 
+def write_now(request: Any) -> None:
+    """Twisted would wait for the loop's next turn. A failure shows again then."""
+    if request.channel:
+        transport = request.channel.transport
+        getattr(transport, "transport", transport).doWrite()  # beneath any TLS
+
+
 def leave_body_unparsed(request: Any) -> None:
     """Twisted would parse a form, which Django does anyway, and refuse a malformed one unasked."""
     request._parsePOSTFormSubmission = False

@@ -167,7 +167,9 @@ def _read(envelope: Envelope) -> tuple[int, int, int, str]:
         except JMSError as error:
             raise MessageFormat(f"{name} must be {what}. {error}") from None
 
-    delay_ms, period_ms = (max(number(name, "whole milliseconds"), 0) for name in (DELAY, PERIOD))
+    delay_ms = max(number(DELAY, "whole milliseconds"), 0)  # Its time may just have passed.
+    if (period_ms := number(PERIOD, "whole milliseconds")) < 0:
+        raise MessageFormat(f"{PERIOD} cannot be negative.")
     times = max(number(REPEAT, "a whole number"), FOREVER)
     if expression := str(envelope.properties.get(CRON) or "").strip():
         try:

@@ -1,8 +1,8 @@
 """The API's logins. All but a session leave the principal in `request.auth`."""
 
+from types import SimpleNamespace
 from typing import Any
 
-from django.contrib.auth.models import User
 from drf_spectacular.authentication import BasicScheme, SessionScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import authentication, exceptions
@@ -13,10 +13,13 @@ from registry.definitions import Principal
 from registry.throttle import TooManyFailures
 from waypost.errors import JMSSecurity
 
+# The framework asks no more of a user than this. Views go by the principal.
+_USER = SimpleNamespace(is_authenticated=True)
+
 
 def _log_in(
     request: Any, user: str, password: str, token: str, certificate: bytes = b""
-) -> tuple[User, Principal]:
+) -> tuple[Any, Principal]:
     try:
         peer = auth.peer_of(request)
         principal = auth.authenticate(user, password, token, peer=peer, certificate=certificate)
@@ -24,12 +27,12 @@ def _log_in(
         raise
     except JMSSecurity as error:
         raise exceptions.AuthenticationFailed(str(error)) from error
-    return User(pk=principal.user_id, username=principal.name), principal
+    return _USER, principal
 
 
 def _refuse_other_sites(request: Any, login: str) -> None:
     """A browser repeats such a login by itself, even for a form on another site's page."""
-    origin = request.headers.get("Origin")
+    origin = request.META.get("HTTP_ORIGIN")
     if origin and origin.partition("://")[2] != request.get_host():
         raise JMSSecurity(f"Another site's page cannot use {login}. Use a token.")
 
@@ -37,19 +40,22 @@ def _refuse_other_sites(request: Any, login: str) -> None:
 class Basic(authentication.BasicAuthentication):
     www_authenticate_realm = "Waypost"
 
+    def authenticate(self, request: Any) -> Any:
+        return super().authenticate(request._request)  # whose attributes are far quicker to read
+
     def authenticate_credentials(
         self, userid: str, password: str, request: Any = None
-    ) -> tuple[User, Any]:
+    ) -> tuple[Any, Any]:
         _refuse_other_sites(request, "a Basic login")
         return _log_in(request, userid, password, "")
 
 
 class Bearer(authentication.BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, Principal] | None:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    def authenticate(self, request: Request) -> tuple[Any, Principal] | None:
+        scheme, _, token = request._request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() not in ("bearer", "token"):
             return None
-        return _log_in(request, "", "", token.strip())
+        return _log_in(request._request, "", "", token.strip())
 
 
 class Session(authentication.SessionAuthentication):
@@ -59,7 +65,7 @@ class Session(authentication.SessionAuthentication):
 
 
 class Certificate(authentication.BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, Principal] | None:
+    def authenticate(self, request: Request) -> tuple[Any, Principal] | None:
         if not (certificate := getattr(request, "scope", {}).get("client_certificate")):
             return None
         _refuse_other_sites(request, "a client certificate")

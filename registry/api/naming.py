@@ -1,7 +1,6 @@
 """REST: look up, list and change names."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,9 +12,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry import auth, lookups, naming, usage
-from registry.addresses import Origin
 from registry.api import serializers as forms
-from registry.api.views import LoopView, View
+from registry.api.views import LoopView, View, json_answer
 from registry.loading import current_catalog
 from registry.models import Binding
 
@@ -38,8 +36,9 @@ _ETAG = [
 
 
 def _cacheable(request: Request, data: Any) -> Any:
-    etag = f'"{hashlib.sha256(json.dumps(data).encode()).hexdigest()[:32]}"'
-    response = Response(data, headers={"ETag": etag, "Cache-Control": "private, no-cache"})
+    response = json_answer(data)
+    response["ETag"] = etag = f'"{hashlib.sha256(response.content).hexdigest()[:32]}"'
+    response["Cache-Control"] = "private, no-cache"
     return get_conditional_response(request._request, etag, response=response)
 
 
@@ -53,13 +52,13 @@ class LookupView(LoopView):
         return await self.work(partial(self._look_up, request, name))
 
     def _look_up(self, request: Request, name: str) -> Any:
-        known = self.catalog
-        entry = lookups.lookup(known, name, self.principal, **self.query(LookupOptions))
-        found = lookups.describe(known, entry, Origin.of(request))
+        known, by = self.catalog, self.principal
+        entry = lookups.lookup(known, name, by, **self.query(LookupOptions))
+        found = lookups.describe(known, entry, request._request)
         if entry.type == "context":
             found["name"] = name  # the way to it decides its rights, and whether it is writable
         else:
-            usage.note_name(name, self.principal, auth.peer_of(request))
+            usage.note_name(name, by, auth.peer_of(request._request))
         return _cacheable(request, found)
 
 
@@ -68,13 +67,13 @@ class NameView(View):
     @extend_schema(parameters=_ETAG, responses={200: forms.ChildSerializer(many=True), 304: None})
     def get(self, request: Request, name: str = "") -> Any:
         """List a context's direct children, sorted."""
-        known, origin = current_catalog(), Origin.of(request)
+        known = current_catalog()
         children = [
             {
                 "name": leaf,
                 "path": entry.path,
                 "type": entry.type,
-                "object": lookups.describe(known, entry, origin),
+                "object": lookups.describe(known, entry, request._request),
             }
             for leaf, entry in lookups.children(known, name, self.principal)
         ]
@@ -100,7 +99,7 @@ class NameView(View):
         body = self.body(forms.BindSerializer)
         target = naming.find(body["type"], body["target"])
         binding = write(name, target, self.principal, parents=body["parents"])
-        return lookups.describe(current_catalog(), binding.entry(), Origin.of(self.request))
+        return lookups.describe(current_catalog(), binding.entry(), self.request._request)
 
 
 @extend_schema(exclude=True)

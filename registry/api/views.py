@@ -1,12 +1,14 @@
 """What the registry's REST views share."""
 
-import inspect
 from collections.abc import Callable
 from functools import cache, partial
+from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
-from django.http import HttpRequest
+import msgspec
+from django.http import HttpRequest, HttpResponse
 from rest_framework import serializers
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
@@ -19,6 +21,7 @@ from waypost.errors import InvalidName, NameNotFound
 
 R = TypeVar("R")
 
+_JSON = JSONRenderer()
 _LARGE_BYTES = 256 * 1024  # of a body that is read in a thread
 
 
@@ -33,11 +36,16 @@ class View(APIView):
         return _checked(form(data=self.request.data, partial=partial))
 
     def query(self, form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
-        return options_in(form, self.request.query_params.dict())
+        return options_in(form, self.given())
+
+    def given(self) -> dict[str, Any]:
+        """The options in the query, unchecked."""
+        request = self.request._request
+        return request.GET.dict() if request.META.get("QUERY_STRING") else {}
 
     def perform_content_negotiation(self, request: Any, force: bool = False) -> Any:
         # Some routes answer in another type than JSON, and a caller may ask for just that.
-        return super().perform_content_negotiation(request, force=True)
+        return _JSON, _JSON.media_type
 
 
 class LoopView(View):
@@ -50,7 +58,7 @@ class LoopView(View):
 
     async def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         """The steps of APIView's own, which cannot await."""
-        self.args, self.kwargs, self.headers = args, kwargs, self.default_response_headers
+        self.args, self.kwargs, self.headers = args, kwargs, {}
         self.request = asked = self.initialize_request(request, *args, **kwargs)
         try:
             self.catalog = await catalog_for_loop()
@@ -62,15 +70,18 @@ class LoopView(View):
                 self.catalog = await catalog_for_loop()  # A first sign-on makes its user.
             method = str(request.method).lower()
             handler = getattr(self, method, None) if method in self.http_method_names else None
-            response = (handler or self.http_method_not_allowed)(asked, *args, **kwargs)
-            response = await response if inspect.isawaitable(response) else response
+            if iscoroutinefunction(handler):
+                response = await handler(asked, *args, **kwargs)
+            else:  # OPTIONS, or a method that the route lacks
+                self.headers = self.default_response_headers
+                response = (handler or self.http_method_not_allowed)(asked, *args, **kwargs)
         except Exception as error:
             response = self.handle_exception(error)
         return self.finalize_response(asked, response, *args, **kwargs)
 
     async def work(self, function: Callable[[], R]) -> R:
         """Call a function that changes nothing: see `blocking`."""
-        if len(self.request._request.body) > _LARGE_BYTES:
+        if self.request._request.method != "GET" and len(self.request._request.body) > _LARGE_BYTES:
             return await blocking.in_thread(function)
         return await blocking.call(self.catalog, function)
 
@@ -87,8 +98,17 @@ class UnknownRoute(View):
         raise NameNotFound(f"The API has no route {request.path!r}. See /api/v1/docs.")
 
 
+def json_answer(value: object, status: int = 200) -> HttpResponse:
+    return HttpResponse(msgspec.json.encode(value), _JSON.media_type, status)
+
+
 def options_in(form: type[serializers.Serializer[Any]], given: dict[str, Any]) -> dict[str, Any]:
-    return dict(_shared(form).run_validation(given))
+    return dict(_shared(form).run_validation(given)) if given else _defaults(form).copy()
+
+
+@cache
+def _defaults(form: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+    return dict(_shared(form).run_validation({}))
 
 
 @cache

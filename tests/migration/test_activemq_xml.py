@@ -128,7 +128,7 @@ def test_nobody_gets_more_than_the_file_gave(admin):
         <authorizationEntry queue="${prefix}>" read="sales"/>
         <authorizationEntry queue="${prefix:>}" read="sales"/>
         <authorizationEntry queue="b>" read="sales"/>
-        <authorizationEntry tempQueue="true" read="sales"/>
+        <authorizationEntry queue="c" groupClass="com.example.Role" read="sales"/>
         <!-- <authorizationEntry topic=">" read="sales"/> -->
         <authorizationEntry topic="news" read="*"/>"""
     users = '<authenticationUser username="ann" groups="operator,sales"/>'

@@ -9,6 +9,7 @@ import pytest
 from tests.console.driving import bodies as bodies_in
 from tests.console.driving import fill
 from tests.protocols.peers import Java
+from tests.protocols.stomp_client import StompClient
 from tests.support.clients import bodies, drain, take
 from tests.support.naming import free_port, unique
 from tests.support.other_brokers import ActiveMq, Artemis
@@ -109,6 +110,43 @@ def test_there_and_back_a_message_stays_what_it_was(server, jvm, bridge, tmp_pat
         reaches(server, bridge(server, broker, topic, selector="i = 3"), "running")
         there.send(topic, "not wanted")
         check(subscriber, [there.send(topic, body, **given) for body in contents])
+
+
+def test_the_copies_of_one_send_are_told_apart(server, bridge, session_of, tmp_path):
+    """They have one id, and ActiveMQ finds what is acknowledged by that."""
+    root, count = unique("b"), 300
+    queues = [Queue(f"{root}.{letter}") for letter in "abcde"]
+    with ActiveMq(tmp_path) as broker:
+        sender = StompClient(broker)
+        for text in numbers(count):
+            sender.send(
+                "/queue/" + ",".join(queue.name for queue in queues), text, persistent="true"
+            )
+        sender.close()
+        server.queue(queues[0].name, max_depth=count // 2)  # which cuts the batches anywhere
+        name = bridge(server, broker, f"queue://{root}.>")
+        assert "is full" in reaches(server, name, "failing")["error"]
+        server.api("PATCH", f"bridges/{name}", {"selector": "1 = 1"})
+        server.api("PATCH", f"queues/{queues[0].name}", {"max_depth": 0})
+        wait_until(lambda: all(depth(server, queue) >= count for queue in queues), 90)
+        assert "Unmatched" not in state_of(server, name)["error"]
+    session = session_of(server)
+    assert [drain(session.consumer(queue)) for queue in queues] == [numbers(count)] * 5
+
+
+def test_no_edit_costs_what_waits_for_a_topics_bridge(server, far, bridge):
+    name = bridge(server, far, Topic(unique()), paused=True)
+    for change in ({"selector": "a = 1"}, {"name": unique()}, {"from": "topic://other"}):
+        answer = server.http.patch(f"/api/v1/bridges/{name}", json=change)
+        assert "what waits in its subscription" in answer.json()["message"]
+
+
+def test_the_other_broker_keeps_its_name_when_the_source_is_renamed(server, far, bridge):
+    queue, renamed = server.queue(), unique()
+    bridge(server, far, Queue(queue), direction="out")
+    server.api("PATCH", f"queues/{queue}", {"name": renamed})
+    fill(server, renamed, ["a"])
+    wait_until(lambda: depth(far, queue) == 1)
 
 
 def test_between_two_wayposts_a_message_is_whole(server, far, bridge, session_of):

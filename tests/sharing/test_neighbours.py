@@ -41,7 +41,7 @@ from django.apps import AppConfig
 
 def fail_when(owner, name, is_bad):
     real = getattr(owner, name)
-    setattr(owner, name, lambda *given: 1 / 0 if is_bad(*given) else real(*given))
+    setattr(owner, name, lambda *some, **more: 1 / 0 if is_bad(*some) else real(*some, **more))
 
 class Faulty(AppConfig):
     name = "faulty"

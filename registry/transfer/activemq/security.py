@@ -18,6 +18,7 @@ from registry.transfer.properties_file import Properties
 from waypost.errors import IllegalArgument
 
 _EVERYONE = "*"
+_GROUP_CLASS = "org.apache.activemq.jaas.GroupPrincipal"
 _RIGHTS = {
     "queue": {
         "read": {Right.CONSUME, Right.BROWSE},
@@ -108,7 +109,9 @@ def _read_user(account: Element, known: Catalog) -> Item:
     user.lines["groups"] = account.line
     account.taken.add("password")
     if name in known.passwords:
-        account.remarks.append(f"The user {name!r} exists, and keeps its password and its rights.")
+        account.remarks.append(
+            f"The user {name!r} exists. It keeps its password, and gains these groups."
+        )
         return user
     try:
         if (password := account.take("password")).startswith(("ENC(", "{")):
@@ -132,9 +135,15 @@ def _read_map(broker: Element) -> dict[str, Grants]:
         for holder in ("authorizationEntries", "defaultEntry"):
             for entry in its_map.all(holder, "authorizationEntry"):
                 with entry.attempt():
+                    _require_plain_groups(its_map, entry)
                     for group, pattern, given in _read_entry(entry, holder == "defaultEntry"):
                         granted[group].setdefault(pattern, (entry.line, set()))[1].update(given)
     return granted
+
+
+def _require_plain_groups(*elements: Element) -> None:
+    if any(each.take("groupClass", _GROUP_CLASS) != _GROUP_CLASS for each in elements):
+        raise IllegalArgument("with that groupClass, its names are not those of groups.")
 
 
 def _read_entry(entry: Element, is_default: bool) -> list[tuple[str, str, set[Right]]]:
