@@ -83,8 +83,8 @@ final class StompClient implements Drive.Client {
         return new Drive.Sender() {
             @Override
             public void send(int index, byte[] body) throws IOException {
-                link.write("SEND\npersistent:true\nreceipt:1\ndestination-type:ANYCAST\ndestination:" + run.name
-                        + "\ncontent-length:" + body.length, body);
+                link.write("SEND\npersistent:true\ndestination-type:ANYCAST\ndestination:" + run.name
+                        + "\nreceipt:" + index + "\ncontent-length:" + body.length, body);
             }
 
             @Override

@@ -65,6 +65,7 @@ class Admin:
     # Check a right on every topic whose messages a subscription holds.
     require: Callable[[Principal, Right, SubscriptionEntry], Awaitable[None]]
     connect: Callable[[Principal, Hello, OnEnd], Awaitable[Session]]
+    list_sessions: Callable[[], Awaitable[None]]  # see `Sessions.list_all`
 
 
 def pack_import(envelope: Envelope) -> bytes:

@@ -183,6 +183,7 @@ class Node:
             announce=cluster.announce,
             require=sources.require,
             connect=self.sessions.open,
+            list_sessions=self.sessions.list_all,
         )
 
         self._timers = Timers(cluster, addresses, settlement, meter, jobs, tasks, clock)

@@ -29,7 +29,7 @@ from messaging.engine.transactions.local import Transaction
 from messaging.engine.transactions.prepared import Prepared
 from messaging.engine.transactions.xa import XaResource
 from messaging.model import limits, tickets
-from messaging.model.clock import Clock
+from messaging.model.clock import Clock, Timer
 from messaging.model.delivery import Delivery, Why
 from messaging.model.entries import Entry, TemporaryEntry
 from messaging.model.errors import Missing
@@ -49,6 +49,8 @@ __all__ = ["Browser", "Consumer", "LogIn", "Session", "Transaction", "Window", "
 
 OnEnd = Callable[[WaypostError], None]
 LogIn = Callable[[Credentials, Hello, OnEnd], Awaitable["Session"]]
+
+_UNLISTED_SECONDS = 0.1  # at most; see `presence.enter`
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,34 @@ class Session:
         self._watchers: set[Callable[[Entry, bool], None]] = set()
         self._temporaries = Temporaries(connection, cluster, parts.consumers.addresses)
         self._used = False
+        self._unlisted: Timer | None = None  # runs until it is in the directory
         self._lock = asyncio.Lock()
         self._why_closed: Why = "crashed"
         self._closing: asyncio.Task[None] | None = None
 
+    async def enter(self) -> None:
+        if await presence.enter(self._cluster, self.connection):
+            self._unlisted = self._parts.clock.call_later(
+                _UNLISTED_SECONDS, lambda: self.spawn(self.be_listed())
+            )
+
+    async def be_listed(self) -> None:
+        """Enter the directory now, if that was put off. A refusal ends the session."""
+        if self._unlisted:
+            self._stop_being_unlisted()
+            async with self._lock:
+                try:
+                    await presence.register(self._cluster, self.connection)
+                except WaypostError as error:
+                    self.end(error)
+
+    def _stop_being_unlisted(self) -> None:
+        if self._unlisted:
+            self._unlisted.cancel()
+            self._unlisted = None
+
     async def set_client_id(self, client_id: str) -> None:
+        await self.be_listed()
         async with self._lock:
             if self.connection.client_id or self._used or self.connection.closing:
                 raise errors.IllegalState(
@@ -238,6 +263,7 @@ class Session:
             self.connection, spec, on_deliveries, on_end, reports_seen=reports_seen
         )
         feeds.on_closed = partial(self._consumers.discard, feeds)
+        await self.be_listed()
         async with self._lock:
             self._check_room_for_consumer()
             await feeds.open()
@@ -301,6 +327,7 @@ class Session:
 
     async def create_temporary(self, destination: Temporary) -> None:
         self._used = True
+        await self.be_listed()
         async with self._lock:
             await self._temporaries.create(destination)
 
@@ -342,6 +369,7 @@ class Session:
         if self._closing is None:
             self._why_closed = why
             self.connection.begin_closing()
+            self._stop_being_unlisted()
             for browser in list(self._browsers):
                 browser.close()
             self.remove_producers(lambda _: True)

@@ -3,7 +3,6 @@
 import asyncio
 from functools import partial
 
-from messaging.engine.cluster import presence
 from messaging.engine.session import OnEnd, Parts, Session
 from messaging.model import limits
 from messaging.model.logins import Hello
@@ -22,13 +21,18 @@ class Sessions:
     async def open(self, principal: Principal, hello: Hello, on_end: OnEnd) -> Session:
         if len(self._open) >= limits.CONNECTIONS:
             raise ResourceAllocation(f"This node takes {limits.CONNECTIONS} connections.")
-        parts, session = self._parts, Session(self._parts, principal, hello, on_end)
-        await presence.enter(parts.cluster, session.connection)
+        session = Session(self._parts, principal, hello, on_end)
+        await session.enter()
         if self._ended:
             raise self._ended
         self._open[session.id] = session
         session.on_closed = partial(self._open.pop, session.id)
         return session
+
+    async def list_all(self) -> None:
+        """Make sure that the directory has every one, so that a listing is exact for this node."""
+        unlisted = self._open.keys() - self._parts.cluster.directory.connections.keys()
+        await asyncio.gather(*(self._open[each].be_listed() for each in unlisted))
 
     async def close(self, reason: WaypostError) -> None:
         """End them all, and wait until what they held has gone back."""

@@ -100,6 +100,7 @@ class Gateway:
         client_id: str | None = None,
         may_repeat: bool = False,
         shares_client_id: bool = False,
+        has_generated_id: bool = False,
         then: Callable[[], object],
         failed: Callable[[WaypostError], object] | None = None,
     ) -> None:
@@ -111,8 +112,9 @@ class Gateway:
         async def log_in() -> None:
             protocol = self.protocol + ("+ws" if self.wire.is_websocket else "")
             hello = Hello(
-                protocol, self.wire.peer, connection_id, client_id, may_repeat, shares_client_id
-            )
+                protocol, self.wire.peer, connection_id, client_id, may_repeat, shares_client_id,
+                has_generated_id,
+            )  # fmt: skip
             try:
                 session = await self._connect(credentials, hello)
             except WaypostError as error:

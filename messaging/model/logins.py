@@ -23,5 +23,6 @@ class Hello:
     client_id: str | None = None
     may_repeat: bool = False  # whether it may send again what that earlier one got no answer to
     shares_client_id: bool = False  # It only qualifies subscriptions, and others may have it too.
+    has_generated_id: bool = False  # The client's library made it up, so no other has it.
     # It lasts for one call and opens one consumer, so it is listed only beside that.
     is_call: bool = False

@@ -102,9 +102,10 @@ class NameView(View):
         return lookups.describe(current_catalog(), binding.entry(), self.request._request)
 
 
-@extend_schema(exclude=True)
 class RootLookupView(LookupView):
     """The empty name, which a path parameter cannot spell."""
+
+    schema = None  # `extend_schema` would wrap the inherited coroutine in a plain function.
 
 
 @extend_schema(exclude=True)

@@ -157,11 +157,20 @@ class TopicSerializer(_DestinationSerializer):
 
 
 class FactorySerializer(_Bindable):
-    endpoints = serializers.ListField(child=serializers.CharField(), required=False)
+    """Null gives a setting its default again."""
+
+    endpoints = serializers.ListField(
+        child=serializers.CharField(), required=False, allow_null=True
+    )
 
     class Meta:
         model = ConnectionFactory
         fields = ("name", "description", "names", "bind", *factory_models.SETTINGS)
+        extra_kwargs = {name: {"allow_null": True} for name in factory_models.SETTINGS}
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        new = ConnectionFactory()
+        return {key: getattr(new, key) if value is None else value for key, value in given.items()}
 
 
 class BoundSerializer(serializers.ModelSerializer[Any]):

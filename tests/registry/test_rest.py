@@ -56,6 +56,13 @@ def test_an_etag_holds_until_the_name_is_rebound_and_readers_are_noted(server):
     assert [(row["user"], row["peer"]) for row in readers] == [(reader.user, "127.0.0.1")]
 
 
+def test_a_factorys_setting_can_be_unset(server):
+    name = server.factory(amqp_url="amqp://a.test", prefetch=5, endpoints=["ws://a.test"])
+    server.cli("factory", "update", name, *(f"--unset={s}" for s in ("amqp_url", "endpoints")))
+    found = server.api("PATCH", f"factories/{name}", {"prefetch": None})
+    assert (found["amqp_url"], found["endpoints"], found["prefetch"]) == ("", [], 1000)
+
+
 def test_a_factorys_addresses_are_those_that_the_client_used(server):
     def found(name="ConnectionFactory", **headers):
         headers = {key.replace("_", "-"): value for key, value in headers.items()}

@@ -59,6 +59,10 @@ def sessions(sql, condition="true"):
 def test_150_calls_at_once_all_succeed(server, http, sql):
     """They queue behind a lock, so that all are in progress together however fast the node."""
     queue, node = server.queue(), psutil.Process(server.pid("node"))
+
+    def callers():
+        return sum(each.laddr.port == server.http_port for each in node.net_connections())
+
     with ThreadPoolExecutor(CALLS) as threads:
         with sql.transaction():
             sql.execute("LOCK TABLE registry_registry")
@@ -68,7 +72,7 @@ def test_150_calls_at_once_all_succeed(server, http, sql):
                 else threads.submit(http.post, "queues", json={"name": unique("q")})
                 for number in range(CALLS)
             ]
-            wait_until(lambda: node.num_threads() > CALLS or any(c.done() for c in calls))
+            wait_until(lambda: callers() >= CALLS or any(c.done() for c in calls))
             assert sessions(sql) <= MOST_CONNECTIONS
         assert {call.result().status_code for call in calls} == {201}
 

@@ -27,7 +27,9 @@ Settings = Annotated[
 
 Unset = Annotated[
     list[str] | None,
-    typer.Option(metavar="SETTING", help="Drop a value, so that it is inherited. Repeatable."),
+    typer.Option(
+        metavar="SETTING", help="Drop a value, for a policy's or the default. Repeatable."
+    ),
 ]
 
 _LISTS = ("endpoints", "former_names", "forward_to", "match", "owns", "subscribes_to")

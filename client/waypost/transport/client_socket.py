@@ -1,6 +1,7 @@
 """One non-blocking socket to the server."""
 
 import contextlib
+import functools
 import socket
 import ssl
 import threading
@@ -13,7 +14,7 @@ from waypost.wire.framing import pack
 if TYPE_CHECKING:
     from waypost.transport.websocket import WebSocketLayer
 
-_READ_BYTES = 120_000  # below the size from which malloc maps memory for every read
+_READ_BYTES = 256 * 1024
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _HEARTBEAT = pack(Heartbeat())
 
@@ -59,8 +60,15 @@ class ClientSocket:
         """Write whole frames, or nothing to go on with the last. True if some has to wait."""
         with self._lock:
             self._quiet = False
+            if self._websocket is not None:
+                data = self._websocket.wrap(data)
             unsent = self._unsent
-            unsent += data if self._websocket is None else self._websocket.wrap(data)
+            try:
+                if data and not unsent:  # Mostly the socket takes it all, and it is not copied.
+                    data = data[self.raw.send(data) :]
+            except _WOULD_BLOCK:
+                pass
+            unsent += data
             try:
                 while unsent:
                     del unsent[: self.raw.send(unsent)]
@@ -83,6 +91,7 @@ class ClientSocket:
 
 def dial(url: str, settings: Settings) -> ClientSocket:
     """Connect, and finish the TLS and WebSocket handshakes. This blocks, and raises OSError."""
+    _keep_freed_memory()
     endpoint = parse_endpoint(url)
     sock = socket.create_connection((endpoint.host, endpoint.port), settings.connect_timeout)
     try:
@@ -96,6 +105,15 @@ def dial(url: str, settings: Settings) -> ClientSocket:
         sock.close()
         raise
     return ClientSocket(sock, websocket)
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """glibc keeps as much freed memory as twice the largest block that it has seen freed.
+
+    With less than a few frames' worth, every large one is paid for in page faults: see mallopt(3).
+    """
+    bytes(4 << 20)
 
 
 def _upgrade(sock: socket.socket, url: str) -> "WebSocketLayer":

@@ -36,17 +36,18 @@ class FrameReader(Generic[F]):
 
     def feed(self, data: bytes) -> list[F]:
         """The frames that `data` completes. After an error the stream cannot be read on."""
+        whole: bytes | bytearray = data
         if self._partial:
             self._partial += data
             if len(self._partial) < self._needed:
                 return []
-            data, self._partial = bytes(self._partial), bytearray()
+            whole, self._partial = self._partial, bytearray()
         try:
-            return self._split(data)
+            return self._split(whole)
         except (msgspec.DecodeError, MessageFormat, RecursionError, ValueError) as error:
             raise ProtocolError(f"Malformed frame: {error}") from None
 
-    def _split(self, data: bytes) -> list[F]:
+    def _split(self, data: bytes | bytearray) -> list[F]:
         frames = []
         view, start, total = memoryview(data), 0, len(data)
         self._needed = 4

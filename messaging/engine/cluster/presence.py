@@ -19,19 +19,29 @@ def revoked() -> errors.JMSSecurity:
     return errors.JMSSecurity("This login has been changed or revoked.")
 
 
-async def enter(cluster: Cluster, connection: Connection) -> None:
-    hello = connection.hello
+async def enter(cluster: Cluster, connection: Connection) -> bool:
+    """Returns whether listing it is put off. The caller then has to `register` it."""
+    hello, is_put_off = connection.hello, False
     _check_client_id(hello.client_id)
     if not hello.is_call:  # which is listed by `join`, where its consumer is
         await cluster.sync()
-        try:
-            async with asyncio.timeout(_EVICTION_SECONDS):
-                await evict_earlier_selves(cluster, connection)
-        except TimeoutError:
-            raise errors.ConnectionLost("This client's earlier connection has not ended.") from None
-        await _register(cluster, connection, None if hello.shares_client_id else hello.client_id)
+        if not (is_put_off := _may_be_put_off(cluster, connection)):
+            try:
+                async with asyncio.timeout(_EVICTION_SECONDS):
+                    await evict_earlier_selves(cluster, connection)
+            except TimeoutError:
+                raise errors.ConnectionLost(
+                    "This client's earlier connection has not ended."
+                ) from None
+            await register(cluster, connection)
     if hello.client_id:
         connection.take_client_id(hello.client_id)
+    return is_put_off
+
+
+async def register(cluster: Cluster, connection: Connection) -> None:
+    hello = connection.hello
+    await _register(cluster, connection, None if hello.shares_client_id else hello.client_id)
 
 
 async def set_client_id(cluster: Cluster, connection: Connection, client_id: str) -> None:
@@ -81,6 +91,23 @@ async def evict_earlier_selves(cluster: Cluster, connection: Connection) -> None
         await cluster.sync(listing)
         if all(shard.is_away for shard in listing):
             return  # Only what it repeats has to wait for that.
+
+
+def _may_be_put_off(cluster: Cluster, connection: Connection) -> bool:
+    """Whether nothing depends on its being listed yet.
+
+    Many programs connect, send one message and go, and so never need a write to the directory.
+    """
+    catalog, hello, by = cluster.catalog, connection.hello, connection.principal
+    is_unique = hello.has_generated_id and hello.client_id not in cluster.directory.client_ids
+    reserves_id = hello.client_id and not (hello.shares_client_id or is_unique)
+    return catalog.is_valid(by) and not (
+        reserves_id
+        or hello.connection_id  # Its next connection has to find it.
+        or cluster.directory.listeners  # They hear of every connection.
+        or cluster.store.home.is_away
+        or any(catalog.teams[team].max_connections for team in catalog.roles(by))
+    )
 
 
 def _check_client_id(client_id: str | None) -> None:

@@ -76,7 +76,7 @@ class Advice:
         cluster.directory.watchers.append(self._entry_changed)
         self._is_open = True
         self.review()
-        if self._subjects & advisories.PASSED_ON:
+        if self._subjects & {About.CONNECTION, *advisories.PASSED_ON}:
             entry = ListenerEntry(id=self._id, node=cluster.node_id, topics=tuple(self._topics))
             await cluster.amend(lambda amendment: amendment.put.append(entry))
 

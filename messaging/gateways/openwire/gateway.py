@@ -137,10 +137,13 @@ class OpenWireGateway(SequentialGateway[Command]):
             else:
                 self._answer(info.call, error)
 
+        # The client makes both ids as "ID:host-port-time-", and then two numbers.
+        seed = info.id.rpartition("-")[0]
         self.login(
             Credentials(user=info.user, password=info.password),
-            connection_id=info.id,
+            connection_id=info.id if info.fails_over or info.reconnected else None,
             client_id=info.client_id,
+            has_generated_id=bool(seed) and (info.client_id or "").rpartition("-")[0] == seed,
             may_repeat=info.reconnected,
             then=welcome,
             failed=refused,

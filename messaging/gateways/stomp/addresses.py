@@ -50,9 +50,15 @@ class AddressBook:
         self._on_new = on_new
         self._temporaries: dict[str, Temporary] = {}
         self._aliases: dict[Destination, str] = {}
+        self._last: tuple[str, Destination] = "", Queue("")  # Most senders keep to one address.
 
     def read(self, address: str) -> Destination:
         """The destination that an address names. One with no prefix is a queue."""
+        if address != self._last[0]:
+            self._last = address, self._read(address)
+        return self._last[1]
+
+    def _read(self, address: str) -> Destination:
         address = split_options(address)[0].strip()
         if option := re.search(r"\?(producer\.\w+)=", address):
             raise UnsupportedOperation(

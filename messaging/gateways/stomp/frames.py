@@ -1,7 +1,8 @@
 """STOMP frames to bytes and back, with no I/O."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from waypost.errors import MessageTooLarge, ProtocolError
@@ -22,11 +23,23 @@ _UNESCAPED = {"n": "\n", "r": "\r", "c": ":", "\\": "\\"}
 _UNSAFE = {"\n": r"\n", "\0": "\N{REPLACEMENT CHARACTER}"}
 _SINCE_1_1 = _UNSAFE | {":": r"\c", "\\": r"\\"}
 _VALUE_ESCAPES = {
-    "1.0": str.maketrans(_UNSAFE | {"\r": r"\r"}),
-    "1.1": str.maketrans(_SINCE_1_1),
-    "1.2": str.maketrans(_SINCE_1_1 | {"\r": r"\r"}),
+    "1.0": _UNSAFE | {"\r": r"\r"},
+    "1.1": _SINCE_1_1,
+    "1.2": _SINCE_1_1 | {"\r": r"\r"},
 }
-_NAME_ESCAPES = {version: table | {ord(":"): r"\c"} for version, table in _VALUE_ESCAPES.items()}
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
+
+
+def _escaper(escapes: dict[str, str]) -> Callable[[str], str]:
+    special = re.compile(f"[{re.escape(''.join(escapes))}]")
+    return partial(special.sub, lambda found: escapes[found[0]])
+
+
+# By version, the functions that escape a header's name and its value.
+_ESCAPERS = {
+    version: (_escaper(escapes | {":": r"\c"}), _escaper(escapes))
+    for version, escapes in _VALUE_ESCAPES.items()
+}
 
 
 class Frame(NamedTuple):
@@ -40,14 +53,18 @@ class Frame(NamedTuple):
         return self.headers[name]
 
     def flag(self, name: str, default: bool = False) -> bool:
-        value = self.headers.get(name, str(default)).strip().lower()
+        if name not in self.headers:
+            return default
+        value = self.headers[name].strip().lower()
         if value not in ("true", "false", "1", "0"):
             raise ProtocolError(f"The header {name!r} must be true or false, not {value[:40]!r}.")
         return value in ("true", "1")
 
     def number(self, name: str, default: int, least: int = 0) -> int:
-        value = self.headers.get(name, str(default)).strip()
-        if not re.fullmatch(r"-?[0-9]{1,18}", value) or int(value) < least:
+        if name not in self.headers:
+            return default
+        value = self.headers[name].strip()
+        if not _NUMBER.fullmatch(value) or int(value) < least:
             raise ProtocolError(
                 f"The header {name!r} must be a whole number from {least}, not {value[:40]!r}."
             )
@@ -56,13 +73,9 @@ class Frame(NamedTuple):
 
 def pack(command: str, headers: Mapping[str, str], body: bytes = b"", *, version: str) -> bytes:
     """A frame's bytes. The caller gives `content-length` if the body may hold a NUL."""
-    if command in _NEVER_ESCAPED:
-        version = "1.0"
-    names, values = _NAME_ESCAPES[version], _VALUE_ESCAPES[version]
-    lines = [
-        f"{name.translate(names)}:{value.translate(values)}" for name, value in headers.items()
-    ]
-    return "\n".join([command, *lines, "\n"]).encode(errors="replace") + body + b"\0"
+    names, values = _ESCAPERS["1.0" if command in _NEVER_ESCAPED else version]
+    lines = [f"{names(name)}:{values(value)}\n" for name, value in headers.items()]
+    return b"".join((f"{command}\n{''.join(lines)}\n".encode(errors="replace"), body, b"\0"))
 
 
 class Decoder:
@@ -85,6 +98,8 @@ class Decoder:
 
     def next(self) -> Frame | None:
         """The next frame, if it is complete. After an error the stream is lost."""
+        if not self._buffer:
+            return None
         head = self._head = self._head or self._read_head()
         if head is None:
             return None
@@ -116,32 +131,33 @@ class Decoder:
         if found[0] == b"\0":
             raise ProtocolError("A frame ended before the blank line that follows its headers.")
         try:
-            command, *lines = buffer[: found.start()].decode().split("\n")
+            text = buffer[: found.start()].decode()
         except UnicodeDecodeError:
             raise ProtocolError("A frame's command and headers must be UTF-8.") from None
         del buffer[: found.end()]
         self._searched = 0
-        # Before 1.2 a CR is data, but someone who types frames ends every line with one.
-        if self.version == "1.2" or command.endswith("\r"):
-            lines = [line.removesuffix("\r") for line in lines]
-        head = Frame(command.strip(), {})
-        for line in lines:
-            head.headers.setdefault(*self._read_header(head, line))
-        declared = "content-length" in head.headers
-        self._length = head.number("content-length", 0) if declared else -1
+        head = self._parse(text)
+        self._length = head.number("content-length", -1)
         return head
 
-    def _read_header(self, head: Frame, line: str) -> tuple[str, str]:
-        name, colon, value = line.partition(":")
-        if not name or not colon:
-            raise ProtocolError(f"The header line {line[:40]!r} is not name:value.")
-        if head.command in _NEVER_ESCAPED:
-            return name, value
-        if self.version == "1.0":
-            return name, value.strip()
-        if "\\" in line:
-            return _ESCAPE.sub(_unescape, name), _ESCAPE.sub(_unescape, value)
-        return name, value
+    def _parse(self, text: str) -> Frame:
+        first, *lines = text.split("\n")
+        # Before 1.2 a CR is data, but someone who types frames ends every line with one.
+        if "\r" in text and (self.version == "1.2" or first.endswith("\r")):
+            lines = [line.removesuffix("\r") for line in lines]
+        command = first.strip()
+        headers: dict[str, str] = {}
+        is_trimmed = self.version == "1.0" and command not in _NEVER_ESCAPED
+        is_escaped = self.version != "1.0" and command not in _NEVER_ESCAPED and "\\" in text
+        for line in lines:
+            name, colon, value = line.partition(":")
+            if not name or not colon:
+                raise ProtocolError(f"The header line {line[:40]!r} is not name:value.")
+            if is_escaped:
+                name, value = _ESCAPE.sub(_unescape, name), _ESCAPE.sub(_unescape, value)
+            if name not in headers:
+                headers[name] = value.strip() if is_trimmed else value
+        return Frame(command, headers)
 
 
 def _unescape(match: re.Match[str]) -> str:

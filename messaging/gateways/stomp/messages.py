@@ -70,27 +70,29 @@ def write_message(
     transforms: bool = False,
 ) -> tuple[dict[str, str], bytes]:
     """Headers and body for the `count`th delivery. Raises MessageFormat for a malformed body."""
-    properties = envelope.properties
     body, body_headers = _write_body(envelope, transforms)
     headers = {
         "destination": addresses.write(envelope.destination),
         "message-id": envelope.id,
-        "timestamp": envelope.timestamp_ms,
-        "expires": envelope.expires_ms,
-        "priority": envelope.priority,
-        "persistent": envelope.persistent or None,
-        "redelivered": count > 1 or None,
-        "JMSXDeliveryCount": count,
+        "timestamp": str(envelope.timestamp_ms),
+        "expires": str(envelope.expires_ms),
+        "priority": str(envelope.priority),
+        "persistent": "true" if envelope.persistent else None,
+        "redelivered": "true" if count > 1 else None,
+        "JMSXDeliveryCount": str(count),
         "JMSXUserID": envelope.user,
         "correlation-id": envelope.correlation_id,
-        "reply-to": envelope.reply_to and addresses.write(envelope.reply_to),
+        "reply-to": addresses.write(envelope.reply_to) if envelope.reply_to else None,
         "type": envelope.type,
-        "original-destination": origin and addresses.write(origin),
-        "content-type": envelope.content_type or properties.get("content-type"),
+        "original-destination": addresses.write(origin) if origin else None,
+        "content-type": envelope.content_type or None,
         **body_headers,
-        **{name: value for name, value in properties.items() if name and name not in _RESERVED},
     }
-    return {name: to_string(value) for name, value in headers.items() if value is not None}, body
+    for name, value in envelope.properties.items():
+        is_free = name not in _RESERVED or (name == "content-type" and not headers[name])
+        if name and is_free and value is not None:
+            headers[name] = to_string(value)
+    return {name: value for name, value in headers.items() if value is not None}, body
 
 
 def _read_body(frame: Frame) -> tuple[BodyType, bytes | None, str | None]:
@@ -122,7 +124,7 @@ def _read_body(frame: Frame) -> tuple[BodyType, bytes | None, str | None]:
     return encoded
 
 
-def _write_body(envelope: Envelope, transforms: bool) -> tuple[bytes, dict[str, Any]]:
+def _write_body(envelope: Envelope, transforms: bool) -> tuple[bytes, dict[str, str]]:
     """As in ActiveMQ, bytes have a content-length and text has none, unless it needs one."""
     body_type, body = envelope.body_type, envelope.body or b""
     if body_type is BodyType.NONE:
@@ -138,7 +140,7 @@ def _write_body(envelope: Envelope, transforms: bool) -> tuple[bytes, dict[str, 
     elif body_type is BodyType.TEXT:
         kind = "text"
     else:
-        return body, {"content-length": len(body)}
+        return body, {"content-length": str(len(body))}
     if 0 in body:
-        return body, {_TYPE: kind, "content-length": len(body)}
+        return body, {_TYPE: kind, "content-length": str(len(body))}
     return body, {} if kind == "text" else {_TYPE: kind}

@@ -21,7 +21,9 @@ _NUMBERS: tuple[Any, ...] = ("boolean", "byte", "short", "int", "long", "float",
 
 def wants_json(frame: Frame) -> bool:
     """A subscriber may also ask for every body in JSON, which changes only maps."""
-    asked = frame.headers.get(HEADER, "jms-byte").lower().replace("_", "-")
+    if HEADER not in frame.headers:
+        return False
+    asked = frame.headers[HEADER].lower().replace("_", "-")
     if asked not in ("jms-byte", MAP_JSON, *["jms-json"] * (frame.command == "SUBSCRIBE")):
         raise UnsupportedOperation(
             f"Waypost does not support the transformation {asked[:40]}, only {MAP_JSON}."

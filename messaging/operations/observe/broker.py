@@ -56,6 +56,7 @@ def connections(caller: Caller) -> list[tuple[ConnectionEntry, list[Consumer]]]:
     """Those that the caller may see, oldest first."""
 
     async def read(admin: Admin) -> tuple[list[ConnectionEntry], list[Consumer]]:
+        await admin.list_sessions()
         await admin.sync()
         return admin.inspector.connections(), _consumers(admin, admin.inspector.consumed_lanes())
 
@@ -124,6 +125,7 @@ def health(caller: Caller) -> Health:
     sampled = Reading.objects.filter(key=BROKER).values_list("at_ms", flat=True).first()
 
     async def read(admin: Admin) -> Health:
+        await admin.list_sessions()
         await admin.sync()
         served = [entry.node for entry in admin.inspector.connections()]
         nodes = [
