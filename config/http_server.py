@@ -22,6 +22,7 @@ from messaging.gateways import daphne_internals
 _reactor: Any = reactor
 _BACKLOG = 4096
 _BODY_WITHOUT_LOGIN = 64 * 1024
+_BODY_IN_MEMORY = 1024 * 1024  # A larger one is in a temporary file until it is complete.
 
 
 class HttpServer(Server):  # type: ignore[misc]
@@ -33,6 +34,7 @@ class HttpServer(Server):  # type: ignore[misc]
             endpoints=["opened by listen()"],
             signal_handlers=False,
             websocket_timeout=-1,  # Daphne would cut every WebSocket after a day
+            request_buffer_size=_BODY_IN_MEMORY,
             ready_callable=on_running,
             server_name="waypost",
         )
@@ -47,11 +49,11 @@ class HttpServer(Server):  # type: ignore[misc]
         if not (message.get("body") and isinstance(protocol, _BoundedRequest)):
             await super().handle_reply(protocol, message)
             return
-        await super().handle_reply(protocol, message | {"more_body": True})
+        with daphne_internals.writing_at_once(protocol):
+            await super().handle_reply(protocol, message | {"more_body": True})
         if message.get("more_body"):
             await protocol.drained()
         else:  # The client reads its answer while Twisted and Daphne tidy up.
-            daphne_internals.write_now(protocol)
             await super().handle_reply(protocol, {"type": message["type"]})
 
     def listen(self, env: Environment, tls: Tls | None) -> None:
@@ -123,7 +125,7 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
             self.channel.transport.abortConnection()
 
     def gotLength(self, length: int | None) -> None:
-        super().gotLength(length)
+        super().gotLength(0 if length and length <= _BODY_IN_MEMORY else length)
         self._check(length or 0)
 
     def handleContentChunk(self, data: bytes) -> None:

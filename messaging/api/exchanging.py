@@ -85,7 +85,7 @@ class _Sender(ExchangeView):
         }
         options = options_in(form, query)
         destination, timeout = inputs.destination(name, options), options.pop("timeout", 0)
-        sending.check_name(self.caller, destination)
+        sending.check_names(self.caller, [destination])
         options |= _body(self.request._request, options.get("body_type"))
         document = documents.convert(options)
         document.properties = document.properties | strings
@@ -144,6 +144,7 @@ class BatchView(ExchangeView):
             documents.compose(each, parse_destination(each.destination or "", Name))
             for each in batch.messages
         ]
+        sending.check_names(self.caller, (each.destination for each in envelopes))
         return envelopes, batch.acknowledge
 
 
@@ -158,7 +159,7 @@ class ReceiveView(ExchangeView):
         """Take one message under a lease, or answer 204. Settle it by its `receipt`."""
         options = self.options_of(inputs.Receive)
         destination, named = inputs.destination(name, options), options["subscription"] or None
-        sending.check_name(self.caller, destination)
+        sending.check_names(self.caller, [destination])
         spec = ConsumerSpec(
             destination,
             options["selector"] or None,

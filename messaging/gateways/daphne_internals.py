@@ -6,6 +6,8 @@ tests/server/test_daphne_internals.py fails, and names the part, if an upgrade m
 
 import asyncio
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _SCOPE_KEY = "waypost.protocol"
@@ -25,11 +27,20 @@ def client_is_not_reading(request: Any) -> bool:
     return bool(request.channel._waitingForTransport)
 
 
-def write_now(request: Any) -> None:
-    """Twisted would wait for the loop's next turn. A failure shows again then."""
-    if request.channel:
-        transport = request.channel.transport
-        getattr(transport, "transport", transport).doWrite()  # beneath any TLS
+@contextmanager
+def writing_at_once(request: Any) -> Iterator[None]:
+    """Twisted would wait until the loop has found the socket writable. A failure shows then."""
+    if not request.channel:
+        yield
+        return
+    tcp = getattr(request.channel.transport, "transport", request.channel.transport)  # beneath TLS
+    tcp.startWriting = lambda: None
+    try:
+        yield
+    finally:
+        del tcp.startWriting
+        if tcp.connected and (tcp.doWrite() or tcp.dataBuffer or tcp._tempDataLen):
+            tcp.startWriting()
 
 
 def leave_body_unparsed(request: Any) -> None:

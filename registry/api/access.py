@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from registry import access, audit, auth, destinations, patterns, rights
 from registry.api import serializers as forms
 from registry.api.objects import Collection
-from registry.api.views import View
+from registry.api.views import LoopView, View
 from registry.catalog import Catalog
 from registry.loading import current_catalog
 from registry.models import AuditEntry, Bridge, ConnectionFactory, Notifier, Policy, Schedule, Team
@@ -186,11 +186,11 @@ class AuditView(View):
         return Response(forms.AuditSerializer(entries.filter(**wanted)[:limit], many=True).data)
 
 
-class WhoView(View):
+class WhoView(LoopView):
     @extend_schema(responses=forms.WhoSerializer, tags=["users"])
-    def get(self, request: Request) -> Response:
+    async def get(self, request: Request) -> Response:
         """The caller, and the patterns on which each right is held."""
-        known, by = current_catalog(), self.principal
+        known, by = self.catalog, self.principal
         held = {str(right): sorted({*on}) for right, on in known.allowance(by).granted.items()}
         teams = {known.teams[team].name: role for team, role in known.roles(by).items()}
         who = {"user": by.name, "operator": known.is_operator(by), "rights": held, "teams": teams}

@@ -41,13 +41,17 @@ class Basic(authentication.BasicAuthentication):
     www_authenticate_realm = "Waypost"
 
     def authenticate(self, request: Any) -> Any:
-        return super().authenticate(request._request)  # whose attributes are far quicker to read
+        plain = request._request
+        # The framework would have Django parse every header, to read this one.
+        headers = {"authorization": plain.META.get("HTTP_AUTHORIZATION", "")}
+        asked: Any = SimpleNamespace(headers=headers, request=plain)
+        return super().authenticate(asked)
 
     def authenticate_credentials(
         self, userid: str, password: str, request: Any = None
     ) -> tuple[Any, Any]:
-        _refuse_other_sites(request, "a Basic login")
-        return _log_in(request, userid, password, "")
+        _refuse_other_sites(request.request, "a Basic login")
+        return _log_in(request.request, userid, password, "")
 
 
 class Bearer(authentication.BaseAuthentication):

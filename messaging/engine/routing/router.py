@@ -20,6 +20,8 @@ from waypost.errors import InvalidDestination
 from waypost.model.destinations import Destination, Name, Queue, Temporary, Topic
 from waypost.selectors import compile_selector
 
+KEPT_ROUTES = 1000
+
 
 def retains(topic: Definition) -> bool:
     return bool(topic.retain_count or topic.retain_ms)
@@ -37,11 +39,20 @@ class Router:
         self._addresses = addresses
         self._sources = sources
         self._clock = clock
+        self._routes: dict[tuple[Destination, Principal], Route] = {}
         self._topic_endpoints: dict[str, Endpoint] = {}
         cluster.directory.watchers.append(self._entry_changed)
         cluster.catalog_copy.watchers.append(self._catalog_changed)
 
     def route(self, address: Destination, principal: Principal) -> Route:
+        """It is kept for the user's other senders, many of which send only once."""
+        if (route := self._routes.get((address, principal))) is None:
+            if len(self._routes) >= KEPT_ROUTES:
+                self._routes.clear()
+            route = self._routes[address, principal] = self._work_out(address, principal)
+        return route
+
+    def _work_out(self, address: Destination, principal: Principal) -> Route:
         members = self._addresses.members(address, principal, Right.SEND)
         if any(member.is_pattern for member in members):
             raise InvalidDestination(f"Cannot send to {address}: it has a wildcard.")
@@ -118,6 +129,7 @@ class Router:
     def _forget(self, topic_uid: str) -> None:
         """The subscriptions of this topic have changed; with "", those of any."""
         self.version += 1
+        self._routes.clear()
         if topic_uid:
             self._topic_endpoints.pop(topic_uid, None)
         else:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import msgspec
 
-from messaging.engine.routing.router import Router
+from messaging.engine.routing.router import KEPT_ROUTES, Router
 from messaging.engine.routing.routes import Placement, Route, Target, addressed_to
 from messaging.engine.sending import admission
 from messaging.engine.sending.admission import admit, pack
@@ -34,7 +34,6 @@ logger = logging.getLogger(__name__)
 
 _PREVIEW_BYTES = 512
 _OFFER_BYTES = 16  # trying a selector takes about as long as storing so many
-_KEPT_ROUTES = 1000
 _REPLAY_RANKS = HISTORY_RANK * len(RANKS)
 
 
@@ -119,7 +118,7 @@ class Planner:
             return router.route_into(into, address, by)
         if send.may_ask and not send.to_uid and reserved.is_request(address):
             raise IsRequest(f"{address} takes only requests to the broker.")
-        if len(self._routes) >= _KEPT_ROUTES:
+        if len(self._routes) >= KEPT_ROUTES:
             self._routes.clear()
         route = router.route_to(send.to_uid, by) if send.to_uid else router.route(address, by)
         self._routes[send.to_uid or address] = route

@@ -1,6 +1,6 @@
 """Sending without a connection: single messages, batches and edited copies."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from django.utils import timezone
 
@@ -22,11 +22,12 @@ from waypost.model.destinations import Destination, Name
 from waypost.wire.frames import ConsumerSpec
 
 
-def check_name(caller: Caller, destination: Destination) -> None:
+def check_names(caller: Caller, destinations: Iterable[Destination]) -> None:
     """Raise the naming error for a bound name that leads nowhere, as a lookup would."""
-    if isinstance(destination, Name):
-        caller.require(Right.LOOKUP, destination.name)
-        caller.catalog.resolve(destination.name)
+    for destination in set(destinations):
+        if isinstance(destination, Name):
+            caller.require(Right.LOOKUP, destination.name)
+            caller.catalog.resolve(destination.name)
 
 
 def check_receivable(caller: Caller, spec: ConsumerSpec) -> None:
@@ -47,15 +48,17 @@ def commit(
     receipts: Sequence[str] = (),
     protocol: str = "rest",
 ) -> Callable[[Admin], Awaitable[None]]:
-    """Work for the runtime: store messages and acknowledge leases, all or nothing."""
-    for destination in {envelope.destination for envelope in envelopes}:
-        check_name(caller, destination)
+    """Work for the runtime: store messages and acknowledge leases, all or nothing.
+
+    `check_names` comes first.
+    """
     hello = Hello(protocol, caller.peer)
     return lambda admin: admin.leases.commit(caller.principal, envelopes, receipts, hello)
 
 
 def send(caller: Caller, envelopes: Sequence[Envelope], protocol: str) -> None:
     """On return they are on disk."""
+    check_names(caller, (envelope.destination for envelope in envelopes))
     runtime.run(commit(caller, envelopes, protocol=protocol))
 
 
