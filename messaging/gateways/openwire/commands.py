@@ -3,6 +3,7 @@
 import enum
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -157,7 +158,15 @@ def read_wire_format(reader: Reader) -> WireFormatInfo:
     if reader.unpack(struct.Struct("8s")) != (MAGIC,):
         raise ValueError("it does not open with ActiveMQ's signature")
     version, options = reader.int32(), reader.blob()
-    return WireFormatInfo(None, version, Reader(options).map() if options else {})
+    is_short = len(options or b"") < 1024
+    read = _known_options if is_short else _known_options.__wrapped__
+    return WireFormatInfo(None, version, dict(read(options)) if options else {})
+
+
+@lru_cache(maxsize=64)
+def _known_options(packed: bytes) -> dict[str, Any]:
+    """A program greets in the same words each time that it connects."""
+    return Reader(packed).map()
 
 
 def _connection(call: int | None, reader: Reader) -> Command:

@@ -78,8 +78,8 @@ class DispatchWriter:
             redeliveries,
         )
         ending = _ENDING.pack(stored_ms, now_ms(), starts_group, redeliveries)
-        data = b"".join((self._start, _MESSAGE_START[kind], *fields, ending))
-        return _FRAME_START.pack(6 + len(data), _MESSAGE_DISPATCH) + data
+        pieces = (self._start, _MESSAGE_START[kind], *fields, ending)
+        return b"".join((_FRAME_START.pack(6 + sum(map(len, pieces)), _MESSAGE_DISPATCH), *pieces))
 
     def nothing(self) -> bytes:
         """The end of a browse, or the answer to a pull that found no message."""
@@ -118,7 +118,8 @@ def pack_message(
             pack_destination(envelope.reply_to),
             I64.pack(envelope.timestamp_ms),
             string(envelope.type),
-            blob(content),
+            ABSENT if content is None else b"\1" + I32.pack(len(content)),
+            content or b"",  # apart, so that a large one is copied only once
             properties,
             attachment,
             _after_attachment(redeliveries, envelope.user),

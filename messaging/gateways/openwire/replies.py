@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cache
 
 from messaging.gateways.openwire.commands import MAGIC, VERSION
 from messaging.gateways.openwire.identifiers import (
@@ -44,6 +45,7 @@ def command(kind: int, fields: bytes = b"") -> bytes:
     return I32.pack(6 + len(fields)) + bytes([kind]) + _COMMAND_START + fields
 
 
+@cache
 def wire_format(whole: str = IS_OFFERED) -> bytes:
     """Our side of the handshake. An option holds only if both sides ask for it, so leaving out
     tight encoding, the cache and stack traces turns them off."""
