@@ -32,7 +32,7 @@ _LISTING_BYTES = 8 * STEP_BYTES
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 _PUNCTUATION = re.compile(r"([{}\[\]:,<>])")
 # Most AMQP clients send every number as a long, and its type would only be in a reader's way.
-_TYPED_NUMBER = re.compile(r'(?<=[ \[])\{"(?:byte|short|long|float)": (-?[0-9][^}]*)\}')
+_TYPED_NUMBER = re.compile(r'\{"(?<=[ \[]..)(?:byte|short|long|float)": (-?[0-9][^}]*)\}')
 _WORDS = re.compile(r"[^\s{}\[\]:,<>]+")
 
 
