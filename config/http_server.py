@@ -53,8 +53,8 @@ class HttpServer(Server):  # type: ignore[misc]
             await super().handle_reply(protocol, message | {"more_body": True})
         if message.get("more_body"):
             await protocol.drained()
-        else:  # The client reads its answer while Twisted and Daphne tidy up.
-            await super().handle_reply(protocol, {"type": message["type"]})
+        elif protocol.channel and not protocol.finished:
+            protocol.finish()  # The client reads its answer while Twisted and Daphne tidy up.
 
     def listen(self, env: Environment, tls: Tls | None) -> None:
         factory = _Factory(self)

@@ -39,7 +39,9 @@ def _cacheable(request: Request, data: Any) -> Any:
     response = json_answer(data)
     response["ETag"] = etag = f'"{hashlib.sha256(response.content).hexdigest()[:32]}"'
     response["Cache-Control"] = "private, no-cache"
-    return get_conditional_response(request._request, etag, response=response)
+    asked = request._request
+    is_conditional = "HTTP_IF_NONE_MATCH" in asked.META or "HTTP_IF_MATCH" in asked.META
+    return get_conditional_response(asked, etag, response=response) if is_conditional else response
 
 
 @_tagged

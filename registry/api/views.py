@@ -23,6 +23,8 @@ R = TypeVar("R")
 
 _JSON = JSONRenderer()
 _LARGE_BYTES = 256 * 1024  # of a body that is read in a thread
+# The framework would make its parsers and checks anew for each request. They keep nothing of one.
+_instances: Callable[[Any], Any] = cache(lambda classes: [each() for each in classes])
 
 
 class View(APIView):
@@ -78,6 +80,15 @@ class LoopView(View):
         except Exception as error:
             response = self.handle_exception(error)
         return self.finalize_response(asked, response, *args, **kwargs)
+
+    def get_authenticators(self) -> Any:
+        return _instances(tuple(self.authentication_classes))
+
+    def get_parsers(self) -> Any:
+        return _instances(tuple(self.parser_classes))
+
+    def get_permissions(self) -> Any:
+        return _instances(tuple(self.permission_classes))
 
     async def work(self, function: Callable[[], R]) -> R:
         """Call a function that changes nothing: see `blocking`."""
