@@ -25,12 +25,13 @@ SUPPRESSED = "Suppressing duplicate delivery on connection"
 class Client:
     """A `failover:` client with one consumer."""
 
-    def __init__(self, server, name, login=None):
+    def __init__(self, server, name, login=None, again=False):
         self.name = name
         self.socket = socket.create_connection(("127.0.0.1", server.openwire_port), timeout=20)
         self._stream, self._unread = self.socket.makefile("rb"), []
         self.socket.sendall(wire.wire_format())
-        self.call(wire.connection_info(*(login or server.admin).auth, name, fails_over=True))
+        auth = (login or server.admin).auth
+        self.call(wire.connection_info(*auth, name, fails_over=True, again=again))
 
     def close(self):
         self._stream.close()
@@ -91,8 +92,8 @@ def connect(server):
     name = unique("ID:")
     with ExitStack() as stack:
 
-        def connect(login=None):
-            stack.callback((client := Client(server, name, login)).close)
+        def connect(login=None, again=False):
+            stack.callback((client := Client(server, name, login, again)).close)
             return client
 
         yield connect
@@ -255,6 +256,37 @@ def test_a_transaction_does_not_commit_without_its_receipt(server, connect, queu
     with pytest.raises(AssertionError, match="TransactionRolledBackException"):
         second.commit(local)
     assert_holds(server, queue.name, "in")
+
+
+@pytest.mark.parametrize("sends", [False, True])
+def test_a_replayed_transaction_whose_acknowledgement_was_lost_rolls_back(
+    server, connect, queue, sends
+):
+    """TX-5. The socket broke between the two commands of a commit."""
+    first = connect()
+    first.send(queue, b"in", 1)
+    first.consume(queue)
+    first.receive(b"in")
+    second = connect(again=True)
+    second.consume(queue)
+    local = second.begin()
+    if sends:
+        second.call(wire.message(content=b"out", destination=queue, transaction=local))
+    with pytest.raises(AssertionError, match="TransactionRolledBackException"):
+        second.commit(local)
+    connect()
+    assert_holds(server, queue.name, "in")
+
+
+def test_a_transaction_that_acknowledges_on_the_new_socket_commits(server, connect, queue):
+    client = connect(again=True)
+    client.send(queue, b"in", 1)
+    client.consume(queue)
+    received, local = client.receive(b"in"), client.begin()
+    client.acknowledge(AckType.STANDARD, received, received, transaction=local)
+    client.commit(local)
+    connect()
+    assert_holds(server, queue.name)
 
 
 def redeliver(connect, queue, contents):

@@ -20,9 +20,9 @@ def command(kind, *fields, call=None):
     return I32.pack(len(data)) + data
 
 
-def connection_info(user, password, connection=CONNECTION, fails_over=False, call=1):
+def connection_info(user, password, connection=CONNECTION, fails_over=False, call=1, again=False):
     identifier = pack_id(Id(ids.CONNECTION_ID, connection))
-    flags = bytes([0, 0, 0, 0, fails_over, 0, 0])
+    flags = bytes([0, 0, 0, 0, fails_over, again, 0])
     return command(3, identifier, ABSENT, string(password), string(user), flags, call=call)
 
 

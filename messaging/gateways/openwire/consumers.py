@@ -11,6 +11,7 @@ from messaging.gateways.openwire import advisories, whole
 from messaging.gateways.openwire.commands import AckType, ConsumerInfo, MessageAck
 from messaging.gateways.openwire.dialects import Dialect
 from messaging.gateways.openwire.dispatch import DispatchWriter
+from messaging.gateways.openwire.identifiers import CONNECTION_CONSUMER
 from messaging.gateways.openwire.primitives import ABSENT
 from messaging.gateways.openwire.repeats import Repeats
 from messaging.model import lanes
@@ -30,7 +31,6 @@ UNKNOWN = -2  # as the last message seen
 
 # Dispatch numbers are tags added to this, so that those from before a restart are lower.
 _FIRST_NUMBER = time.time_ns() // 1000
-_CONNECTION_CONSUMER = -1  # as a session number
 _MOST_PULLS = 4
 _SUPPRESSED = "Suppressing duplicate delivery"
 _ATTEMPTS = re.compile(r"Delivery\[(\d{1,9})\]")
@@ -157,7 +157,7 @@ class Receiver:
         A session or connection reports only the highest number that any of its consumers saw.
         """
         limit = last_seen - _FIRST_NUMBER
-        if last_seen == UNKNOWN or self._info.id.session == _CONNECTION_CONSUMER:
+        if last_seen == UNKNOWN or self._info.id.session == CONNECTION_CONSUMER:
             limit = self._session.connection.last_tag
         elif any(delivery.tag == limit for delivery in self._window.unsettled.values()):
             self._seen = max(self._seen, limit)

@@ -22,11 +22,12 @@ from messaging.gateways.openwire.identifiers import (
 )
 from messaging.gateways.openwire.messages import Message
 from messaging.gateways.openwire.producers import JavaProducers
+from messaging.gateways.openwire.replay import Replay
 from messaging.gateways.openwire.xa import JavaBranches
 from messaging.gateways.sequential import SequentialGateway
 from messaging.model import limits
 from messaging.model.logins import Credentials, Hello
-from messaging.model.send import Send
+from messaging.model.send import Done, Send
 from waypost import errors
 from waypost.errors import WaypostError
 from waypost.model.destinations import Temporary
@@ -50,6 +51,7 @@ class OpenWireGateway(SequentialGateway[Command]):
         self._package = "javax.jms"
         self._dialect = Dialect.EARLIER
         self._fails_over = self._reconnected = False
+        self._replay = Replay()
         self._consumers: dict[Id, Receiver | QueueBrowser] = {}
         self._advisories: dict[Id, TemporariesFeed] = {}
 
@@ -76,6 +78,9 @@ class OpenWireGateway(SequentialGateway[Command]):
             for each in self._advisories.values():
                 each.flush()
         super().on_writable(writable)
+
+    def in_turn(self, work: Callable[[], Awaitable[object]], done: Done) -> None:
+        super().in_turn(partial(self._replay.hold_up, work), done)
 
     def _answer(self, call: int | None, error: WaypostError | None = None) -> None:
         if error:
@@ -127,6 +132,8 @@ class OpenWireGateway(SequentialGateway[Command]):
             is_bridge = self._dialect is Dialect.WHOLE  # which knows loops by the installation
             self.write(replies.broker_info(session.catalog.registry_id if is_bridge else identity))
             self._answer(info.call)
+            if info.reconnected:
+                self._replay.start()
             self.after_login()
 
         def refused(error: WaypostError) -> None:
@@ -229,6 +236,7 @@ class OpenWireGateway(SequentialGateway[Command]):
                     send.stamp = self._producers.stamp_name(producer), message.sequence
                 self.submit(send, partial(self._finish_send, message), producer.session)
                 return
+            self._replay.sent(message.transaction, producer)
             if isinstance(message.transaction, Xid):
                 self.session.xa.enlist(message.transaction, (content,), [], list)
             else:
@@ -296,6 +304,7 @@ class OpenWireGateway(SequentialGateway[Command]):
                 self.session.settle.acknowledge(list(taken.values()), done)
                 return
             if taken and ack.transaction is not None and isinstance(consumer, Receiver):
+                self._replay.settle(ack.transaction)
                 deliveries, restore = list(taken.values()), partial(consumer.restore, taken)
                 if isinstance(ack.transaction, Xid):
                     self.session.xa.enlist(ack.transaction, (), deliveries, lambda _: restore())
@@ -328,6 +337,10 @@ class OpenWireGateway(SequentialGateway[Command]):
 
     def _transaction(self, info: commands.TransactionInfo) -> None:
         name, verb = info.transaction, info.verb
+        if name is not None and verb is TransactionVerb.BEGIN:
+            self._replay.begun(name, self._consumers)
+        elif name is not None and self._replay.settle(name):
+            self._doom(name, errors.IllegalState("It may have received before the socket broke."))
         if isinstance(name, int):
             if verb is TransactionVerb.COMMIT_ONE_PHASE:
                 self._commit(name, info.call)

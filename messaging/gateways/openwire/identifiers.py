@@ -16,6 +16,7 @@ from waypost.wire.frames import Xid
 
 MESSAGE_ID, LOCAL_TRANSACTION_ID, XID = 110, 111, 112
 CONNECTION_ID, SESSION_ID, CONSUMER_ID, PRODUCER_ID, BROKER_ID = 120, 121, 122, 123, 124
+CONNECTION_CONSUMER = -1  # as a session number: it feeds any session
 
 _DESTINATIONS: dict[int, type[Destination]] = {
     100: Queue,

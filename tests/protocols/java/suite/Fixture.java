@@ -25,8 +25,12 @@ public abstract class Fixture extends Common {
     }
 
     XASession xaSession() throws JMSException {
-        String url = URL + "?jms.redeliveryPolicy.initialRedeliveryDelay=0";
-        XAConnectionFactory factory = new ActiveMQXAConnectionFactory(url);
+        return xaSession(URL);
+    }
+
+    XASession xaSession(String url) throws JMSException {
+        XAConnectionFactory factory =
+                new ActiveMQXAConnectionFactory(url + "?jms.redeliveryPolicy.initialRedeliveryDelay=0");
         return started(factory.createXAConnection(USER, PASSWORD)).createXASession();
     }
 

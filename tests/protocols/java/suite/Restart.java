@@ -55,6 +55,15 @@ public class Restart extends Fixture {
         send(contested, "own");
         expect(batcher, "own");
 
+        // The client will replay both branches, with their sends and without their receipts.
+        Map<String, XAResource> replayed = new HashMap<>();
+        for (String state : List.of("idle", "prepared")) {
+            Queue own = plain().createQueue(name + "." + state);
+            send(own, "in");
+            replayed.put(state, Xa.work(xaSession(failover), own, Xa.xid(name + state)));
+        }
+        assertEquals(XA_OK, replayed.get("prepared").prepare(Xa.xid(name + "prepared")));
+
         Connection sender = connectTo(failover, "clientID=s" + name + quickly);
         Session open = sender.createSession(true, TRANSACTED);
         open.createProducer(topic).send(open.createTextMessage("replayed"));
@@ -90,6 +99,16 @@ public class Restart extends Fixture {
         batch.close();
         send(stream, contested, "end");
         expect(stream.createConsumer(contested), "end");
+
+        XAException refusal =
+                assertThrows(XAException.class, () -> replayed.get("idle").prepare(Xa.xid(name + "idle")));
+        assertEquals(XAException.XA_RBROLLBACK, refusal.errorCode);
+        replayed.get("prepared").commit(Xa.xid(name + "prepared"), false);
+        for (Map.Entry<String, String> left : Map.of("idle", "in", "prepared", "out").entrySet()) {
+            Queue own = stream.createQueue(name + "." + left.getKey());
+            send(stream, own, "end");
+            expect(stream.createConsumer(own), left.getValue(), "end");
+        }
 
         XAResource resource = xaSession().getXAResource();
         Set<Xid> inDoubt = Set.of(resource.recover(TMSTARTRSCAN));
