@@ -18,6 +18,7 @@ from waypost.model.destinations import Destination
 from waypost.model.values import Float
 
 KEY_LENGTH = 256  # A longer value is kept, and found, by its start.
+MOST_PAGES = 400  # that a search reads for one question; on a busy broker each may have one step
 REASON_LENGTH = 300
 
 # What an operator or the broker was doing. It is empty for a client's own send or receipt.

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from messaging.model.timeline import MOST_PAGES
 from tests.faults.history import INBOUND
 
 _A_LIFE = re.compile("routed( delivered (failed|returned))* delivered acknowledged")
@@ -62,7 +63,7 @@ def faults_of(message_id, messages, steps, since_ms=0):
         life = " ".join(each for each in events if each not in acts)
         if not _A_LIFE.fullmatch(life) or acts != ["deleted", "restored"] * (len(acts) // 2):
             yield "an impossible life"
-        elif events.count("delivered") < max(*counts, len(counts)):
+        elif events.count("delivered") < min(max(*counts, len(counts)), MOST_PAGES // 2):
             yield "a delivery is missing"
     if received := seen.body.partition("<")[2]:
         inputs = [

@@ -188,6 +188,23 @@ def test_a_key_of_many_gives_the_latest(server, session):
     assert set(ids(server, group)) == {each.id for each in sent[-50:]}
 
 
+def test_it_says_when_early_steps_are_left_out(make_server):
+    server = make_server(TINY_SPOOL=1).start()  # whose pages are small too
+    queue, other = server.queue(max_deliveries=0, redelivery_delay_ms=0), server.queue()
+    traffic = {"messages": [{"destination": other, "correlation_id": "x" * 250}] * 10}
+    sent = server.api("POST", f"send/{queue}", "poison")["id"]
+    assert not trace(server, sent)["trouble"]
+    for _ in range(230):
+        receipt = server.api("POST", f"receive/{queue}")["receipt"]
+        server.api("POST", "send", traffic)
+        server.api("POST", f"leases/{receipt}/nack")
+        server.api("POST", "send", traffic)
+    wait_until(lambda: "earlier ones are left out" in trace(server, sent)["trouble"])
+    found = trace(server, sent)
+    assert not found["is_cut"]
+    assert [found["steps"][at]["event"] for at in (0, -1)] == ["sent", "failed"]
+
+
 def test_it_follows_a_rename_and_outlasts_a_deletion(server, session):
     queue, renamed = server.queue(), unique("q")
     sent = session.send(queue, "x")

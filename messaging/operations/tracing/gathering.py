@@ -14,7 +14,16 @@ from typing import Literal, NamedTuple
 from messaging.engine.admin import Place, Snapshot
 from messaging.hosting import runtime
 from messaging.model import lanes
-from messaging.model.timeline import KEY_LENGTH, Arrival, Event, Record, Sending, Tags, Wanted
+from messaging.model.timeline import (
+    KEY_LENGTH,
+    MOST_PAGES,
+    Arrival,
+    Event,
+    Record,
+    Sending,
+    Tags,
+    Wanted,
+)
 from messaging.model.typed_ids import spellings
 from messaging.operations.tracing.sites import Sites
 from waypost.model.destinations import Destination, Temporary
@@ -22,7 +31,6 @@ from waypost.model.destinations import Destination, Temporary
 MOST_MATCHES = 50
 MOST_MESSAGES = 200  # with those that are linked to them
 _MOST_ROUNDS = 30
-_MOST_PAGES = 400
 
 Link = Literal["cause", "reply"]
 Way = Literal["earlier", "later"]
@@ -75,6 +83,7 @@ class Gathering:
         self.messages: dict[str, Found] = {}  # by id
         self.matches: list[str] = []
         self.is_cut = False
+        self.lacks_steps = False
         self._snapshot = snapshot
         self._sites = sites
         self._since_us = since_ms * 1000
@@ -237,8 +246,10 @@ class Gathering:
         asked = frozenset(wanted.keys), frozenset(wanted.sequences)
         if asked not in self._places:
             self._places[asked] = runtime.run(lambda _: self._snapshot.find(wanted))
-        self.is_cut |= len(self._places[asked]) > _MOST_PAGES
-        for place in self._places[asked][:_MOST_PAGES]:
+        if len(self._places[asked]) > MOST_PAGES:
+            self.is_cut |= bool(wanted.keys)
+            self.lacks_steps |= bool(wanted.sequences)
+        for place in self._places[asked][:MOST_PAGES]:
             for record in reversed(self._page(place)):
                 if record.at_us >= self._since_us:
                     for position in reversed(range(len(record.events))):
@@ -246,7 +257,7 @@ class Gathering:
 
     def _page(self, place: Place) -> list[Record]:
         if place not in self._pages:
-            if len(self._pages) >= _MOST_PAGES // 4:
+            if len(self._pages) >= MOST_PAGES // 4:
                 self._pages.clear()
             self._pages[place] = runtime.run(lambda _: self._snapshot.read(place))
         return self._pages[place]

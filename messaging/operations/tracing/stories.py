@@ -137,7 +137,9 @@ def trace(caller: Caller, key: str) -> Trace:
     ]
     stories = sorted((each for each in stories if each.steps), key=lambda each: each.steps[0].at)
     since_ms = max(snapshot.since_ms, oldest_ms)
-    return Trace(stories, since_ms, gathering.is_cut, snapshot.trouble)
+    too_many = "There are more steps than one search reads, so earlier ones are left out."
+    trouble = f"{snapshot.trouble} {too_many * gathering.lacks_steps}".strip()
+    return Trace(stories, since_ms, gathering.is_cut, trouble)
 
 
 def _time(moment: Moment) -> datetime:
