@@ -36,6 +36,7 @@ class Bench:
         self.session = self.connection.session()
 
     def memory(self) -> int:
+        time.sleep(3)  # Redis counts its clients' buffers, and shrinks them, only now and then.
         info = self.redis.info("memory")
         return info["used_memory"] - info["mem_not_counted_for_evict"] - info["mem_clients_normal"]
 
