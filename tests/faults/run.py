@@ -143,6 +143,7 @@ def _kill_during(step, rig, clients):
             rig.arm(step)
             if rig.has_tripped(3):
                 break
+        time.sleep(1)  # or the frozen subscriber would never run, and would keep every segment full
     else:
         raise AssertionError(f"No node came to {step}.")
     rig.kill_the_store_too()
