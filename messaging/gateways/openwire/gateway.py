@@ -236,10 +236,10 @@ class OpenWireGateway(SequentialGateway[Command]):
                     send.stamp = self._producers.stamp_name(producer), message.sequence
                 self.submit(send, partial(self._finish_send, message), producer.session)
                 return
-            self._replay.sent(message.transaction, producer)
             if isinstance(message.transaction, Xid):
                 self.session.xa.enlist(message.transaction, (content,), [], list)
             else:
+                self._replay.sent(message.transaction, producer)
                 # failover: replays a transaction's sends, and then repeats any unanswered one.
                 stamp = producer, message.sequence
                 self._working(message.transaction, producer).send(content, stamp)

@@ -36,13 +36,12 @@ class Replay:
     def begun(self, name: TransactionId, consumers: Iterable[Id]) -> None:
         """A local transaction keeps its consumers open. An XA branch may outlive them."""
         if time.monotonic() < self._until:
-            if isinstance(name, Xid):
-                self._doubted[name] = {CONNECTION_CONSUMER}  # as if any session had one
-            elif sessions := {each.session for each in consumers}:
+            sessions = {each.session for each in consumers}
+            if sessions or isinstance(name, Xid):
                 self._doubted[name] = sessions
 
-    def sent(self, name: TransactionId, producer: Id) -> None:
-        """A session with no consumer has received nothing."""
+    def sent(self, name: int, producer: Id) -> None:
+        """A local transaction of a session with no consumer has received nothing."""
         sessions = self._doubted.get(name)
         if sessions and sessions.isdisjoint((producer.session, CONNECTION_CONSUMER)):
             del self._doubted[name]
