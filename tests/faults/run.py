@@ -171,9 +171,10 @@ def _check_timelines(rig, clients, verdict, since_ms, most):
     for message_id in timelines.choose(messages, since_ms, most, rig.chance):
         found = rig.chance.choice(rig.nodes).api("GET", "trace", key=message_id)
         verdict.totals["timelines"] += 1
-        for fault in timelines.faults_of(message_id, messages, found["steps"], since_ms):
-            events = [step["event"] for step in found["steps"] if step["id"] == message_id]
-            told = message_id, messages[message_id], events, found["trouble"]
+        steps, trouble = found["steps"], found["trouble"]
+        for fault in timelines.faults_of(message_id, messages, steps, since_ms, trouble):
+            events = [step["event"] for step in steps if step["id"] == message_id]
+            told = message_id, messages[message_id], events, trouble
             verdict.violations[f"timeline: {fault}"].append(told)
 
 

@@ -1,5 +1,6 @@
 """Checks the timelines of a drained fault run against what its clients saw."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -44,9 +45,10 @@ def choose(messages, since_ms, most, chance):
     return list(dict.fromkeys(troubled + late))[:most]
 
 
-def faults_of(message_id, messages, steps, since_ms=0):
+def faults_of(message_id, messages, steps, since_ms=0, trouble=""):
     """The ways in which a message's steps differ from what was seen of it."""
     seen = messages[message_id]
+    most_shown = MOST_PAGES // 2 if "earlier ones are left out" in trouble else math.inf
     own = [step for step in steps if step["id"] == message_id]
     if [step["event"] for step in own].count("sent") != 1:
         yield "not sent once"
@@ -63,7 +65,7 @@ def faults_of(message_id, messages, steps, since_ms=0):
         life = " ".join(each for each in events if each not in acts)
         if not _A_LIFE.fullmatch(life) or acts != ["deleted", "restored"] * (len(acts) // 2):
             yield "an impossible life"
-        elif events.count("delivered") < min(max(*counts, len(counts)), MOST_PAGES // 2):
+        elif events.count("delivered") < min(max(*counts, len(counts)), most_shown):
             yield "a delivery is missing"
     if received := seen.body.partition("<")[2]:
         inputs = [
