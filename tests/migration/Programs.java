@@ -17,12 +17,16 @@ public final class Programs {
             String[] words = input.nextLine().split("\t");
             String role = words[1], program = role + words[2];
             List<String> its = done.computeIfAbsent(program, key -> Collections.synchronizedList(new ArrayList<>()));
-            if (words[0].equals("stop")) {
+            Destination destination = ActiveMQDestination.createDestination(words[2], ActiveMQDestination.QUEUE_TYPE);
+            if (words[0].equals("count")) {
+                Connection connection = new ActiveMQConnectionFactory(words[3]).createConnection(words[4], words[5]);
+                its = List.of("" + count(connection, (ActiveMQDestination) destination));
+                connection.close();
+            } else if (words[0].equals("stop")) {
                 running.remove(program).close();
             } else if (words[0].equals("start")) {
                 String url = "failover:(" + words[3] + ")?maxReconnectDelay=200";
                 Connection connection = new ActiveMQConnectionFactory(url).createConnection(words[4], words[5]);
-                Destination destination = ActiveMQDestination.createDestination(words[2], ActiveMQDestination.QUEUE_TYPE);
                 running.put(program, role.equals("sender")
                         ? send(connection, destination, its, Integer.parseInt(words[6]))
                         : consume(connection, destination, its));
@@ -30,6 +34,19 @@ public final class Programs {
             System.out.println(String.join(" ", new ArrayList<>(its)));
         }
         System.exit(0);
+    }
+
+    /** How many messages ActiveMQ's console would show as not yet acknowledged. */
+    private static long count(Connection connection, ActiveMQDestination in) throws JMSException {
+        Session session = connection.createSession(false, Session.AUTO_ACKNOWLEDGE);
+        Message request = session.createMessage();
+        request.setJMSReplyTo(session.createTemporaryQueue());
+        MessageConsumer replies = session.createConsumer(request.getJMSReplyTo());
+        connection.start();
+        session.createProducer(in.createDestination("ActiveMQ.Statistics.Destination." + in.getPhysicalName()))
+                .send(request);
+        MapMessage figures = (MapMessage) replies.receive(30_000);
+        return figures.getLong("enqueueCount") - figures.getLong("dequeueCount");
     }
 
     /** First `burst` at once, and then one now and then. */

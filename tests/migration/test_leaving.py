@@ -64,6 +64,14 @@ class Programs:
             lambda: all(len(got) > least[s] for s, got in self.consumed().items()), 90, None, 0.2
         )
 
+    def wait_until_empty(self, old):
+        """ActiveMQ syncs for each message that is acknowledged, so it lags behind a bridge."""
+
+        def is_empty(source):
+            return self.tell("count", "operator", source, old.url, *SYSTEM.auth) == ["0"]
+
+        wait_until(lambda: all(map(is_empty, FLOWS)), 60, None, 0.2)
+
     def assert_each_once_and_in_order(self):
         sent = self.sent()
         with suppress(AssertionError):
@@ -116,6 +124,7 @@ def test_every_message_is_consumed_once_and_in_order(make_server, old, programs,
     programs.wait_for_more()
 
     programs.stop("sender")
+    programs.wait_until_empty(old)
     programs.assert_each_once_and_in_order()
     programs.start("sender", new)
     follow(2, new, old)

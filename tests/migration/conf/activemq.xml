@@ -76,6 +76,7 @@
           </redeliveryPolicyMap>
         </redeliveryPolicyMap>
       </redeliveryPlugin>
+      <statisticsBrokerPlugin/>
       <simpleAuthenticationPlugin>
         <users>
           <authenticationUser username="system" password="${system.password}" groups="admins"/>
