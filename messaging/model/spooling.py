@@ -12,6 +12,7 @@ class SpoolPolicy:
     # less. It goes on until they take half as much.
     start_bytes: int = 256 * MIB
     ahead_bytes: int = 4 * MIB  # that are brought back ahead of a lane's consumers
+    loan_ms: int = 1000  # for which what comes back may leave its bytes in the spool
     near_ms: int = 10_000  # a message that falls due or expires so soon is not spilled
     part_messages: int = STEP
     part_bytes: int = MIB

@@ -17,6 +17,11 @@ _STEP_BYTES = 4 * limits.MIB
 State = Literal["ready", "delayed", "held"]
 
 
+def is_prepared(holder: str) -> bool:
+    """Whether it is an XA branch in doubt, from which nothing may be taken."""
+    return holder.startswith("xa-")
+
+
 @dataclass(frozen=True, slots=True)
 class Stored:
     """A message where it lies."""

@@ -1,8 +1,8 @@
 """Reading the entries of a log from Redis, and getting messages out of them.
 
-An entry's bytes are in the log itself or in a blob. A large message's entry has only its head, and
-another blob has the whole of it. Entries of several logs may name one blob, so each has a *patch*
-that says what differs for it:
+An entry's bytes are in the log itself, in a blob, or for a moment still in the spool. A large
+message's entry has only its head, and another blob has the whole of it. Entries of several logs may
+name one blob, so each has a *patch* that says what differs for it:
 
     ""          Nothing; the blobs are its own.
     SAME        Nothing, though others may name them.
@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from messaging.model import tickets
 from messaging.store import bundles
 from messaging.store.shard import Shard
+from messaging.store.spool.parts import Pointer
 from waypost.envelope import decode, encode
 from waypost.model.destinations import Destination
 
@@ -35,9 +36,30 @@ class Content(msgspec.Struct, gc=False):
 
 
 class Location(msgspec.Struct, gc=False):
-    blob: int = 0  # 0 if the entry is in the log itself
+    blob: int = 0  # 0 if the entry is in the log itself, or lent
     whole_blob: int = 0  # 0 if it is not large
     patch: str = ""
+    lent: Pointer | None = None  # see spooling/loans.py
+
+    @property
+    def is_logged(self) -> bool:
+        return not (self.blob or self.lent)
+
+    @classmethod
+    def of(cls, field: bytes | None) -> "Location":
+        """From an entry's field among its log's shares, which log.lua describes."""
+        _, *location = (field or b"1").decode().split(" ", 3)
+        if not location:
+            return cls()
+        head, whole_blob, patch = location
+        if head.isdigit():
+            return cls(int(head), int(whole_blob), patch)
+        return cls(patch=patch, lent=Pointer.of(head))
+
+    def field(self, shares: int) -> str:
+        if self == Location():
+            return str(shares)
+        return f"{shares} {self.lent or self.blob} {self.whole_blob} {self.patch}"
 
 
 def readdressing(destination: Destination) -> str:
@@ -71,28 +93,21 @@ def by_entry(wanted: Iterable[str]) -> dict[int, list[str]]:
 
 async def locate(shard: Shard, lane: str, wanted: list[int]) -> dict[int, Location]:
     """An entry that has left Redis seems to be in the log."""
-    found = {}
-    for entry, field in zip(
-        wanted, await shard.ask("HMGET", shard.keys.shares(lane), *wanted), strict=True
-    ):
-        _, *location = (field or b"1").split(b" ", 3)
-        found[entry] = (
-            Location(int(location[0]), int(location[1]), location[2].decode())
-            if location
-            else Location()
-        )
-    return found
+    fields = await shard.ask("HMGET", shard.keys.shares(lane), *wanted)
+    return dict(zip(wanted, map(Location.of, fields), strict=True))
 
 
 async def read(
     shard: Shard, lane: str, located: dict[int, Location], *, whole: bool
 ) -> dict[int, Content]:
-    """Those of the entries that are in Redis."""
+    """Those of the entries whose bytes are in Redis."""
     numbers = {at.blob for at in located.values() if at.blob}
     if whole:
         numbers.update(at.whole_blob for at in located.values() if at.whole_blob)
     blobs = await read_blobs(shard, numbers)
-    logged = await read_logged(shard, lane, [entry for entry, at in located.items() if not at.blob])
+    logged = await read_logged(
+        shard, lane, [entry for entry, at in located.items() if at.is_logged]
+    )
     found = {}
     for entry, at in located.items():
         head = blobs.get(at.blob) if at.blob else logged.get(entry)

@@ -21,6 +21,8 @@ CROSSING_SENDS = "crossing-sends"  # hash: crossing -> the share itself
 # Sorted set: the record of each volume of the timeline, by where it ends. The oldest are dropped.
 VOLUMES = "volumes"
 VOLUME_BYTES = "volume-bytes"  # hash: volume -> its bytes, where there is no spool
+# Sorted set: loan -> when it falls due. Goes when it is repaid. See spooling/loans.py.
+LOANS = "loans"
 
 
 def duplicates(uid: str) -> str:
@@ -57,7 +59,7 @@ class Keys:
         self.blob_shares = prefix + "blob-shares"
         # Hash: part -> its record; "<part>-" -> the strips struck from it. Goes when it is empty.
         self.parts = prefix + "parts"
-        # Hash: segment -> its record; "<segment>#" -> how many parts name it. Goes before its file.
+        # Hash: segment -> its record; "<segment>#" -> its parts and loans. Goes before its file.
         self.segments = prefix + "segments"
         # Sorted set: segment -> when to see whether it is still needed. The review removes it.
         self.segment_reviews = prefix + "segment-reviews"
@@ -65,6 +67,7 @@ class Keys:
         self.timeline = prefix + "timeline"
         self.volumes = prefix + VOLUMES
         self.volume_bytes = prefix + VOLUME_BYTES
+        self.loans = prefix + LOANS
         self.damaged = prefix + DAMAGED
         self.keep_spool = prefix + KEEP_SPOOL
         self.crossings = prefix + CROSSINGS

@@ -15,12 +15,14 @@ from msgspec.structs import replace
 from messaging.model import counts, entries, strips, tickets
 from messaging.model.stored import STEP
 from messaging.store import health, keys, survey, upgrade
+from messaging.store.entries import Location
 from messaging.store.keys import HOME, Keys
 from messaging.store.layout import Layout
 from messaging.store.link import Command, RedisLink, hash_fields
 from messaging.store.spool import parts
 from messaging.store.spool.ops import Segment
 from messaging.store.spool.segments import in_shard
+from messaging.store.spooling import loans
 from messaging.store.timeline import volumes
 from waypost.errors import IllegalState
 
@@ -180,6 +182,8 @@ class _ShardCopy:
         self._lanes = its_lanes
         self._blobs: Counter[int] = Counter()  # how many entries name each
         self._parts: dict[str, list[str]] = defaultdict(list)  # by segment
+        # Entries, by segment and by a lane of their log.
+        self._lent: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
 
     async def run(self, copy_segment: CopySegment) -> None:
         source, target = self._source, self._target
@@ -211,12 +215,14 @@ class _ShardCopy:
             shares, logged = {}, []
             stored = await self._source.ask("HMGET", HOME.shares(lane), *step)
             for entry, field in zip(step, stored, strict=True):
-                _, space, location = (field or b"").partition(b" ")
-                blob, whole_blob = map(int, location.split(b" ")[:2]) if location else (0, 0)
-                self._blobs.update(filter(None, (blob, whole_blob)))
-                if location or named[entry] > 1:
-                    shares[str(entry)] = b"%d%b%b" % (named[entry], space, location)
-                if not blob:
+                at = Location.of(field)
+                self._blobs.update(filter(None, (at.blob, at.whole_blob)))
+                if at.lent:
+                    self._lent[at.lent.segment][lane].append(entry)
+                    at.lent = replace(at.lent, segment=self._own(at.lent.segment))
+                if at != Location() or named[entry] > 1:
+                    shares[str(entry)] = at.field(named[entry])
+                if at.is_logged:
                     logged.append(f"{entry}-0")
             await _set(target, target.keys.shares(lane), shares)
             await self._copy_entries(HOME.log(lane), logged)
@@ -253,13 +259,17 @@ class _ShardCopy:
     async def _copy_segments(self, copy_segment: CopySegment) -> None:
         """Each shard has its own copy of a file, and later rewrites it if it needs little of it."""
         target, spool_bytes = self._target, 0
-        for name, part_ids in self._parts.items():
+        for name in self._parts.keys() | self._lent.keys():
             copy_segment(name, own := self._own(name))
+            part_ids, lent = self._parts[name], self._lent[name]
+            for lane, its in lent.items():
+                loan = loans.record(own, lane, "moved", its)
+                await target.link.ask("ZADD", target.keys.loans, 0, loan)
             record, damage = await self._source.ask_all(
                 [("HGET", HOME.segments, name), ("HGET", HOME.damaged, name)]
             )
             segment = Segment(msgspec.json.decode(record, type=Segment).size, part_ids)
-            listed = {own: msgspec.json.encode(segment), own + "#": len(part_ids)}
+            listed = {own: msgspec.json.encode(segment), own + "#": len(part_ids) + len(lent)}
             await _set(target, target.keys.segments, listed)
             await _set(target, target.keys.damaged, {own: damage} if damage else {})
             await target.link.ask("ZADD", target.keys.segment_reviews, 0, own)

@@ -12,7 +12,7 @@ from messaging.model.stored import STEP, Listing, State, Stored
 from messaging.store import entries, ops, paging
 from messaging.store.link import hash_fields
 from messaging.store.shard import Shard
-from messaging.store.spooling import opening
+from messaging.store.spooling import loans, opening
 from waypost.envelope import decode
 from waypost.errors import IllegalArgument
 
@@ -26,7 +26,7 @@ _TRIES = 100  # at reading a message that keeps moving between Redis and the spo
 async def payloads(
     shard: Shard, lane: str, wanted: list[str], *, whole: bool, held: bool = False
 ) -> dict[str, bytes]:
-    """The stored bytes by ticket. Unless `whole`, no large bodies. What is `held` is in Redis.
+    """The stored bytes by ticket. Unless `whole`, no large bodies. What is `held` is in no part.
 
     A message that has left its lane may still be found, while others keep its entry in the log.
     """
@@ -44,7 +44,9 @@ async def payloads(
         if not (by_entry := entries.by_entry(wanted)):
             break
         located = await entries.locate(shard, lane, list(by_entry))
-        for entry, content in (await entries.read(shard, lane, located, whole=whole)).items():
+        read = await entries.read(shard, lane, located, whole=whole)
+        read |= await loans.read(shard, lane, located, wanted, claimed=held)
+        for entry, content in read.items():
             pick(entry, content, by_entry.pop(entry))
         if held or not (missing := [ticket for its in by_entry.values() for ticket in its]):
             break

@@ -114,6 +114,28 @@ def test_an_embedded_installation_moves_whole(cluster, make_server, client_of, t
     wait_until(lambda: not backlog.segments(tmp_path / "shared"))
 
 
+def test_what_is_lent_moves_too(cluster, make_server, client_of, tmp_path):
+    server = make_server(TINY_SPOOL=1).start()
+    topic, client = Topic(server.topic("news.a")), client_of(server)
+    session = client.session("individual", client_id="app")
+    subscribed = {"one": topic, "wild": Topic("news.>")}
+    for name, its in subscribed.items():
+        session.consumer(its, subscription=name).close()
+    backlog.send(session, topic, range(2000))
+    backlog.lend(server, session.consumer(topic, subscription="one", prefetch=10))
+    client.close()
+    server.stop()
+    assert "Moved 4,000 messages" in move(server, cluster, "--spool", tmp_path / "shared").stdout
+    assert any(store.exists(keys.loans) for store, keys in cluster.stores())
+
+    server.env |= {"WAYPOST_REDIS_URL": cluster.url, "WAYPOST_SPOOL_URL": str(tmp_path / "shared")}
+    session = client_of(server.start()).session(client_id="app")
+    for name, its in subscribed.items():
+        with session.consumer(its, subscription=name) as consumer:
+            assert backlog.receive(consumer, 2000) == list(range(2000))
+    wait_until(lambda: not backlog.segments(tmp_path / "shared"))
+
+
 def test_running_nodes_and_a_cluster_in_use_stop_a_move(cluster, make_server, make_redis):
     old = make_redis()
     server = make_server(WAYPOST_REDIS_URL=old.url).start()

@@ -47,7 +47,8 @@ def test_a_data_folder_opens(number, make_server, client_of):
 
     if number >= 2:
         assert server.api("GET", "status/twin")["spooled_bytes"] > 0
-        for name, kept in (("spooled", SPOOLED), ("twin", [b for b in SPOOLED if "0007" not in b])):
+        thinned = [body for body in SPOOLED if "0007" not in body]
+        for name, kept in (("spooled", SPOOLED), ("twin", thinned), ("lent", SPOOLED)):
             got = take(session.consumer(Queue(name)), len(kept) + 1)
             assert bodies(got) == [LARGE, *kept]
             assert {message.destination for message in got} == {Queue(name)}

@@ -109,7 +109,7 @@ def test_one_node_keeps_its_promise(tmp_path, java):
 def test_it_keeps_it_while_upgrading_and_spooling(tmp_path, java):
     if not release.is_available():
         pytest.skip("This checkout lacks the history with the released version.")
-    kinds = ["kill_while_spilling", "kill_while_reading_back", "kill_while_rewriting"]
+    kinds = [f"kill_while_{step}" for step in ("spilling", "reading_back", "repaying", "rewriting")]
     survives(rigs.OneNode(tmp_path, random.Random(1), pauses=[1], upgrade_kills=1), kinds)
 
 

@@ -18,6 +18,7 @@ _SIGNS = {
     "listing": b"\xadbegin_segment",
     "spilling": b"\xa5spill",
     "reading_back": b"\xa7fetched",
+    "repaying": b"\xa5repay",
     "rewriting": b"\xabnew_segment",
     "collecting": b"\xafreview_segments",
 }

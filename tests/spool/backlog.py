@@ -2,7 +2,9 @@
 
 import random
 
+from messaging.store.keys import HOME
 from tests.console.driving import status
+from tests.support import stored
 from tests.support.waiting import wait_until
 
 _NOISE = random.Random(1).randbytes(4 << 20)
@@ -30,6 +32,18 @@ def receive(consumer, count, size=1024):
         numbers.append(int.from_bytes(message.body[:4], "big"))
         assert message.body == body(numbers[-1], size)
     return numbers
+
+
+def lend(server, consumer):
+    """Take messages until some are lent, and keep those loans from falling due."""
+    redis = stored.client_of(server)
+
+    def is_lent():
+        loans = redis.zrange(HOME.loans, 0, -1)
+        return loans and redis.zadd(HOME.loans, dict.fromkeys(loans, 2**50), xx=True, ch=True)
+
+    while not is_lent():
+        assert consumer.receive(timeout=30)
 
 
 def segments(folder):

@@ -15,6 +15,6 @@ if "SAMPLE_SECONDS" in os.environ:
 if tiny_spool.is_wanted():
     SPOOL_POLICY = tiny_spool.POLICY
     TIMELINE["volume_bytes"] = 32 * 1024  # noqa: F405
-    tiny_spool.spill_at_every_sync()
+    tiny_spool.install()
 if tripwire.VARIABLE in os.environ:
     tripwire.install()

@@ -1,13 +1,15 @@
 """A spool so small that most messages pass through it. TINY_SPOOL=1 gives it to every test server.
 
 Most tests take a message within a moment of sending it, sooner than any spooler could act. So a
-node also spills all that waits whenever a consumer is opened or an operator looks.
+node also spills all that waits whenever a consumer is opened or an operator looks. And it lends
+what it reads ahead, however slow its consumers are.
 """
 
 import os
 from contextlib import suppress
 
 from messaging.engine.cluster.cluster import Cluster
+from messaging.engine.delivery.read_ahead import ReadAhead
 from messaging.model.clock import now_ms
 from messaging.model.errors import SpoolFailed
 from messaging.store import reading
@@ -17,6 +19,7 @@ VARIABLE = "TINY_SPOOL"
 POLICY = {
     "start_bytes": 0,
     "ahead_bytes": 64 * 1024,
+    "loan_ms": 100,
     "near_ms": 200,
     "part_messages": 40,
     "part_bytes": 64 * 1024,
@@ -41,7 +44,7 @@ async def spill_all(store, at_ms):
     return sum((await store.ask_each(spill)).values())
 
 
-def spill_at_every_sync():
+def install():
     sync = Cluster.sync
 
     async def sync_and_spill(cluster, *shards):
@@ -51,3 +54,4 @@ def spill_at_every_sync():
                 await spill_all(cluster.store, now_ms())
 
     Cluster.sync = sync_and_spill
+    ReadAhead._should_lend = lambda *_: True

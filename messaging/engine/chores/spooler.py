@@ -9,7 +9,7 @@ from messaging.model.clock import Clock
 from messaging.model.errors import SpoolFailed
 from messaging.store import ops
 from messaging.store.shard import Shard
-from messaging.store.spooling import tidying
+from messaging.store.spooling import loans, tidying
 from messaging.store.spooling.spilling import Spilling
 
 logger = logging.getLogger(__name__)
@@ -58,6 +58,7 @@ class Spooler:
             if now >= self._next_check:
                 self._next_check = now + _CHECK_SECONDS
                 await self._check()
+            await loans.repay_due(self._shard)
             await tidying.collect(self._shard)
             if now >= self._next_sweep:
                 await tidying.sweep(self._shard)

@@ -13,7 +13,7 @@ from messaging.engine.delivery.selection import choose
 from messaging.engine.tasks import Tasks
 from messaging.model import strips
 from messaging.model.clock import Clock
-from messaging.model.delivery import Delivery
+from messaging.model.delivery import Delivery, Receipt
 from messaging.model.errors import SpoolFailed
 from messaging.store import ops, reading
 from messaging.store.batch import Batch
@@ -51,6 +51,7 @@ class Dispatcher:
         self._selective = False
         self._is_ranked = False  # whether the feeds differ in priority
         self._rival: int | None = None  # the highest priority on other nodes, if above any here
+        self._is_alone = True  # whether no other node has a consumer
         self._busy = False
 
     def review(self, owner: str | None, rival: int | None) -> None:
@@ -62,7 +63,7 @@ class Dispatcher:
         priorities = {feed.priority for feed in state.feeds}
         self._is_ranked = len(priorities) > 1
         is_outranked = not owner and rival is not None and any(each < rival for each in priorities)
-        self._rival = rival if is_outranked else None
+        self._rival, self._is_alone = rival if is_outranked else None, rival is None
         self._selective = any(feed.selector for feed in state.feeds)
         if owner != state.owner:
             state.owner = owner
@@ -173,7 +174,7 @@ class Dispatcher:
         if not left:
             self._read_ahead.forget(self.lane)
         elif ahead is not False:
-            fetch = self._read_ahead.keep_up(self.lane, ahead)
+            fetch = self._read_ahead.keep_up(self.lane, ahead, alone=self._is_alone)
             if fetch and not any(hold[1] for hold in holds):
                 self._tasks.spawn(self._wait_for_spool(takers, fetch), vital=True)
                 return
@@ -227,7 +228,14 @@ class Dispatcher:
             for hold, some in zip(holds, cached, strict=True)
         ]
         missing = [ticket for hand in hands for ticket, payload in hand if payload is None]
-        read = await reading.payloads(self._shard, self.lane, missing, whole=True, held=True)
+        try:
+            read = await reading.payloads(self._shard, self.lane, missing, whole=True, held=True)
+        except SpoolFailed as error:  # Some were lent, and the others must not overtake them.
+            self._read_ahead.note_failure(self.lane, error)
+            receipts = [Receipt(self.lane, hold[0], strips.tickets_of(hold[1])) for hold in holds]
+            await self._shard.writer.run(ops.release(receipts, "unseen"))
+            await self._rest(takers)
+            return
         payloads = [[payload or read.get(ticket) for ticket, payload in hand] for hand in hands]
         self._deal(takers, holds, payloads, empty_at)
 

@@ -27,7 +27,7 @@ class Dispatchers:
         self.direct: dict[str, OnDirect] = {}  # by lane, who takes what bypasses the store
         self._cluster = cluster
         self._addresses = addresses
-        self._read_ahead = ReadAhead(cluster.store, capacities, tasks)
+        self._read_ahead = ReadAhead(cluster.store, capacities, tasks, clock)
         self._tasks = tasks
         self._clock = clock
         self._by_lane: dict[str, Dispatcher] = {}

@@ -20,7 +20,7 @@ from messaging.model.clock import now_ms
 from messaging.model.delivery import Receipt
 from messaging.model.errors import NotHeld
 from messaging.model.send import Removal, Send
-from messaging.model.stored import STEP, Transferred, in_steps
+from messaging.model.stored import STEP, Transferred, in_steps, is_prepared
 from messaging.model.timeline import Act, Note, because
 from messaging.store import ops, reading
 from messaging.store.spooling import fetching, opening, removing, tidying
@@ -96,7 +96,7 @@ class Repair:
         held = [
             Receipt(lane, holder, [ticket])
             for ticket, holder in zip(wanted, holders, strict=True)
-            if holder and not holder.startswith("xa-")
+            if holder and not is_prepared(holder)
         ]
         note = because("An operator released it.", user=by.name)
         return len(held) - await self._store.run(ops.release(held, "orphaned", note=note))

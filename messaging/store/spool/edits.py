@@ -8,7 +8,7 @@ from messaging.model.delivery import Outcome
 from messaging.model.timeline import Note
 from messaging.store.ops import Op, Shelved
 from messaging.store.spool import ops, parts
-from messaging.store.spool.parts import STRUCK, Contents, Extent, Some
+from messaging.store.spool.parts import STRUCK, Contents, Extent, Pointer, Some
 
 
 class Edit:
@@ -46,26 +46,37 @@ class Edit:
         assert self._contents is not None
         return self._contents
 
-    def fetch(self, positions: list[int], blobs: Mapping[Extent, bytes]) -> None:
-        """Put waiting messages back in Redis. `blobs` are their entries."""
+    def fetch(self, positions: list[int], blobs: Mapping[Extent, bytes], loan_ms: int = 0) -> None:
+        """Put waiting messages back in Redis. `blobs` are their entries.
+
+        With `loan_ms`, the entries of all but large messages are only lent, for that long.
+        """
         contents, dues = self.contents, self.contents.index.dues
         self._unspool(self._waiting_at(positions))
         fetched = ops.Fetched(
-            contents.strips(positions), [dues[at] for at in positions if dues], []
+            contents.strips(positions), [dues[at] for at in positions if dues], [], loan_ms
         )
         self._change.fetched = fetched
         numbers: dict[Extent | None, int] = {None: 0}
+
+        def number_of(extent: Extent | None) -> int:
+            if extent and extent not in numbers:
+                self._blobs.append(blobs[extent])
+                numbers[extent] = len(self._blobs)
+            return numbers[extent]
+
         by_entry: dict[str, ops.FetchedEntry] = {}
         for strip in fetched.strips:
             if (entry := strip[1 : tickets.ENTRY_END]) not in by_entry:
                 stowed = contents.index.entries[int(entry)]
-                for extent in (stowed.head, stowed.whole):
-                    if extent and extent not in numbers:
-                        self._blobs.append(blobs[extent])
-                        numbers[extent] = len(self._blobs)
+                head: int | str
+                if loan_ms and not stowed.whole:
+                    head = str(Pointer(self.part.segment, stowed.head))
+                else:
+                    head = number_of(stowed.head)
                 is_shared = not lanes.is_queue(self.part.lane) or tickets.index(strip) > 0
                 by_entry[entry] = ops.FetchedEntry(
-                    entry, 0, is_shared, numbers[stowed.head], numbers[stowed.whole], stowed.patch
+                    entry, 0, is_shared, head, number_of(stowed.whole), stowed.patch
                 )
             by_entry[entry].tickets += strips.count(strip)
         fetched.entries += by_entry.values()
@@ -132,6 +143,7 @@ class Edit:
     def move(self, segment: str, index: Extent) -> None:
         """Its messages have been written to another segment, in the same positions."""
         self.part.segment, self.part.index, self._change.new_segment = segment, index, segment
+        self.part.own_index = None
 
     def operation(self, note: Note | None = None) -> Op[ops.Changed]:
         part, change = self.part, self._change

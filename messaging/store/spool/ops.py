@@ -24,7 +24,7 @@ class FetchedEntry(msgspec.Struct, array_like=True, gc=False):
     id: str
     tickets: int  # that come back and name it
     is_shared: bool  # whether other tickets could have kept it in Redis
-    blob: int  # among the operation's, counted from 1
+    blob: int | str  # among the operation's, counted from 1; or the Pointer of one that is lent
     whole_blob: int
     patch: str
 
@@ -33,6 +33,7 @@ class Fetched(msgspec.Struct, gc=False):
     strips: list[str]
     dues: list[int]
     entries: list[FetchedEntry]
+    loan_ms: int
 
 
 class PartChange(msgspec.Struct, omit_defaults=True, gc=False):
@@ -62,7 +63,7 @@ class Segment(msgspec.Struct):
     """A segment's record."""
 
     size: int
-    parts: list[str]  # all that it was written for
+    parts: list[str]  # all that have been made of it
 
 
 def spillable(
@@ -76,7 +77,22 @@ def spill(lane: str, part: NewPart) -> Op[int]:
 
 
 def change_part(lane: str, change: PartChange, blobs: list[bytes]) -> Op[Changed]:
-    return Op(("change_part", lane, change), (lane,), keys=(keys.DAMAGED,), blobs=blobs)
+    its_keys = keys.DAMAGED, keys.LOANS
+    return Op(("change_part", lane, change), (lane,), keys=its_keys, blobs=blobs)
+
+
+def due_loans(limit: int) -> Op[list[str]]:
+    return Op(("due_loans", limit), keys=(keys.LOANS,))
+
+
+def repay(
+    lane: str, loan: str, repaid: list[tuple[str, str]], blobs: list[bytes], postponed_ms: int
+) -> Op[No]:
+    return Op(("repay", lane, loan, repaid, postponed_ms), (lane,), keys=(keys.LOANS,), blobs=blobs)
+
+
+def list_part(segment: str, part_id: str) -> Op[No]:
+    return Op(("list_part", segment, part_id))
 
 
 def shelf(lane: str, prefix: str, limit: int) -> Op[list[Shelved]]:

@@ -32,6 +32,21 @@ class Extent(msgspec.Struct, array_like=True, frozen=True, order=True, gc=False)
         return self.offset + self.length
 
 
+class Pointer(msgspec.Struct, frozen=True, gc=False):
+    """Where the bytes of a lent entry lie."""
+
+    segment: str
+    extent: Extent
+
+    def __str__(self) -> str:
+        return f"{self.segment}:{self.extent.offset}:{self.extent.length}:{self.extent.checksum}"
+
+    @classmethod
+    def of(cls, text: str) -> "Pointer":
+        segment, *extent = text.split(":")
+        return cls(segment, Extent(*map(int, extent)))
+
+
 class Stowed(msgspec.Struct, array_like=True, gc=False):
     """An entry of a log, in a segment."""
 
@@ -121,7 +136,7 @@ class Part(msgspec.Struct, omit_defaults=True):
 
     lane: str
     segment: str
-    index: Extent
+    index: Extent | None  # None if it is `own_index`
     oldest: int  # entry
     waiting: Some
     # The ranges of those that wait, or wider ones.
@@ -131,6 +146,7 @@ class Part(msgspec.Struct, omit_defaults=True):
     unreadable: Some | None = None
     bins: dict[str, Some] = {}
     struck: list[str] = []  # not counted any more, though a mask has them: its index was unreadable
+    own_index: Index | None = None  # of a part that was made without writing to its segment
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -32,8 +32,11 @@ async def fetch(shard: Shard, lane: str, wanted: list[str], also: Collection[str
             return found.spills
 
 
-async def fetch_first(shard: Shard, lane: str, most_bytes: int) -> None:
-    """Bring back the first ready messages: at least one, and about so many bytes."""
+async def fetch_first(shard: Shard, lane: str, most_bytes: int, *, lend: bool = False) -> None:
+    """Bring back the first ready messages: at least one, and about so many bytes.
+
+    `lend` is for those that this node is about to deliver: see loans.py.
+    """
     fetching: list[tuple[Edit, list[int]]] = []
     for shelved in await shard.read(spool_ops.shelf(lane, "<r", _PARTS_AT_ONCE)):
         if not (edit := await opening.open_part(shard, shelved)):
@@ -47,7 +50,7 @@ async def fetch_first(shard: Shard, lane: str, most_bytes: int) -> None:
         fetching.append((edit, positions))
         if (most_bytes := most_bytes - size) <= 0:
             break
-    await _fetch_all(shard, fetching)
+    await _fetch_all(shard, fetching, shard.policy.loan_ms if lend else 0)
 
 
 async def attend(shard: Shard, shelved: ops.Shelved, now_ms: int) -> int:
@@ -81,11 +84,13 @@ async def trim(shard: Shard, untrimmed: ops.Untrimmed) -> None:
             await _fetch(shard, edit, edit.part.waiting.positions())
 
 
-async def _fetch_all(shard: Shard, fetching: list[tuple[Edit, list[int]]]) -> bool:
+async def _fetch_all(
+    shard: Shard, fetching: list[tuple[Edit, list[int]]], loan_ms: int = 0
+) -> bool:
     """The parts are read at once, but go to Redis one by one, so that claims come between them."""
     reads = (opening.read_blobs(shard, edit, its, whole=True) for edit, its in fetching)
     read = zip(fetching, await asyncio.gather(*reads), strict=True)
-    return all([await _put_back(shard, edit, its, blobs) for (edit, its), blobs in read])
+    return all([await _put_back(shard, edit, its, blobs, loan_ms) for (edit, its), blobs in read])
 
 
 async def _fetch(shard: Shard, edit: Edit, positions: list[int]) -> bool:
@@ -96,11 +101,11 @@ async def _fetch(shard: Shard, edit: Edit, positions: list[int]) -> bool:
 
 
 async def _put_back(
-    shard: Shard, edit: Edit, positions: list[int], blobs: dict[Extent, bytes] | None
+    shard: Shard, edit: Edit, positions: list[int], blobs: dict[Extent, bytes] | None, loan_ms: int
 ) -> bool:
     if blobs is None:
         return False
-    edit.fetch(positions, blobs)
+    edit.fetch(positions, blobs, loan_ms)
     if not edit.contents.index.dues:  # They are likely to be delivered next, and by this node.
         for entry, its in entries.by_entry(edit.contents.strips(positions)).items():
             stored = opening.content(edit, entry, blobs)

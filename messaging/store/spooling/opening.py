@@ -27,7 +27,9 @@ class Whereabouts:
 async def look(shard: Shard, shelved: ops.Shelved, *, afresh: bool = False) -> Edit:
     """A part, with its index if that can be read."""
     part = parts.decode(shelved[1])
-    contents = await shard.segments.contents(part.segment, part.index, afresh=afresh)
+    contents = parts.Contents(part.own_index) if part.own_index else None
+    if part.index:
+        contents = await shard.segments.contents(part.segment, part.index, afresh=afresh)
     return Edit(shelved, contents, shard.policy.near_ms)
 
 

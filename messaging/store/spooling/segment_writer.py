@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from messaging.model import strips, tickets
+from messaging.model.spooling import SpoolPolicy
 from messaging.store import entries
 from messaging.store.shard import Shard
 from messaging.store.spool import ops
@@ -48,10 +49,9 @@ class SegmentWriter:
             for portion in _in_portions(unread, by_entry):
                 stowed |= await self._stow(lane, {entry: located[entry] for entry in portion})
         kept = [item for item in items if tickets.entry(item[0]) in stowed]
-        # A ready part has one rank, so that its range is narrow.
-        for _, alike in groupby(kept, lambda item: item[1] > 0 or item[0][0]):
-            for its in self._in_parts(list(alike), stowed):
-                self._add_part(lane, its, stowed)
+        for index in indexes_of(self._shard.policy, kept, stowed):
+            extent = self._draft.add_index(index)
+            self._parts.append((lane, new_part(self._shard, lane, self._draft.name, index, extent)))
         return any(stowed[entry].patch for entry in by_entry if entry in stowed)
 
     async def finish(self) -> int:
@@ -66,9 +66,11 @@ class SegmentWriter:
             await run(ops.end_segment(self._draft.name))
 
     async def _stow(self, lane: str, located: dict[int, entries.Location]) -> dict[int, Stowed]:
-        """Leaves out the entries that have gone from Redis meanwhile."""
+        """Leaves out the entries that have gone from Redis meanwhile, and those that are lent."""
         shard, draft, blobs = self._shard, self._draft, self._blobs
-        logged = await entries.read_logged(shard, lane, [e for e in located if not located[e].blob])
+        logged = await entries.read_logged(
+            shard, lane, [e for e in located if located[e].is_logged]
+        )
         numbers = [at.blob for at in located.values()] + [at.whole_blob for at in located.values()]
         read = await entries.read_blobs(shard, set(numbers) - blobs.keys() - {0})
         # Heads come first and together, so that they can be read apart from large bodies.
@@ -83,34 +85,47 @@ class SegmentWriter:
             and (not at.whole_blob or at.whole_blob in blobs)
         }
 
-    def _in_parts(self, items: list[Item], stowed: dict[int, Stowed]) -> Iterator[list[Item]]:
-        """A part is small enough to be brought back at once, whole entries included."""
-        policy, start, messages, size, last = self._shard.policy, 0, 0, 0, None
-        for at, (strip, _) in enumerate(items):
-            entry, count = stowed[tickets.entry(strip)], strips.count(strip)
-            if at > start and (messages + count > policy.part_messages or size > policy.part_bytes):
-                yield items[start:at]
-                start, messages, size, last = at, 0, 0, None
-            if entry is not last:
-                size += (entry.whole or entry.head).length
-            messages, last = messages + count, entry
-        yield items[start:]
 
-    def _add_part(self, lane: str, items: list[Item], stowed: dict[int, Stowed]) -> None:
-        its_strips, dues = [strip for strip, _ in items], [due for _, due in items if due]
-        its_entries = {entry: stowed[entry] for entry in map(tickets.entry, its_strips)}
-        contents = Contents(Index(its_strips, dues, its_entries))
-        part = Part(
-            lane, self._draft.name, self._draft.add_index(contents.index), min(its_entries),
-            contents.everything(),
-        )  # fmt: skip
-        part.survey(contents, self._shard.policy.near_ms)
-        part_id = ("d" if dues else "r") + secrets.token_hex(8)
-        new = ops.NewPart(
-            part_id, part.segment, part.encode(), part.items(part_id), part.attend_ms, its_strips,
-            dues,
-        )  # fmt: skip
-        self._parts.append((lane, new))
+def indexes_of(
+    policy: SpoolPolicy, items: list[Item], stowed: dict[int, Stowed]
+) -> Iterator[Index]:
+    """Divides items, which are in their order, into parts."""
+    # A ready part has one rank, so that its range is narrow.
+    for _, alike in groupby(items, lambda item: item[1] > 0 or item[0][0]):
+        for its in _in_parts(policy, list(alike), stowed):
+            its_strips, dues = [strip for strip, _ in its], [due for _, due in its if due]
+            yield Index(its_strips, dues, {e: stowed[e] for e in map(tickets.entry, its_strips)})
+
+
+def new_part(
+    shard: Shard, lane: str, segment: str, index: Index, extent: Extent | None
+) -> ops.NewPart:
+    """`extent` is where the segment has the index. With none, the part's record keeps it."""
+    contents = Contents(index)
+    part = Part(lane, segment, extent, min(index.entries), contents.everything())
+    part.own_index = None if extent else index
+    part.survey(contents, shard.policy.near_ms)
+    part_id = ("d" if index.dues else "r") + secrets.token_hex(8)
+    return ops.NewPart(
+        part_id, segment, part.encode(), part.items(part_id), part.attend_ms, index.strips,
+        index.dues,
+    )  # fmt: skip
+
+
+def _in_parts(
+    policy: SpoolPolicy, items: list[Item], stowed: dict[int, Stowed]
+) -> Iterator[list[Item]]:
+    """A part is small enough to be brought back at once, whole entries included."""
+    start, messages, size, last = 0, 0, 0, None
+    for at, (strip, _) in enumerate(items):
+        entry, count = stowed[tickets.entry(strip)], strips.count(strip)
+        if at > start and (messages + count > policy.part_messages or size > policy.part_bytes):
+            yield items[start:at]
+            start, messages, size, last = at, 0, 0, None
+        if entry is not last:
+            size += (entry.whole or entry.head).length
+        messages, last = messages + count, entry
+    yield items[start:]
 
 
 def _in_portions(wanted: list[int], by_entry: dict[int, list[str]]) -> Iterator[list[int]]:

@@ -46,7 +46,7 @@ async def sweep(shard: Shard) -> None:
             await shard.segments.delete(name)
     for field, record in (await hash_fields(shard.ask, shard.keys.segments)).items():
         if not field.endswith("#") and sizes.get(field) != _decode(record).size:
-            await _examine(shard, field)
+            await examine(shard, field)
 
 
 async def mend(shard: Shard, name: str) -> None:
@@ -106,7 +106,7 @@ async def _parts_of(shard: Shard, name: str) -> list[Shelved]:
     return found
 
 
-async def _examine(shard: Shard, name: str) -> None:
+async def examine(shard: Shard, name: str) -> None:
     """Set aside what cannot be read, before any consumer comes to it."""
     for shelved in await _parts_of(shard, name):
         edit = await opening.look(shard, shelved, afresh=True)
@@ -123,10 +123,11 @@ async def _rewrite_if_sparse(shard: Shard, name: str) -> None:
         return
     needed = [opening.extents(edit, _in_use(edit).positions()) for edit in edits]
     extents = set[Extent]().union(*needed)
-    if 2 * sum(e.length for e in extents | {e.part.index for e in edits}) > _decode(record).size:
+    old_indexes = {edit.part.index for edit in edits if edit.part.index}
+    if 2 * sum(each.length for each in extents | old_indexes) > _decode(record).size:
         return
     if len(blobs := await shard.segments.read(name, extents)) < len(extents):
-        await _examine(shard, name)
+        await examine(shard, name)
         return
 
     draft = Draft(shard.number)

@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 
 import waypost
-from messaging.store.keys import FORMAT
+from messaging.store.keys import FORMAT, HOME
 from tests.support.server import Server
+from tests.support.stored import client_of
 from tests.support.waiting import wait_until
 from waypost import Queue, Topic
 
@@ -23,12 +24,12 @@ XID = waypost.Xid(1, b"global", b"branch")
 
 
 def fill_spool(server, session):
-    """From format 2 on. Two queues share these, one lacks some, and some are delayed."""
-    both = Queue(",".join(map(server.queue, ("spooled", "twin"))))
-    session.send(both, LARGE, priority=9)
-    session.send(both, "far off", delay=CENTURY)
+    """From format 2 on. Three queues share these, one lacks some, and some are delayed."""
+    every = Queue(",".join(map(server.queue, ("spooled", "twin", "lent"))))
+    session.send(every, LARGE, priority=9)
+    session.send(every, "far off", delay=CENTURY)
     for start in range(0, len(SPOOLED), 500):
-        session.send_batch(both, SPOOLED[start : start + 500])
+        session.send_batch(every, SPOOLED[start : start + 500])
     wait_until(lambda: server.api("GET", "status/twin")["spooled_bytes"] > 1_000_000)
     server.api("POST", "purge/twin", text="0007", for_good=True)
 
@@ -63,11 +64,16 @@ def fill(server, connection):
     branch.xa.prepare(XID)
     consumer.receive()
 
+    hasty, redis = connection.session("individual").consumer(Queue("lent")), client_of(server)
+    while not redis.exists(HOME.loans):
+        assert hasty.receive(timeout=10)
+
 
 def _anonymous(member):
     if member.name.endswith(("-shm", ".log", ".lock")) or member.name.startswith("./run"):
         return None
-    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
 
 
 def main():
@@ -75,7 +81,7 @@ def main():
         endpoint = f"tcp://127.0.0.1:{server.openwire_port}"
         factory = waypost.ConnectionFactory(endpoint, user=server.user, password=server.password)
         fill(server, factory.connect(client_id="keeper", reconnect_timeout=0))
-        server.kill()  # so that the folder also has a dead node's connections and held messages
+        server.kill()  # so that the folder also has a dead node's connections, holds and loans
         with tarfile.open(Path(__file__).with_name(f"{FORMAT}.tar.xz"), "w:xz") as archive:
             archive.add(server.data_dir, ".", filter=_anonymous)
 

@@ -3,7 +3,8 @@
 -- An entry stays while any ticket in Redis names it: it may hold several messages, and a topic's
 -- may be in several lanes. Its field among the log's shares is the number of those tickets, then
 -- its location if it has one: " <blob of the entry> <blob of the whole message> <patch>", as
--- entries.py describes it. With no field, one ticket names it and it lies in the log itself.
+-- entries.py describes it. With no field, one ticket names it and it lies in the log itself. An entry
+-- that is lent has a pointer into the spool in place of its blob.
 --
 -- A blob stays while any entry names it. Both counts are written once, when the batch ends.
 
@@ -70,9 +71,9 @@ local function change_shares(log, id, by)
   log.changes[id] = (earlier or 0) + by
 end
 
--- Begins an entry that has blobs. A `blob` of 0 says that the entry itself is in the log.
+-- Begins an entry that has blobs, or is lent. A `blob` of 0 says that the entry itself is in the log.
 local function locate_entry(log, id, shares, blob, whole_blob, patch)
-  log.locations[id] = format(' %d %d ', blob, whole_blob) .. patch
+  log.locations[id] = format(type(blob) == 'string' and ' %s %d ' or ' %d %d ', blob, whole_blob) .. patch
   change_shares(log, id, shares - 1)
 end
 
@@ -98,8 +99,12 @@ local function save_log(log)
       dropped[#dropped + 1] = id
     end
     if shares == 0 then
-      local blob, whole_blob = string.match(location, '^ (%d+) (%d+)')
-      if blob and blob ~= '0' then change_blob(tonumber(blob), -1) else freed[#freed + 1] = id end
+      local blob, whole_blob = string.match(location, '^ (%d+) (%d+)') -- Neither, if it is lent.
+      if location == '' or blob == '0' then
+        freed[#freed + 1] = id
+      elseif blob then
+        change_blob(tonumber(blob), -1)
+      end
       if blob and whole_blob ~= '0' then change_blob(tonumber(whole_blob), -1) end
     end
   end

@@ -2,8 +2,8 @@
 --
 -- `change` is a PartChange of ops.py. The node has read the part's index, and so has worked out
 -- all of it. Returns false, having done nothing, if the part has changed since the node read it.
--- Otherwise returns true, or "newly damaged" if it has added to the list of damaged segments, which
--- is the operation's key.
+-- Otherwise returns true, or "newly damaged" if it has added to the list of damaged segments.
+-- The operation's keys are that list and the loans.
 
 -- An entry may be in Redis still, or again, for other tickets.
 local function is_in_redis(lane, log, id, is_shared)
@@ -11,15 +11,22 @@ local function is_in_redis(lane, log, id, is_shared)
     or call('XRANGE', lane.log_key, id, id)[1])
 end
 
-local function take_back(lane, fetched)
-  local log, strips, dues = log_of(lane), fetched.strips, fetched.dues
+local function take_back(lane, part_id, segment, fetched)
+  local log, strips, dues, lent = log_of(lane), fetched.strips, fetched.dues, {}
   for _, entry in ipairs(fetched.entries) do
     local id, tickets, is_shared, blob, whole_blob, patch = unpack(entry)
     if is_in_redis(lane, log, id, is_shared) then
       change_shares(log, id, tickets)
+    elseif type(blob) == 'string' then
+      locate_entry(log, id, tickets, blob, 0, patch)
+      lent[#lent + 1] = id
     else
       locate_entry(log, id, tickets, use_blob(blob), whole_blob > 0 and use_blob(whole_blob) or 0, patch)
     end
+  end
+  if #lent > 0 then
+    local loan = format('%s %s %s-%d ', segment, lane.id, part_id, now_us) .. table.concat(lent, ' ')
+    count_part(segment, write('ZADD', KEYS[first_key + 2], now_ms + fetched.loan_ms, loan))
   end
   if #dues == 0 then add_members(lane.ready_key, strips) end
   for i = 1, #dues do
@@ -73,7 +80,7 @@ function ops.change_part(id, change)
   mark_values(lane, change.unreadable or NONE, nil)
   mark_values(lane, change.mended or NONE, part_id)
   if change.restarts_scans then restart_scans(lane) end
-  if change.fetched then take_back(lane, change.fetched) end
+  if change.fetched then take_back(lane, part_id, segment, change.fetched) end
   if depth_of(lane) == 0 then -- Messages that were given up unread could not be counted out.
     lane.grouped, lane.guarded, lane.guarded_bytes = 0, 0, 0
   end

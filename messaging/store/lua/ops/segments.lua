@@ -17,6 +17,15 @@ function ops.end_segment(name)
   if record then review_segment(name, (tonumber(parts) or 0) > 0 and QUIET_MS or 0) end
 end
 
+-- list_part: add to a segment's record a part that it was not written for.
+function ops.list_part(name, part_id)
+  local listed = call('HGET', SEGMENTS, name)
+  if not listed then return end
+  local record = cjson.decode(listed)
+  table.insert(record.parts, part_id)
+  write('HSET', SEGMENTS, name, cjson.encode(record))
+end
+
 -- review_segments: unlist those that are due for a look and have no part, unless a backup holds
 -- them. `quiet_ms` may shorten the wait of those that have parts.
 -- The operation's keys are that hold and the list of damaged segments.
