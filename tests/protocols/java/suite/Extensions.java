@@ -58,22 +58,30 @@ public class Extensions extends Fixture {
         expect(consumer, "end");
     }
 
-    /** EXT-26 */
-    @Test
-    public void whatIsScheduledIsListedAndCancelled() throws Exception {
+    /** Cancels this test's jobs as they are listed, up to the one called "last". Returns their texts. */
+    private Set<String> cancelListed() throws JMSException {
         Topic scheduler = plain().createTopic(AMQ_SCHEDULER_MANAGEMENT_DESTINATION);
-        sendWith(queue, name + " cron", AMQ_SCHEDULED_CRON, "0 0 1 1 *");
-        sendWith(queue, name + " delay", AMQ_SCHEDULED_DELAY, 4000L);
+        sendWith(queue, name + "last", AMQ_SCHEDULED_DELAY, 400 * 86_400_000L);
         MessageConsumer listing = ask(scheduler, with("", AMQ_SCHEDULER_ACTION, AMQ_SCHEDULER_ACTION_BROWSE));
-        for (Set<String> left = new HashSet<>(Set.of(name + " cron", name + " delay")); !left.isEmpty(); ) {
+        Set<String> listed = new HashSet<>();
+        while (!listed.contains("last")) {
             Message job = next(listing);
-            if (job instanceof TextMessage && left.remove(text(job))) {
+            if (job instanceof TextMessage && String.valueOf(text(job)).startsWith(name)) {
+                listed.add(text(job).substring(name.length()));
                 plain().createProducer(scheduler).send(with("", AMQ_SCHEDULER_ACTION, AMQ_SCHEDULER_ACTION_REMOVE,
                         AMQ_SCHEDULED_ID, job.getStringProperty(AMQ_SCHEDULED_ID)));
             }
         }
-        sendWith(queue, "end", AMQ_SCHEDULED_DELAY, 4000L);
-        expect(plain().createConsumer(queue), "end");
+        return listed;
+    }
+
+    /** EXT-26 */
+    @Test
+    public void whatIsScheduledIsListedAndCancelled() throws Exception {
+        sendWith(queue, name + "cron", AMQ_SCHEDULED_CRON, "0 0 1 1 *");
+        sendWith(queue, name + "delay", AMQ_SCHEDULED_DELAY, 3_600_000L);
+        assertEquals(Set.of("cron", "delay", "last"), cancelListed());
+        assertEquals(Set.of("last"), cancelListed());
     }
 
     /** EXT-25 */
