@@ -11,6 +11,7 @@ from messaging.model.timeline import NOBODY
 from messaging.store import reading
 from messaging.store.keys import HOME
 from messaging.store.recent import Recent
+from messaging.store.spool import ops
 from messaging.store.spooling import fetching, loans, tidying
 from registry.rights import SYSTEM
 from tests.engine.in_process import in_engine, until
@@ -102,6 +103,15 @@ async def test_what_is_left_gets_its_bytes_wherever_it_is(engine):
     assert await taker.ready_now() == SENT
     await acknowledge(engine, taker)
     assert await blobs(engine) == 0
+
+
+@in_engine
+async def test_a_node_that_has_seen_a_stale_primary_cannot_end_a_loan(engine):
+    queue = await lent_queue(engine, *SENT)
+    for loan in await engine.shard.ask("ZRANGE", engine.shard.keys.loans, 0, -1):
+        await engine.shard.writer.run(ops.repay(engine.lane(queue), loan.decode(), [], [], 10**6))
+    await tidying.collect(engine.shard)
+    assert await (await engine.taker(queue)).ready_now() == SENT
 
 
 @in_engine

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from messaging.engine.admin import new_bin
 from messaging.model import strips, tickets
 from messaging.store import keys
-from messaging.store.spooling import fetching, tidying
+from messaging.store.recent import Recent
+from messaging.store.spooling import fetching, loans, tidying
 from registry.rights import SYSTEM
 from tests.engine.in_process import in_engine, until
 
@@ -87,6 +88,11 @@ class Walk:
         chosen = await self.some("ready", "delayed")
         await fetching.fetch(self.engine.shard, self.lane, list(chosen.values()))
 
+    async def act_lend(self):
+        shard = self.engine.shard
+        await fetching.fetch_first(shard, self.lane, self.chance.choice([1, 50_000]), lend=True)
+        shard.recent = Recent(self.engine.store.layout.shard_of)  # as on another node
+
     async def act_hasten(self):
         chosen = await self.some("delayed")
         assert await self.repair.deliver_now(self.lane, list(chosen.values())) == len(chosen)
@@ -125,6 +131,8 @@ class Walk:
 
     async def act_tidy(self):
         self.engine.shard.policy = replace(self.engine.shard.policy, quiet_ms=0)
+        self.engine.clock.jump(self.engine.shard.policy.loan_ms / 1000)
+        await loans.repay_due(self.engine.shard)
         await tidying.collect(self.engine.shard)
 
     async def check(self):
@@ -168,6 +176,7 @@ def test_a_random_walk_keeps_to_the_model(seed, make_redis, tmp_path):
         its_keys = (
             keys.HOME.parts,
             keys.HOME.segments,
+            keys.HOME.loans,
             keys.HOME.blob_shares,
             *keys.HOME.of_lane(walk.lane)[1:],
         )

@@ -64,8 +64,10 @@ async def read(
 
 
 async def repay_due(shard: Shard) -> None:
-    while due := await shard.read(spool_ops.due_loans(_LOANS_A_CALL)):
-        ending = []
+    has_more = True
+    while has_more:
+        due = await shard.read(spool_ops.due_loans(_LOANS_A_CALL))
+        has_more, ending = len(due) == _LOANS_A_CALL, []
         for loan in due:
             _, lane, _, *listed = loan.split()
             located = await entries.locate(shard, lane, list(map(int, listed)))
@@ -73,8 +75,7 @@ async def repay_due(shard: Shard) -> None:
             found = await read(shard, lane, lent, (), claimed=False)
             repaid = [(str(entry), str(lent[entry].lent)) for entry in found]
             blobs = [content.head for content in found.values()]
-            postponed_ms = _POSTPONED_MS if len(found) < len(lent) else 0
-            op = spool_ops.repay(lane, loan, repaid, blobs, postponed_ms)
+            op = spool_ops.repay(lane, loan, repaid, blobs, _POSTPONED_MS)
             if blobs:  # One at a time, so that claims come between them.
                 await shard.writer.run(op)
             else:
