@@ -111,7 +111,7 @@ class Spooler:
             return
         await self._note_trouble(self._write_trouble)
         spool = self._capacity.usage.spool
-        for name in spool.damaged if spool else ():
+        for name in sorted(spool.damaged) if spool else ():  # The oldest first.
             if self._store.of_segment(name) is self._shard:
                 await tidying.mend(self._shard, name)
 
