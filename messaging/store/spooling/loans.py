@@ -16,14 +16,15 @@ from collections.abc import Iterable, Sequence
 from messaging.model import tickets
 from messaging.model.delivery import Receipt, Why
 from messaging.model.errors import SpoolFailed
-from messaging.model.stored import STEP, is_prepared
+from messaging.model.stored import is_prepared
 from messaging.store import entries, ops
 from messaging.store.entries import Content, Location
 from messaging.store.shard import Shard
 from messaging.store.spool import ops as spool_ops
 from messaging.store.spool.parts import Stowed
 from messaging.store.spooling import tidying
-from messaging.store.spooling.segment_writer import Item, indexes_of, new_part
+from messaging.store.spooling.segment_writer import indexes_of, new_part
+from messaging.store.spooling.spilling import ready_pages
 from messaging.store.writer import ignore
 
 _LOANS_A_CALL = 100
@@ -108,11 +109,8 @@ async def _recall(
 
     With `why`, those `wanted` that are held are taken from their holders to go with them.
     """
-    items: list[Item] = []
-    after = min(lent) - 1
-    while after < max(lent):
-        ready, after = await shard.read(spool_ops.spillable(lane, "", after, max(lent), STEP))
-        items += [(strip, 0) for strip in ready if tickets.entry(strip) <= after]
+    pages = ready_pages(shard, lane, "", min(lent) - 1, max(lent))
+    items = [item async for page in pages for item in page]
     wanted = [ticket for ticket in wanted if tickets.entry(ticket) in lent]
     dues, holders, *_ = await shard.read(ops.locate(lane, wanted))
     receipts = []

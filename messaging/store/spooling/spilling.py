@@ -15,6 +15,16 @@ from messaging.store.spooling.segment_writer import Item, SegmentWriter
 _DUE_DIGITS = 13
 
 
+async def ready_pages(
+    shard: Shard, lane: str, front: str, after: int, last: int
+) -> AsyncIterator[list[Item]]:
+    """The ready strips beyond the place `front`, whose entries are after `after`, up to `last`."""
+    while after < last:
+        found, after = await shard.read(spool_ops.spillable(lane, front, after, last, STEP))
+        page = [(strip, 0) for strip in found if tickets.entry(strip) <= after]
+        yield sorted(page, key=lambda item: item[0][1 : tickets.INDEX_END])
+
+
 class Spilling:
     """One round. `kept` has the lanes, fullest first, each with the bytes to leave at its front.
 
@@ -125,11 +135,8 @@ class Spilling:
         if lane not in self._fronts:
             self._fronts[lane] = await self._front(lane)
         last = last or self._last_entry
-        while after < last:
-            op = spool_ops.spillable(lane, self._fronts[lane], after, last, STEP)
-            found, after = await self._shard.read(op)
-            page = [(strip, 0) for strip in found if tickets.entry(strip) <= after]
-            yield sorted(page, key=lambda item: item[0][1 : tickets.INDEX_END])
+        async for page in ready_pages(self._shard, lane, self._fronts[lane], after, last):
+            yield page
 
     async def _delayed(
         self, lane: str, start: str = "", end: str = "~"
