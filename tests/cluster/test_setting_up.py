@@ -101,12 +101,13 @@ def test_a_full_primary_refuses_only_its_own(make_cluster, make_server):
 
     refused = wait_until(lambda: (answer := send(filled)).is_error and answer, interval=0)
     assert "The primary with shards 2, 3, 4, 5 is full" in refused.text
-    # The next measurement may find room for one more, since Redis counts its buffers too.
-    both, taken = server.queue(forward_to=[free, filled]), 0
-    while (status := send(both).status_code) == 201 and taken < 10:
-        taken += 1
-    assert (status, send(free).status_code) == (507, 201)
-    assert server.api("GET", f"status/{free}")["depth"] == taken + 1
+    # Right at the limit, the next measurement might find room again. So lower the limit.
+    limit = refused.text.partition("sends stop at")[2]
+    cluster.primary_of(2).client.config_set("maxmemory", "10mb")
+    wait_until(lambda: (answer := send(filled)).is_error and limit not in answer.text)
+    assert send(server.queue(forward_to=[free, filled])).status_code == 507
+    assert send(free).status_code == 201
+    assert server.api("GET", f"status/{free}")["depth"] == 1
 
 
 def test_what_is_unfit_is_refused_by_name(make_cluster, make_server, server_on):
