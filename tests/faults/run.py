@@ -9,9 +9,11 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+
+import httpx
 
 import waypost
 from tests.faults import history, network, rigs, timelines, tripwire
@@ -129,9 +131,18 @@ class Clients:
             self._env["FIRST_CLIENTS"] = ""
 
 
+_TRIES_BY_TRAFFIC = 3
+
+
 def _kill_during(step, rig, clients):
     """Consumers are frozen so that backlogs form, and some are let go to thin the segments."""
-    for _ in range(20):
+    thinned = []
+    for attempt in range(20):
+        if step == "rewriting" and attempt >= _TRIES_BY_TRAFFIC:
+            thinned.append(_thin_a_segment(rig))
+            if rig.has_tripped(5):
+                break
+            continue
         if step in tripwire.CROSSING_STEPS:
             rig.arm(step)
             if rig.has_tripped(3):
@@ -149,6 +160,22 @@ def _kill_during(step, rig, clients):
     rig.kill_the_store_too()
     for node in rig.nodes:
         node.wait_until_ready()
+    for queue in thinned:
+        rig.nodes[0].api("POST", f"purge/{queue}", for_good=True)
+
+
+def _thin_a_segment(rig):
+    """The clients' traffic may leave none sparse. Returns the queue that keeps this one in use."""
+    server = rig.nodes[0]
+    queue, url = server.queue(), f"tcp://{server.host}:{server.openwire_port}"
+    factory = waypost.ConnectionFactory(url, user=server.user, password=server.password)
+    with factory.connect() as connection:
+        connection.session().send_batch(waypost.Queue(queue), ["stays", "goes" * 100_000])
+    wait_until(lambda: server.api("GET", f"status/{queue}")["spooled_bytes"] > 400_000)
+    rig.arm("rewriting")
+    with suppress(httpx.HTTPError):  # The node may die before it answers.
+        server.http.post(f"/api/v1/purge/{queue}", params={"text": "goes", "for_good": True})
+    return queue
 
 
 def _furnish(server):
